@@ -1,0 +1,214 @@
+"""`vmap`: record a function on one example, then run each op once on the whole batch.
+
+A batched value has the batch as its first axis. A rule says how an op's settings shift to make
+room for that axis; an op with no rule runs in a loop, one example at a time.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import ops
+from .modes import mode
+from .ops import Array, Op
+from .program import Instruction, Program, Variable
+from .recording import Recording
+from .tensor import Tensor
+from .trees import leaves, rebuild
+
+ALL = slice(None)
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
+    """f, applied to each example of a batch, with the results stacked along a new first axis.
+
+    `in_axes` says along which axis the examples lie: one for all arguments, or a tuple with one
+    for each, where None passes that argument whole.
+
+    >>> vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
+    array([3., 4.])
+    """
+
+    def batched(*args: Any) -> Any:
+        axes = in_axes if isinstance(in_axes, (tuple, list)) else [in_axes] * len(args)
+        if len(axes) != len(args):
+            raise ValueError(f"vmap has {len(axes)} in_axes for {len(args)} arguments")
+        mapped = {k: arg for k, arg in enumerate(args) if axes[k] is not None}
+        batches = [_batch_first(x, axes[k]) for k, arg in mapped.items() for x in leaves(arg)]
+        sizes = {len(x) for x in batches}
+        if len(sizes) != 1:
+            raise ValueError(f"vmap needs one batch size, but the arguments have {sorted(sizes)}")
+        (size,) = sizes
+
+        def call(examples: list[Array]) -> Any:
+            return f(*(dict(enumerate(args)) | rebuild(mapped, examples)).values())
+
+        recording = Recording("vmap")
+        with recording.open():
+            result = call([_example(recording, x) for x in batches])
+            recording.program.results = [recording.variable(y) for y in leaves(result)]
+        state = [x if _needs_tensor(x) else x.value for x in recording.state]
+        try:
+            results = run_batched(recording.program, batches, state, size)
+        except FloatingPointError:
+            for row in range(size):  # alone, the example at fault names the op at fault
+                call([x[row] for x in batches])
+            raise
+        return rebuild(result, [_as_result(y) for y in results])
+
+    return batched
+
+
+def _batch_first(x: Array, axis: int) -> Array:
+    if np.ndim(x) == 0:
+        raise ValueError(
+            "vmap got a single number to map over: pass an array (a list counts as several "
+            "arguments), or give that argument None in in_axes"
+        )
+    return np.moveaxis(x, axis, 0) if axis else x
+
+
+def _example(recording: Recording, batch: Array) -> Tensor:
+    values = batch.value if isinstance(batch, Tensor) else batch
+    example = recording.argument(
+        values[0] if len(values) else np.ones_like(values.sum(0), values.dtype)
+    )
+    example.requires_grad = getattr(batch, "requires_grad", False)
+    return example
+
+
+def _needs_tensor(x: Tensor) -> bool:
+    return mode.recording is not None or (x.requires_grad and mode.grad_enabled)
+
+
+def _as_result(y: Array) -> Array:
+    if isinstance(y, Tensor):
+        return y if mode.differentiating or _needs_tensor(y) else np.array(y.value)
+    return Tensor(y) if mode.differentiating else np.array(y)
+
+
+def run_batched(program: Program, batches: list[Array], state: list[Array], size: int) -> list[Any]:
+    values = dict(zip(program.arguments + program.state, batches + state))
+    batched = set(program.arguments)
+    last_use = {x: step for step in program.instructions for x in step.inputs}
+    last_use.update(dict.fromkeys(program.results))  # type: ignore[arg-type]
+
+    def stacked(x: Variable) -> Array:
+        value = values.get(x, x.value)
+        return value if x in batched else ops.broadcast_to(value, shape=(size, *x.shape))
+
+    for step in program.instructions:
+        inputs = [values.get(x, x.value) for x in step.inputs]
+        flags = [x in batched for x in step.inputs]
+        if not any(flags):
+            values[step.output] = step.op(*inputs, **step.settings)
+        else:
+            if step.op in NEED_ALL_BATCHED:
+                inputs = [stacked(x) for x in step.inputs]
+            rule = _elementwise if step.op.elementwise else RULES.get(step.op, _loop)
+            values[step.output] = rule(step, inputs, flags, size)
+            batched.add(step.output)
+        for x in step.inputs:
+            if last_use[x] is step:
+                values.pop(x, None)
+    return [stacked(y) for y in program.results]
+
+
+# Each rule takes the instruction, its inputs, which of them are batched, and the batch size.
+
+
+def _loop(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    rows = [
+        step.op(*(x[row] if flag else x for x, flag in zip(inputs, flags)), **step.settings)
+        for row in range(size)
+    ]
+    return np.stack(rows) if rows else np.zeros((0, *step.output.shape), step.output.dtype)
+
+
+def _pad(x: Array, ndim: int) -> Array:
+    """Axes of length 1 after the batch axis, until an example has `ndim`: as broadcasting would."""
+    missing = ndim + 1 - x.ndim
+    return x.reshape(len(x), *[1] * missing, *x.shape[1:]) if missing else x
+
+
+def _elementwise(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    ndim = len(step.output.shape)
+    return step.op(*(_pad(x, ndim) if f else x for x, f in zip(inputs, flags)), **step.settings)
+
+
+def _shift_axis(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    axis = step.settings["axis"]
+    shifted = axis + 1 if isinstance(axis, int) else tuple(k + 1 for k in axis)
+    return step.op(*inputs, **step.settings | {"axis": shifted})
+
+
+def _reshape(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    return ops.reshape(inputs[0], shape=(size, *step.output.shape))
+
+
+def _transpose(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    return ops.transpose(inputs[0], axes=(0, *(k + 1 for k in step.settings["axes"])))
+
+
+def _broadcast(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    shape = step.output.shape
+    return ops.broadcast_to(_pad(inputs[0], len(shape)), shape=(size, *shape))
+
+
+def _matmul(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    (a, b), (a_ndim, b_ndim) = inputs, (len(x.shape) for x in step.inputs)
+    if not flags[1] and b_ndim <= 2 and a.size:  # the examples are just more rows: one product
+        product = a.reshape(-1, a.shape[-1]) @ b
+    elif not flags[0] and a_ndim <= 2 and b_ndim == 1:
+        product = b @ a.T
+    else:
+        a = a[..., None, :] if a_ndim == 1 else a
+        b = b[..., None] if b_ndim == 1 else b
+        ndim = max(a_ndim, b_ndim, 2)
+        a, b = (_pad(x, ndim) if flag else x for x, flag in zip((a, b), flags))
+        product = a * b if a.shape[-1] == 1 else a @ b  # an outer product has nothing to sum
+    return product.reshape(size, *step.output.shape)
+
+
+def _index(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    """For `index` and `scatter_add` alike: the same key, with the batch axis worked in."""
+    (x, *arrays), key = inputs, step.settings["key"]
+
+    def run(x: Array, arrays: list[Array], key: tuple[Any, ...], batch_last: bool = False) -> Array:
+        if step.op is ops.index:
+            return ops.index(x, *arrays, key=key)
+        shape = (*step.output.shape, size) if batch_last else (size, *step.output.shape)
+        return ops.scatter_add(x, *arrays, key=key, shape=shape)
+
+    if not arrays:
+        return run(x, arrays, (ALL, *key))
+    if not any(flags[1:]):  # NumPy may move indexed axes to the front, but the last one stays last
+        out = run(np.moveaxis(x, 0, -1), arrays, (*key, ALL) if ... in key else key, True)
+        return np.moveaxis(out, -1, 0)
+    if key[: len(arrays)] != (ops.HOLE,) * len(arrays) or any(a.dtype == bool for a in arrays):
+        return _loop(step, inputs, flags, size)
+    # Each example has its own indices: x[row, indices[row]], for all rows at once.
+    ndim = max(len(variable.shape) for variable in step.inputs[1:])
+    arrays = [_pad(a, ndim) if flag else a for a, flag in zip(arrays, flags[1:])]
+    x = x if flags[0] else ops.broadcast_to(x, shape=(size, *x.shape))
+    return run(x, [_pad(np.arange(size), ndim), *arrays], (ops.HOLE, *key))
+
+
+def _forbid(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    return ops.forbid(*inputs, **step.settings)
+
+
+ALONG_AXES = [ops.total, ops.amax, ops.amin, ops.argmax, ops.argmin, ops.cumsum, ops.log_softmax]
+NEED_ALL_BATCHED = {ops.concatenate}
+RULES: dict[Op, Callable[[Instruction, list[Array], list[bool], int], Array]] = {
+    **dict.fromkeys([*ALONG_AXES, ops.concatenate], _shift_axis),
+    ops.reshape: _reshape,
+    ops.transpose: _transpose,
+    ops.broadcast_to: _broadcast,
+    ops.matmul: _matmul,
+    ops.solve: _elementwise,  # it broadcasts over all axes but the last two
+    ops.index: _index,
+    ops.scatter_add: _index,
+    ops.forbid: _forbid,
+}

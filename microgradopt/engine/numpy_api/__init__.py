@@ -1,0 +1,8 @@
+"""NumPy's functions for Tensors, written with the primitive ops so that they need no rules.
+
+Importing this package tells NumPy's dispatch about them.
+"""
+
+from . import elementwise, linalg, reductions, shapes
+
+__all__ = ["elementwise", "linalg", "reductions", "shapes"]

@@ -1,0 +1,66 @@
+"""Functions that treat each element alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..ops import Array, Op
+from ..tensor import NUMPY_FUNCTIONS, Tensor
+from .dispatch import arraylike, implements
+
+# An op that has the name of one of NumPy's ufuncs is that ufunc.
+for op in vars(ops).values():
+    if isinstance(op, Op) and isinstance(getattr(np, op.name, None), np.ufunc):
+        NUMPY_FUNCTIONS[getattr(np, op.name)] = op
+
+NUMPY_FUNCTIONS.update(
+    {
+        np.positive: ops.identity,
+        np.copy: lambda x: ops.identity(x) if x.requires_grad else ops.detach(x),
+        np.fabs: ops.absolute,
+        np.square: lambda x: x * x,
+        np.reciprocal: lambda x: 1 / x,
+        np.exp2: lambda x: 2.0**x,
+        np.log2: lambda x: ops.log(x) / math.log(2),
+        np.log10: lambda x: ops.log(x) / math.log(10),
+        np.ceil: lambda x: -ops.floor(-x),
+        np.isfinite: lambda x: abs(x) < math.inf,
+        np.isinf: lambda x: abs(x) == math.inf,
+        np.logical_not: lambda x: x == 0,
+        np.logical_and: lambda x, y: truth(x) & truth(y),
+        np.logical_or: lambda x, y: truth(x) | truth(y),
+        np.logical_xor: lambda x, y: truth(x) ^ truth(y),
+    }
+)
+
+
+def truth(x: Array) -> Array:
+    x = arraylike(x)
+    return x if x.dtype == bool else x != 0
+
+
+@implements(np.where)
+def where(condition: Array, *choices: Array) -> Array:
+    if not choices:
+        return np.nonzero(condition.known_value("np.where with one argument"))
+    return ops.where(truth(condition), *choices)
+
+
+@implements(np.clip)
+def clip(
+    x: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
+) -> Array:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if low is not None:
+        x = ops.where((x <= low) | np.isnan(low), low, x)
+    if high is not None:
+        x = ops.where((x >= high) | np.isnan(high), high, x)
+    return x
+
+
+@implements(np.astype)
+def astype(x: Tensor, dtype: Any, copy: bool = True) -> Array:
+    dtype = np.dtype(dtype)
+    return ops.astype(x if dtype.kind == "f" and x.requires_grad else x.detach(), dtype=dtype)

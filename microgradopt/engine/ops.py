@@ -1,0 +1,333 @@
+"""The primitive operations, each beside its derivative.
+
+An op is a forward function and one rule for each input. A rule receives `g`, the gradient of the
+loss by the op's output, then the output and the inputs, and returns the gradient by its own input:
+
+    tanh = Op("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
+
+Rules are plain NumPy, and that is the whole trick. Given arrays they do ordinary backprop. Given
+Tensors they build a graph of the gradient, which can be differentiated again, drawn or compiled.
+So a rule may use only operations that are in this file, or are made of them.
+
+No rule undoes broadcasting; the backward loop does that once for all of them.
+At the kinks of relu, abs and clip the derivative is 0. Ties in a maximum or minimum share equally.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # a number, a NumPy array or a Tensor: formulas work on all three
+Rule: TypeAlias = Callable[..., Array]
+Axes: TypeAlias = tuple[int, ...]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Op:
+    """A differentiable operation: `Op(name, forward, *rules)`, with one rule for each input.
+
+    >>> cube = Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+    >>> cube(2.0)
+    8.0
+
+    Keyword arguments of a call are settings: the forward function and the rules all receive them,
+    and they have no derivative. An op with no rules gives a constant, as a comparison does.
+    `elementwise` promises that each output element depends only on the matching input elements,
+    so `vmap` needs no loop. `composite` promises that `forward` also works on Tensors, so the
+    compiler can look inside it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Array],
+        *rules: Rule,
+        elementwise: bool = False,
+        composite: bool = False,
+    ) -> None:
+        self.name = name
+        self.forward = forward
+        self.rules = rules
+        self.elementwise = elementwise
+        self.composite = composite
+
+    def __call__(self, *inputs: Array, **settings: Any) -> Array:
+        for x in inputs:
+            if hasattr(x, "apply_op"):  # a Tensor, which wants to remember what was done to it
+                return x.apply_op(self, inputs, settings)
+        return self.forward(*inputs, **settings)
+
+    def __repr__(self) -> str:
+        return f"Op({self.name!r})"
+
+
+elementwise = partial(Op, elementwise=True)
+
+# ---- Arithmetic ----------------------------------------------------------------------------------
+
+
+def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
+    # y·x^(y−1), except that x⁰ is flat at x = 0 too, where the formula reads 0·∞.
+    if isinstance(y, int | float):
+        return g * (y * x ** (y - 1 if y else 0))
+    return g * (y * x ** where((x == 0) & (y == 0), 0, y - 1.0))
+
+
+def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
+    # x^y·ln x, except that 0^y is flat.
+    return g * (out * log(where(x == 0, 1, astype(x, dtype=out.dtype))))
+
+
+add = elementwise("add", operator.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
+subtract = elementwise("subtract", operator.sub, lambda g, out, x, y: g, lambda g, out, x, y: -g)
+multiply = elementwise(
+    "multiply", operator.mul, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x
+)
+# −x/y² is written −out/y, because y² can underflow where the answer does not.
+divide = elementwise(
+    "divide", operator.truediv, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * (out / y)
+)
+power = elementwise("power", operator.pow, _power_by_base, _power_by_exponent)
+negative = elementwise("negative", operator.neg, lambda g, out, x: -g)
+absolute = elementwise("absolute", operator.abs, lambda g, out, x: g * sign(x))
+sqrt = elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out))
+
+# ---- Exponentials and angles ---------------------------------------------------------------------
+
+exp = elementwise("exp", np.exp, lambda g, out, x: g * out)
+expm1 = elementwise("expm1", np.expm1, lambda g, out, x: g * exp(x))
+log = elementwise("log", np.log, lambda g, out, x: g / x)
+log1p = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x))
+sin = elementwise("sin", np.sin, lambda g, out, x: g * cos(x))
+cos = elementwise("cos", np.cos, lambda g, out, x: -g * sin(x))
+tan = elementwise("tan", np.tan, lambda g, out, x: g * (1 + out * out))
+arcsin = elementwise("arcsin", np.arcsin, lambda g, out, x: g / sqrt((1 - x) * (1 + x)))
+arccos = elementwise("arccos", np.arccos, lambda g, out, x: -g / sqrt((1 - x) * (1 + x)))
+arctan = elementwise("arctan", np.arctan, lambda g, out, x: g / (1 + x * x))
+sinh = elementwise("sinh", np.sinh, lambda g, out, x: g * cosh(x))
+cosh = elementwise("cosh", np.cosh, lambda g, out, x: g * sinh(x))
+tanh = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
+arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, x: g / cosh(out))
+arccosh = elementwise("arccosh", np.arccosh, lambda g, out, x: g / sinh(out))
+arctanh = elementwise("arctanh", np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+hypot = elementwise(
+    "hypot",
+    np.hypot,
+    lambda g, out, x, y: g * (x / where(out == 0, 1, out)),
+    lambda g, out, x, y: g * (y / where(out == 0, 1, out)),
+)
+arctan2 = elementwise(
+    "arctan2",
+    np.arctan2,
+    lambda g, out, y, x: g * (x / hypot(x, y) / hypot(x, y)),
+    lambda g, out, y, x: -g * (y / hypot(x, y) / hypot(x, y)),
+)
+logaddexp = elementwise(
+    "logaddexp",
+    np.logaddexp,
+    lambda g, out, x, y: g * sigmoid(x - y),
+    lambda g, out, x, y: g * sigmoid(y - x),
+)
+
+# ---- Steps and choices. The ops with no rule are flat almost everywhere. -------------------------
+
+less = elementwise("less", operator.lt)
+less_equal = elementwise("less_equal", operator.le)
+greater = elementwise("greater", operator.gt)
+greater_equal = elementwise("greater_equal", operator.ge)
+equal = elementwise("equal", operator.eq)
+not_equal = elementwise("not_equal", operator.ne)
+bitwise_and = elementwise("bitwise_and", operator.and_)
+bitwise_or = elementwise("bitwise_or", operator.or_)
+bitwise_xor = elementwise("bitwise_xor", operator.xor)
+right_shift = elementwise("right_shift", operator.rshift)
+invert = elementwise("invert", np.invert)
+isnan = elementwise("isnan", np.isnan)
+sign = elementwise("sign", np.sign)
+floor = elementwise("floor", np.floor)
+floor_divide = elementwise("floor_divide", operator.floordiv)
+remainder = elementwise(
+    "remainder", operator.mod, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y)
+)
+
+
+def _if_larger(g: Array, a: Array, b: Array) -> Array:
+    return where(a > b, g, where(a == b, g / 2, 0))
+
+
+where = elementwise(
+    "where",
+    np.where,
+    lambda g, out, condition, x, y: np.zeros_like(g),
+    lambda g, out, condition, x, y: where(condition, g, 0),
+    lambda g, out, condition, x, y: where(condition, 0, g),
+)
+maximum = elementwise(
+    "maximum",
+    np.maximum,
+    lambda g, out, x, y: _if_larger(g, x, y),
+    lambda g, out, x, y: _if_larger(g, y, x),
+)
+minimum = elementwise(
+    "minimum",
+    np.minimum,
+    lambda g, out, x, y: _if_larger(g, y, x),
+    lambda g, out, x, y: _if_larger(g, x, y),
+)
+
+# ---- Activations. The chain rule through these formulas would overflow, so each has a rule. ------
+
+
+def _sigmoid(x: Array) -> Array:
+    small = np.exp(-abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def _softplus(x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
+
+
+def _log_softmax(x: Array, axis: Axes) -> Array:
+    shifted = x - amax(x, axis=axis, keepdims=True)
+    return shifted - np.log(total(np.exp(shifted), axis=axis, keepdims=True))
+
+
+activation = partial(Op, elementwise=True, composite=True)
+relu = activation("relu", lambda x: np.maximum(x, 0), lambda g, out, x: where(out > 0, g, 0))
+sigmoid = activation("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)))
+softplus = activation("softplus", _softplus, lambda g, out, x: g * sigmoid(x))
+log_softmax = Op(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, x, axis: g - exp(out) * total(g, axis=axis, keepdims=True),
+    composite=True,
+)
+
+# ---- Along axes. A sum's derivative is a broadcast, and a broadcast's is a sum. ------------------
+
+
+def _with_axes(reduced: Array, x: Array, axis: Axes) -> Array:
+    """Put back, with length 1, the axes that a reduction took out of x."""
+    return reduced.reshape([1 if k in axis else length for k, length in enumerate(x.shape)])
+
+
+def _sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    return broadcast_to(_with_axes(g, x, axis), shape=x.shape)
+
+
+def _extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    chosen = x == _with_axes(out, x, axis)
+    ties = total(astype(chosen, dtype=x.dtype), axis=axis, keepdims=True)
+    return where(chosen, _with_axes(g, x, axis) / ties, 0)
+
+
+total = Op("sum", np.add.reduce, _sum_rule)
+amax = Op("max", np.maximum.reduce, _extreme_rule)
+amin = Op("min", np.minimum.reduce, _extreme_rule)
+argmax = Op("argmax", np.argmax)
+argmin = Op("argmin", np.argmin)
+cumsum = Op(
+    "cumsum", np.cumsum, lambda g, out, x, axis: np.flip(cumsum(np.flip(g, axis), axis=axis), axis)
+)
+
+# ---- Matrices ------------------------------------------------------------------------------------
+
+
+def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return g[..., None] * b
+    if a.ndim == 1:
+        return (b @ g[..., None])[..., 0]
+    return g @ b.mT
+
+
+def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if a.ndim == 1:
+        return a * g if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if b.ndim == 1:
+        return (g[..., None, :] @ a)[..., 0, :]
+    return a.mT @ g
+
+
+matmul = Op("matmul", np.matmul, _matmul_by_left, _matmul_by_right)
+solve = Op(  # out = A⁻¹B, for matrices A and B
+    "solve",
+    np.linalg.solve,
+    lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
+    lambda g, out, a, b: solve(a.mT, g),
+)
+
+# ---- Moving elements about. The gradient moves them back. ----------------------------------------
+
+reshape = Op(
+    "reshape",
+    lambda x, shape: np.asarray(x).reshape(shape),
+    lambda g, out, x, shape: reshape(g, shape=x.shape),
+)
+transpose = Op(
+    "transpose",
+    np.transpose,
+    lambda g, out, x, axes: transpose(g, axes=tuple(np.argsort(axes).tolist())),
+)
+broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g)
+
+HOLE = "array"  # in an index key, the place of an index array; the arrays are inputs of the op
+
+
+def fill_key(key: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[Any, ...]:
+    remaining = iter(arrays)
+    return tuple([next(remaining) if part == HOLE else part for part in key]) if arrays else key
+
+
+def _index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
+    picked = x[fill_key(key, arrays)]
+    return picked if picked.base is None else picked.copy()  # a view would change when x does
+
+
+def _scatter_add(g: Array, *arrays: Array, key: tuple[Any, ...], shape: Shape) -> Array:
+    out = np.zeros(shape, g.dtype)
+    if arrays:
+        np.add.at(out, fill_key(key, arrays), g)  # `out[key] += g` would count a repeat only once
+    else:
+        out[key] = g
+    return out
+
+
+index = Op(
+    "index", _index, lambda g, out, x, *arrays, key: scatter_add(g, *arrays, key=key, shape=x.shape)
+)
+scatter_add = Op(
+    "scatter_add", _scatter_add, lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key)
+)
+
+
+def _piece_rule(k: int, g: Array, out: Array, *pieces: Array, axis: int) -> Array:
+    start = sum(piece.shape[axis] for piece in pieces[:k])
+    return g[(slice(None),) * axis + (slice(start, start + pieces[k].shape[axis]),)]
+
+
+MAX_PIECES = 32  # more are joined in rounds
+concatenate = Op(
+    "concatenate",
+    lambda *pieces, axis: np.concatenate(pieces, axis),
+    *(partial(_piece_rule, k) for k in range(MAX_PIECES)),
+)
+
+# ---- Bookkeeping. These are ops so that a recording repeats them, and does not freeze them. ------
+
+
+def _forbid(condition: Array, error: type[Exception], message: str) -> Array:
+    if np.count_nonzero(condition):
+        raise error(message)
+    return np.False_
+
+
+astype = elementwise("astype", lambda x, dtype: np.asarray(x, dtype), lambda g, out, x, dtype: g)
+identity = elementwise("identity", np.asarray, lambda g, out, x: g)
+detach = elementwise("detach", np.array)
+# A Python number takes on the dtype of whatever it meets; a 0-d array would turn float32 to float64.
+number = Op("number", lambda x: np.asarray(x).item())
+forbid = Op("forbid", _forbid)  # raises `error(message)` if the condition holds anywhere

@@ -1,0 +1,32 @@
+"""Random numbers as a formula of a counter, so eager and compiled code draw the same ones."""
+
+import math
+
+import numpy as np
+
+from .ops import Array, Shape
+from .tensor import Tensor
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ divided by the golden ratio
+
+
+def scramble(z: Array) -> Array:
+    """The SplitMix64 mixer (Steele, Lea and Flood 2014): near inputs give unrelated outputs."""
+    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> 31)
+
+
+def new_stream(seed: int | np.random.Generator | None) -> Tensor:
+    """The state of a random stream: one counter, starting where the seed says."""
+    return Tensor(np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64))
+
+
+def bernoulli(stream: Tensor, probability: float, shape: Shape) -> Array:
+    """An array of independent booleans, each true with this probability. Advances the stream."""
+    size = math.prod(shape)
+    counters = stream.data + np.arange(1, size + 1, dtype=np.uint64).reshape(shape) * GOLDEN
+    stream.assign(stream.data + np.uint64(size * int(GOLDEN) % 2**64))
+    return (scramble(counters) <= np.uint64(min(int(probability * 2**64), 2**64 - 1))).reshape(
+        shape
+    )

@@ -1,0 +1,179 @@
+"""Recording: run a function once on example values, and write down each op as a Program.
+
+While a recording is open, the function's arguments are Tensors that stand in for the arrays of
+later calls. Anything that Python would learn from their values is refused, since it would be true
+only of this call. Changes to Tensors from outside are written down too, and undone at the end.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from . import ops
+from .modes import mode, using
+from .ops import Array, Op
+from .program import Instruction, Program, Variable
+from .tensor import Tensor, apply, next_serial, own_array, wrap
+
+
+class RecordingError(RuntimeError):
+    """The function does something that a straight line of ops cannot repeat."""
+
+
+class Recording:
+    def __init__(self, owner: str, live_arrays: set[int] | None = None) -> None:
+        """Arrays whose id is in `live_arrays` are read again at each call; others are constants."""
+        self.owner = owner
+        self.for_vmap = owner == "vmap"  # its programs run on Tensors, and may be differentiated
+        self.program = Program()
+        self.state: list[Tensor] = []  # the Tensor behind each of `program.state`
+        self.live: dict[int, tuple[Array, Variable]] = {}
+        self.grads_read: dict[Tensor, Variable | None] = {}
+        self.grads: dict[Tensor, Array] = {}  # what `.grad` holds, as the function sees it
+        self._live_ids = live_arrays or set()
+        self._first_serial = next_serial()
+        self._variables: dict[Tensor, Variable] = {}
+        self._arrays: set[Tensor] = set()  # those that would be plain arrays in an eager run
+        self._values_before: dict[Tensor, Array] = {}
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        try:
+            with using(recording=self):
+                yield
+        finally:
+            for tensor, variable in zip(self.state, self.program.state):
+                if tensor in self._values_before:
+                    self.program.updates[variable] = self._variables[tensor]
+                    tensor.value = self._values_before[tensor]
+
+    def argument(self, example: Array, name: str | None = None) -> Tensor:
+        """A stand-in for the next argument of the program."""
+        is_tensor = isinstance(example, Tensor)
+        variable = Variable.like(np.asarray(example.value if is_tensor else example), name)
+        self.program.arguments.append(variable)
+        if is_tensor:
+            tensor = self._stand_in(np.asarray(example.value), variable)
+            self._arrays.remove(tensor)
+            return tensor
+        tensor = self._stand_in(np.asarray(example), variable)
+        return apply(ops.number, (tensor,)) if type(example) in (int, float) else tensor
+
+    def _stand_in(self, value: Array, variable: Variable) -> Tensor:
+        tensor = wrap(value)
+        self._variables[tensor] = variable
+        self._arrays.add(tensor)
+        return tensor
+
+    def variable(self, x: Array) -> Variable:
+        """Where the program finds x."""
+        if isinstance(x, np.ndarray) and (id(x) in self._live_ids or id(x.base) in self._live_ids):
+            return self.live.setdefault(id(x), (x, Variable.like(x)))[1]
+        if not isinstance(x, Tensor):
+            return Variable.constant(x)
+        if x not in self._variables:
+            if self.is_outside(x):
+                self._variables[x] = Variable.like(x.value, x.name)
+                self.program.state.append(self._variables[x])
+                self.state.append(x)
+            else:
+                self._variables[x] = Variable.constant(x.value)
+        return self._variables[x]
+
+    def is_outside(self, tensor: Tensor) -> bool:
+        return tensor.serial < self._first_serial
+
+    def is_array(self, x: Array) -> bool:
+        return not isinstance(x, Tensor) or x in self._arrays
+
+    # ---- What the engine reports, or asks. ----
+
+    def add(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any], out: Tensor) -> None:
+        variables = tuple(self.variable(x) for x in inputs)
+        if all(self.is_array(x) for x in inputs):
+            self._arrays.add(out)
+        if all(variable.value is not None for variable in variables):
+            self._variables[out] = Variable.constant(out.value)
+        elif (
+            op.composite and not self.for_vmap
+        ):  # the derivative is written out, so its parts will do
+            with using(grad_enabled=False):
+                self._variables[out] = self.variable(op.forward(*inputs, **settings))
+        else:
+            self._variables[out] = self._emit(op, variables, settings, out.value)
+            cut = not out.requires_grad and any(getattr(x, "requires_grad", False) for x in inputs)
+            if self.for_vmap and cut and op.rules:  # by no_grad, and it must stay cut
+                self._variables[out] = self._emit(ops.detach, (self.variable(out),), {}, out.value)
+
+    def _emit(
+        self, op: Op, inputs: tuple[Variable, ...], settings: dict[str, Any], example: Array
+    ) -> Variable:
+        if any(isinstance(setting, Tensor) for setting in settings.values()):
+            raise RecordingError(f"a setting of `{op.name}` is a Tensor: pass it as an input")
+        output = Variable.like(example)
+        self.program.instructions.append(Instruction(op, inputs, settings, output))
+        return output
+
+    def require_constant(self, tensor: Tensor, purpose: str) -> None:
+        if self.variable(tensor).value is None:
+            raise RecordingError(
+                f"{purpose} needs the values of a Tensor, but {self.owner} records the function "
+                f"once for all values. Use np.where for a choice, or do this outside {self.owner}"
+            )
+
+    def as_array(self, x: Array) -> Tensor:
+        """What `x.data` is during a recording."""
+        tensor = apply(ops.detach, (x,))
+        self._arrays.add(tensor)
+        return tensor
+
+    def copy_into(self, tensor: Tensor, source: Tensor, dtype: Any) -> None:
+        """What `Tensor(source)` does during a recording."""
+        tensor.value = own_array(source.value, dtype, tensor.requires_grad)
+        self._variables[tensor] = self.variable(ops.astype(source, dtype=tensor.dtype))
+
+    def assign(self, tensor: Tensor, new: Array) -> None:
+        if self.for_vmap and self.is_outside(tensor):
+            raise RecordingError(
+                "vmap cannot batch a function that changes a Tensor or draws random numbers: "
+                "for a model with dropout, call model.eval() first"
+            )
+        if self.variable(tensor) in self.program.arguments:
+            raise RecordingError(f"{self.owner} never writes to an argument: return the new value")
+        if self.is_outside(tensor):
+            self._values_before.setdefault(tensor, tensor.value)
+        new = ops.astype(self.as_array(new), dtype=tensor.dtype)
+        new = ops.broadcast_to(new, shape=tensor.shape)
+        tensor.value = np.array(new.value)
+        self._variables[tensor] = self.variable(new)
+
+    def get_grad(self, tensor: Tensor) -> Array:
+        if tensor not in self.grads:
+            self.grads[tensor] = None
+            if self.is_outside(tensor):
+                self.grads_read[tensor] = None
+            if tensor._grad is not None:
+                variable = self.grads_read[tensor] = Variable.like(np.asarray(tensor._grad))
+                self.grads[tensor] = self._stand_in(np.asarray(tensor._grad), variable)
+        return self.grads[tensor]
+
+    def set_grad(self, tensor: Tensor, new: Array) -> None:
+        if self.for_vmap and self.is_outside(tensor):
+            raise RecordingError("vmap cannot batch backward(): use vmap(grad(f))")
+        self.grads[tensor] = None if new is None else self.as_array(new)
+
+    def label_gradient(self, node: Tensor, g: Array) -> None:
+        """Only for the reader of a printed program."""
+        of = self.variable(node)
+        of.name = of.name or node.name
+        if isinstance(g, Tensor) and self.variable(g).gradient_of is None:
+            self.variable(g).gradient_of = of
+
+
+def lift(x: Array) -> Array:
+    """x as an array or a Tensor. In a recording, always a Tensor, so that its uses are seen."""
+    if isinstance(x, Tensor):
+        return x
+    return mode.recording.as_array(x) if mode.recording else np.asarray(x)

@@ -1,0 +1,183 @@
+"""Derivatives of functions: `grad` and its kin. All of them are backprop, once or twice.
+
+Arguments may be lists, tuples or dicts of arrays. Results are arrays, but Tensors inside another
+transform, or when they depend on an outside Tensor that requires grad: so transforms nest, and a
+network's derivative by its input can still be differentiated by its weights.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import ops
+from .backprop import as_tensor, history, pull_back, seed_for
+from .batching import vmap
+from .modes import mode, using
+from .ops import Array
+from .tensor import Tensor, apply
+from .trees import leaves, leaves_like, rebuild
+
+Function = Callable[..., Any]
+JACOBIAN_ELEMENTS = 2**22  # how many numbers a Jacobian's batched backward pass may hold at once
+
+
+class Pass:
+    """One forward pass of f at x, from which any number of backward passes can start."""
+
+    def __init__(self, f: Function, x: Any) -> None:
+        self.x = x
+        self.inputs = [_fresh_input(leaf) for leaf in leaves(x)]
+        with using(grad_enabled=True, differentiating=True):
+            self.y = f(rebuild(x, self.inputs))
+        if any(leaf is None for leaf in leaves(self.y)):
+            raise TypeError("the function returned None: it must return the value to differentiate")
+        self.outputs = [as_tensor(leaf) for leaf in leaves(self.y)]
+        self.nodes = history(self.outputs)
+        # If the graph goes on beyond our inputs, someone may differentiate the results again.
+        own = set(self.inputs)
+        self.keeps_graph = mode.grad_enabled and any(
+            node.op is None and node not in own for node in self.nodes
+        )
+        self.symbolic = self.keeps_graph or mode.recording is not None
+
+    def value(self) -> Any:
+        return rebuild(self.y, [_result(y, self.keeps_graph) for y in self.outputs])
+
+    def pull(self, vectors: list[Array]) -> list[Array]:
+        """Σ vectorᵀ·∂y/∂x over the outputs y, for each input x."""
+        seeds: dict[Tensor, Array] = {}
+        for y, vector in zip(self.outputs, vectors):
+            seed = seed_for(y, vector)
+            seeds[y] = seeds[y] + seed if y in seeds else seed
+        tracked = mode.grad_enabled and any(getattr(v, "requires_grad", False) for v in vectors)
+        found = pull_back(seeds, self.inputs, self.symbolic)
+        return [
+            _result(found[x] if x in found else np.zeros_like(x), self.keeps_graph or tracked)
+            for x in self.inputs
+        ]
+
+    def transposed(self) -> "Pass":
+        """The pass of u ↦ Jᵀu. That is linear in u, so its own backward pass computes Jv."""
+        with using(check_nan=False):  # only its graph is used, never its values
+            return Pass(self.pull, [np.ones_like(y) for y in self.outputs])
+
+
+def _fresh_input(x: Array) -> Tensor:
+    """A node of its own for each input, so that nested derivatives by one Tensor do not mix."""
+    if isinstance(x, Tensor) and x.requires_grad:
+        return apply(ops.identity, (x,)) if mode.grad_enabled else _fresh_input(x.detach())
+    return Tensor(x, requires_grad=True)
+
+
+def _result(x: Array, keep_graph: bool) -> Array:
+    if keep_graph:
+        return as_tensor(x)
+    if mode.differentiating:
+        return as_tensor(ops.detach(x))
+    if mode.recording:
+        return mode.recording.as_array(x)
+    return np.array(x.value if isinstance(x, Tensor) else x)[()]
+
+
+def _pass_at(f: Function, argnums: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pass:
+    """The forward pass of f as a function of the chosen arguments alone."""
+    several = not isinstance(argnums, int)
+    positions = list(argnums) if several else [argnums]
+    if not all(-len(args) <= k < len(args) for k in positions):
+        raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional arguments")
+
+    def of_chosen(chosen: Any) -> Any:
+        everything = list(args)
+        for k, x in zip(positions, chosen if several else [chosen]):
+            everything[k] = x
+        return f(*everything, **kwargs)
+
+    return Pass(of_chosen, tuple(args[k] for k in positions) if several else args[argnums])
+
+
+def value_and_grad(f: Function, argnums: Any = 0) -> Function:
+    """A function that returns f's value and its gradient, from one forward pass."""
+
+    def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        run = _pass_at(f, argnums, args, kwargs)
+        if len(run.outputs) != 1:
+            raise ValueError(f"a gradient is of one number, but f returned {len(run.outputs)}")
+        return run.value(), rebuild(run.x, run.pull([None]))
+
+    return value_and_gradient
+
+
+def grad(f: Function, argnums: Any = 0) -> Function:
+    """A function that returns ∇f, by the argument (or tuple of arguments) at `argnums`.
+
+    >>> float(grad(grad(lambda x: x**3))(2.0))
+    12.0
+    """
+    both = value_and_grad(f, argnums)
+    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+
+
+def vjp(f: Function, x: Any) -> tuple[Any, Function]:
+    """f(x), and the function v ↦ vᵀJ, where J is the Jacobian of f at x: reverse mode."""
+    run = Pass(f, x)
+    return run.value(), lambda v: rebuild(x, run.pull(leaves_like(run.y, v)))
+
+
+def jvp(f: Function, x: Any, v: Any) -> tuple[Any, Any]:
+    """f(x), and Jv, the derivative of f at x along v: forward mode, by two backward passes."""
+    run = Pass(f, x)
+    return run.value(), rebuild(run.y, run.transposed().pull(leaves_like(x, v)))
+
+
+def hvp(f: Function, x: Any, v: Any) -> Any:
+    """Hv, where H is the Hessian of f at x. H is symmetric, so this is vᵀ times ∇f's Jacobian."""
+    return vjp(grad(f), x)[1](v)
+
+
+def jacobian(f: Function, argnums: Any = 0) -> Function:
+    """A function that returns ∂f/∂x, of shape f(x).shape + x.shape.
+
+    >>> jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
+
+    def jacobian_at(*args: Any, **kwargs: Any) -> Any:
+        run = _pass_at(f, argnums, args, kwargs)
+        if sum(y.size for y in run.outputs) <= 4 * sum(x.size for x in run.inputs):
+            blocks = _rows(run)
+        else:  # far fewer columns than rows, as in curve fitting
+            columns = _rows(run.transposed())
+            blocks = [[column[k].T for column in columns] for k in range(len(run.outputs))]
+        shaped = [
+            rebuild(run.x, [block.reshape(y.shape + x.shape) for x, block in zip(run.inputs, row)])
+            for y, row in zip(run.outputs, blocks)
+        ]
+        return rebuild(run.y, shaped)
+
+    return jacobian_at
+
+
+def _rows(run: Pass) -> list[list[Array]]:
+    """The Jacobian as a matrix for each output and input: unit vectors, pulled back in batches."""
+    batch = max(1, JACOBIAN_ELEMENTS // (1 + sum(node.size for node in run.nodes)))
+
+    def rows_of(y_index: int, y: Tensor) -> list[Array]:
+        def pull_one(unit: Array) -> list[Array]:
+            vectors = [np.zeros_like(other) for other in run.outputs]
+            vectors[y_index] = unit.reshape(y.shape)
+            return [g.reshape(g.size) for g in run.pull(vectors)]
+
+        batches = [
+            vmap(pull_one)(np.eye(min(batch, y.size - start), y.size, start, dtype=y.dtype))
+            for start in range(0, max(y.size, 1), batch)
+        ]
+        return [np.concatenate(parts) for parts in zip(*batches)]
+
+    return [rows_of(k, y) for k, y in enumerate(run.outputs)]
+
+
+def hessian(f: Function, argnums: Any = 0) -> Function:
+    """A function that returns the second derivatives of f, of shape x.shape + x.shape."""
+    return jacobian(grad(f, argnums), argnums)
