@@ -1,0 +1,213 @@
+"""Layers, and the multilayer perceptron that is made of them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..engine import activations, random
+from ..engine.ops import Array
+from ..engine.recording import lift
+from ..engine.tensor import Tensor
+from .module import Module
+
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+
+class Linear(Module):
+    """x @ weight + bias, with weight of shape (inputs, outputs).
+
+    Weights start as normal draws with standard deviation gain/√inputs. With the gain of the
+    activation that follows, signals neither grow nor fade from layer to layer.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        bias: bool = True,
+        *,
+        gain: float = 1.0,
+        seed: Seed = None,
+        dtype: Any = np.float64,
+    ) -> None:
+        if not all(isinstance(n, (int, np.integer)) and n >= 1 for n in (inputs, outputs)):
+            raise ValueError(f"layer sizes are whole numbers from 1 up, not {inputs}, {outputs}")
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise ValueError(f"weights are float64 or float32, not {np.dtype(dtype)}")
+        start = np.random.default_rng(seed).normal(0, gain / math.sqrt(inputs), (inputs, outputs))
+        self.weight = Tensor(start, requires_grad=True, name="weight", dtype=dtype)
+        self.bias = Tensor(np.zeros(outputs, dtype), True, "bias") if bias else None
+
+    def forward(self, x: Array) -> Array:
+        x = lift(x)
+        if x.shape[-1:] != self.weight.shape[:1]:
+            raise ValueError(
+                f"{self!r} takes rows of {len(self.weight)} numbers, but got shape {x.shape}"
+            )
+        product = x @ self.weight
+        return product if self.bias is None else product + self.bias
+
+    def __repr__(self) -> str:
+        return f"Linear{self.weight.shape}"
+
+
+class Dropout(Module):
+    """In training, zeroes each element with probability p and scales the rest by 1/(1 − p)."""
+
+    def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:
+        if not 0 <= p < 1:
+            raise ValueError(f"the dropout probability must be at least 0 and below 1, not {p}")
+        self.p = float(p)
+        self.stream = random.new_stream(seed)
+
+    def forward(self, x: Array) -> Array:
+        if not self.training or self.p == 0:
+            return x
+        x = lift(x)
+        kept = random.bernoulli(self.stream, 1 - self.p, x.shape)
+        return x * (kept.astype(np.result_type(x, 1.0)) * (1 / (1 - self.p)))
+
+    def __repr__(self) -> str:
+        return f"Dropout({self.p})"
+
+
+class Activation(Module):
+    """A function of each element. `gain` is how much larger the weights before it should start."""
+
+    gain = 1.0
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class ReLU(Activation):
+    """max(x, 0)."""
+
+    gain = math.sqrt(2)  # it removes half of the variance (He et al. 2015)
+
+    def forward(self, x: Array) -> Array:
+        return activations.relu(x)
+
+
+class LeakyReLU(Activation):
+    """x where it is positive, slope·x elsewhere."""
+
+    gain = ReLU.gain
+
+    def __init__(self, slope: float = 0.01) -> None:
+        self.slope = float(slope)
+
+    def forward(self, x: Array) -> Array:
+        return activations.leaky_relu(x, self.slope)
+
+
+class GELU(Activation):
+    """A smooth relu: x times the normal distribution function at x, in its tanh form."""
+
+    gain = ReLU.gain
+
+    def forward(self, x: Array) -> Array:
+        return activations.gelu(x)
+
+
+class Tanh(Activation):
+    """tanh x."""
+
+    def forward(self, x: Array) -> Array:
+        return np.tanh(x)
+
+
+class Sigmoid(Activation):
+    """1 / (1 + e⁻ˣ)."""
+
+    gain = 4.0  # its slope at 0 is ¼
+
+    def forward(self, x: Array) -> Array:
+        return activations.sigmoid(x)
+
+
+class Sin(Activation):
+    """sin x."""
+
+    gain = math.sqrt(2)  # a sine's mean square is ½ (Sitzmann et al. 2020)
+
+    def forward(self, x: Array) -> Array:
+        return np.sin(x)
+
+
+ACTIVATIONS: dict[str, type[Activation]] = {
+    "relu": ReLU,
+    "leaky_relu": LeakyReLU,
+    "tanh": Tanh,
+    "sigmoid": Sigmoid,
+    "gelu": GELU,
+    "sin": Sin,
+}
+
+
+class Sequential(Module):
+    """Layers (Modules or plain functions) applied one after another."""
+
+    def __init__(self, *layers: Any) -> None:
+        if len(layers) == 1 and isinstance(layers[0], (list, tuple)):
+            layers = tuple(layers[0])
+        for layer in layers:
+            if not callable(layer) or isinstance(layer, type):
+                raise TypeError(f"a layer is a Module, such as Tanh(), or a function: not {layer}")
+        self.layers: list[Callable[[Array], Array]] = list(layers)
+        for path, parameter in self.named_parameters().items():
+            if parameter.name is None or path.endswith(parameter.name):  # not the user's own name
+                parameter.name = path
+
+    def forward(self, x: Array) -> Array:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, position: int) -> Any:
+        return self.layers[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
+
+
+class MLP(Sequential):
+    """Linear layers of these sizes, with the activation (and dropout) after all but the last.
+
+    >>> MLP([2, 16, 3], activation="tanh", seed=0)
+    MLP(Linear(2, 16), Tanh(), Linear(16, 3))
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str = "relu",
+        dropout: float = 0.0,
+        seed: Seed = None,
+        dtype: Any = np.float64,
+    ) -> None:
+        if len(sizes) < 2:
+            raise ValueError(f"an MLP needs at least its input and output sizes, not {sizes}")
+        kind = ACTIVATIONS.get(str(activation).lower().replace("-", "_").replace(" ", "_"))
+        if kind is None:
+            raise ValueError(f"unknown activation {activation!r}: choose from {list(ACTIVATIONS)}")
+        # Two generators, so that adding dropout does not change the starting weights.
+        for_weights, for_masks = np.random.default_rng(seed).spawn(2)
+        layers: list[Module] = []
+        for inputs, outputs in pairwise(sizes[:-1]):
+            layers += [
+                Linear(inputs, outputs, gain=kind.gain, seed=for_weights, dtype=dtype),
+                kind(),
+            ]
+            if dropout:
+                layers.append(Dropout(dropout, seed=for_masks))
+        super().__init__(*layers, Linear(sizes[-2], sizes[-1], seed=for_weights, dtype=dtype))

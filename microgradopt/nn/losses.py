@@ -1,0 +1,104 @@
+"""Losses. Each compares a prediction with its target and returns the mean over the rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.ops import Array
+from ..engine.recording import lift
+
+
+def _matched(prediction: Array, target: Array) -> tuple[Array, Array]:
+    """The two in one shape and dtype. A column and a vector pair row for row: never n × n."""
+    prediction, target = lift(prediction), lift(target)
+    if target.shape != prediction.shape:
+        if prediction.shape != (*target.shape, 1) and target.shape != (*prediction.shape, 1):
+            raise ValueError(
+                f"the prediction has shape {prediction.shape} but the target {target.shape}: "
+                "the model needs one output for each column of the target"
+            )
+        target = target.reshape(prediction.shape)
+    if prediction.size == 0:
+        raise ValueError("a loss needs at least one row")
+    dtype = np.result_type(prediction, 1.0)
+    return prediction, target if target.dtype == dtype else target.astype(dtype)
+
+
+def residuals(prediction: Array, target: Array) -> Array:
+    """prediction − target, row for row."""
+    prediction, target = _matched(prediction, target)
+    return prediction - target
+
+
+def mse(prediction: Array, target: Array) -> Array:
+    """Mean squared error: mean (prediction − target)²."""
+    return (residuals(prediction, target) ** 2).mean()
+
+
+def mae(prediction: Array, target: Array) -> Array:
+    """Mean absolute error: mean |prediction − target|."""
+    return abs(residuals(prediction, target)).mean()
+
+
+def huber(prediction: Array, target: Array, delta: float = 1.0) -> Array:
+    """The mean of ½r² where the residual r is within ±δ, and of δ(|r| − ½δ) beyond."""
+    if not delta > 0:
+        raise ValueError(f"huber's delta must be positive, not {delta}")
+    r = residuals(prediction, target)
+    clipped = np.clip(r, -float(delta), float(delta))
+    return (clipped * (r - clipped / 2)).mean()
+
+
+def binary_cross_entropy(logits: Array, target: Array) -> Array:
+    """−mean [t·ln p + (1 − t)·ln(1 − p)], with p = sigmoid(z), as softplus(z) − t·z."""
+    z, t = _matched(logits, target)
+    message = "binary cross-entropy needs targets from 0 to 1"
+    ops.forbid(~((t >= 0) & (t <= 1)), error=ValueError, message=message)
+    return (ops.softplus(z) - t * z).mean()
+
+
+def cross_entropy(logits: Array, labels: Array, class_weights: Array = None) -> Array:
+    """−mean ln softmax(logits)[label], for logits of shape (rows, classes) and labels 0, 1, 2, ...
+
+    With `class_weights`, one for each class, the mean weighs each row by its label's weight.
+    """
+    logits, labels = lift(logits), lift(labels)
+    if logits.ndim == 0 or labels.shape not in (logits.shape[:-1], (*logits.shape[:-1], 1)):
+        raise ValueError(
+            f"logits of shape {logits.shape} need one label a row, but got shape {labels.shape} "
+            "(for one-hot rows, take argmax first)"
+        )
+    if labels.size == 0:
+        raise ValueError("a loss needs at least one row")
+    classes = logits.shape[-1]
+    labels = labels.reshape(*logits.shape[:-1], 1)
+    _check_labels(labels, classes)
+    is_label = labels == np.arange(classes)
+    log_p = ops.log_softmax(logits, axis=(logits.ndim - 1,))
+    picked = ops.where(is_label, log_p, 0)  # a product would make 0·(−∞) of an impossible class
+    if class_weights is None:
+        return picked.sum() / -labels.size
+
+    weights = lift(class_weights).astype(log_p.dtype)
+    if weights.shape != (classes,):
+        raise ValueError(f"{classes} classes need {classes} weights, not shape {weights.shape}")
+    message = "class weights must be finite and not negative"
+    ops.forbid(~((weights >= 0) & (weights < np.inf)), error=ValueError, message=message)
+    total_weight = ops.where(is_label, weights, 0).sum()
+    return -(picked * weights).sum() / ops.where(total_weight == 0, 1, total_weight)
+
+
+def _check_labels(labels: Array, classes: int) -> None:
+    message = f"with {classes} outputs, labels must be whole numbers from 0 to {classes - 1}"
+    if labels.dtype.kind not in "biuf":
+        raise ValueError(f"{message}: number them with np.unique(y, return_inverse=True)")
+    wrong = (labels < 0) | (labels >= classes)
+    if labels.dtype.kind == "f":
+        wrong = wrong | (labels != np.floor(labels))
+    ops.forbid(wrong, error=ValueError, message=message)
+
+
+LOSSES: dict[str, Callable[..., Array]] = {
+    loss.__name__: loss for loss in (mse, mae, huber, cross_entropy, binary_cross_entropy)
+}

@@ -1,0 +1,11 @@
+"""First-order optimizers. The formulas are in `rules`."""
+
+from . import rules
+from .first_order import SGD, AdaDelta, AdaGrad, Adam, AdamW, Momentum, Nesterov, RMSprop
+from .optimizer import FirstOrder, Optimizer
+from .schedules import CosineDecay, ExponentialDecay, StepDecay, WarmUp
+
+__all__ = [
+    "SGD", "AdaDelta", "AdaGrad", "Adam", "AdamW", "CosineDecay", "ExponentialDecay", "FirstOrder",
+    "Momentum", "Nesterov", "Optimizer", "RMSprop", "StepDecay", "WarmUp", "rules",
+]  # fmt: skip

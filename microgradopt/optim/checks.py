@@ -1,0 +1,29 @@
+"""Checks on settings. Each returns a Python number, which never turns float32 into float64."""
+
+import math
+import numbers
+from typing import Any
+
+
+def non_negative(name: str, value: Any) -> float:
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number, 0 or more, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number above 0, not {value}")
+    return float(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    if not 0 <= float(value) < 1:
+        raise ValueError(f"{name} must be at least 0 and below 1, not {value}")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)

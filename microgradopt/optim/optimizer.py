@@ -1,0 +1,172 @@
+"""The step protocol: what every optimizer offers, and the part that first-order rules share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.backprop import pull_back, seed_for
+from ..engine.modes import mode, using
+from ..engine.ops import Array, Op
+from ..engine.snapshots import load_tensors, snapshot
+from ..engine.tensor import Tensor
+from .checks import non_negative, positive
+from .rules import clip_by_norm
+from .schedules import Schedule
+
+Closure = Callable[[], Array]
+
+
+class Optimizer:
+    """Holds parameters, and moves them downhill at each `step(closure)`."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+        if not given:
+            raise ValueError("there are no parameters to optimize")
+        if not all(isinstance(p, Tensor) and p.op is None and p.requires_grad for p in given):
+            raise TypeError(
+                "parameters are Tensors made with requires_grad=True, as from model.parameters()"
+            )
+        self.parameters = list(dict.fromkeys(given))  # one listed twice is updated once
+
+    def zero_grad(self) -> None:
+        """Forget the parameters' gradients."""
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def step(self, closure: Closure | None = None) -> Tensor | None:
+        """Take one step. `closure` computes the loss, which is returned as it was before the step."""
+        raise NotImplementedError
+
+
+def _rate_from(schedule: Schedule, step: int) -> float:
+    return non_negative(f"the scheduled learning rate at step {step}", schedule(step))
+
+
+# An op, so that a compiled step asks the schedule again each time.
+_scheduled_rate = Op("schedule", lambda step, schedule: _rate_from(schedule, int(step)))
+
+
+class FirstOrder(Optimizer):
+    """An optimizer that needs only gradients. A new one names its state and writes `update`:
+
+    >>> class SignMomentum(FirstOrder):
+    ...     state_names = ("v",)
+    ...
+    ...     def update(self, x, g, v, *, lr, t):
+    ...         v = 0.9 * v + g
+    ...         return x - lr * np.sign(v), v
+
+    `lr` is a number, or a schedule: any function from the steps taken so far to a rate.
+    Before `update`, each gradient is clipped to ±`clip_value`, then all together to the length
+    `clip_norm`, and then `weight_decay`·x is added.
+    """
+
+    state_names: tuple[str, ...] = ()
+    update: Callable[..., tuple[Array, ...]]  # (x, g, *state, lr, t) → (new x, *new state)
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float | Schedule = 0.01,
+        *,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        super().__init__(parameters)
+        self.weight_decay = non_negative("weight_decay", weight_decay)
+        self.clip_norm = None if clip_norm is None else positive("clip_norm", clip_norm)
+        self.clip_value = None if clip_value is None else positive("clip_value", clip_value)
+        # Whatever changes between steps is a Tensor, so that a compiled step reads it afresh.
+        self._rate = Tensor(0.0, name="lr")
+        self._steps = Tensor(0, name="steps")
+        self.state = [
+            [Tensor(np.zeros_like(p), name=f"{p.name or 'x'}.{name}") for name in self.state_names]
+            for p in self.parameters
+        ]
+        self.lr = lr
+
+    @property
+    def lr(self) -> Any:
+        """The learning rate or its schedule. It may be set at any time."""
+        return ops.number(self._rate.data) if self._schedule is None else self._schedule
+
+    @lr.setter
+    def lr(self, lr: Any) -> None:
+        if not callable(lr):
+            self._rate.assign(lr if mode.recording else non_negative("lr", lr))
+        self._schedule: Schedule | None = lr if callable(lr) else None
+
+    @property
+    def steps(self) -> Any:
+        """How many steps have been taken."""
+        return ops.number(self._steps.data)
+
+    def rate_at(self, step: Array) -> Array:
+        """The learning rate for the step that follows this many."""
+        return self.lr if self._schedule is None else _scheduled_rate(step, schedule=self._schedule)
+
+    def step(self, closure: Closure | None = None, *, lr: Array = None) -> Tensor | None:
+        """Take one step, along the gradient of `closure()` or else along each parameter's `grad`.
+
+        With a closure, `grad` is neither read nor set. `lr` is a rate for this step alone.
+        """
+        if closure is None:
+            loss, gradients = None, {p: p.grad for p in self.parameters if p.grad is not None}
+            if not gradients:
+                raise ValueError("no parameter has a gradient: call backward(), or pass a closure")
+        else:
+            loss, gradients = self._differentiate(closure)
+        self._descend(gradients, self.rate_at(self.steps) if lr is None else lr)
+        return loss
+
+    def _differentiate(self, closure: Closure) -> tuple[Tensor, dict[Tensor, Array]]:
+        with using(grad_enabled=True, differentiating=True):
+            loss = closure()
+        if not isinstance(loss, Tensor):
+            raise TypeError(f"the closure must return the loss as a Tensor, not {type(loss)}")
+        with using(grad_enabled=False):
+            found = pull_back({loss: seed_for(loss)}, self.parameters, mode.recording is not None)
+        if not found:
+            raise ValueError("the loss does not depend on any of this optimizer's parameters")
+        return loss.detach(), {p: found[p] for p in self.parameters if p in found}
+
+    def _descend(self, gradients: dict[Tensor, Array], lr: Array) -> None:
+        t = self.steps + 1
+        clipped = dict(zip(gradients, self._clip(list(gradients.values()))))
+        changes = [(self._steps, t)]
+        for p, state in zip(self.parameters, self.state):
+            if p in clipped:
+                x = p.data
+                new = self.update(
+                    x, self._decay(x, clipped[p]), *[s.data for s in state], lr=lr, t=t
+                )
+                changes += zip([p, *state], new if isinstance(new, tuple) else [new], strict=True)
+        for tensor, value in changes:  # only now, so that an error above changes nothing
+            tensor.assign(value)
+
+    def _clip(self, gradients: list[Array]) -> list[Array]:
+        if self.clip_value is not None:
+            gradients = [np.clip(g, -self.clip_value, self.clip_value) for g in gradients]
+        return gradients if self.clip_norm is None else clip_by_norm(gradients, self.clip_norm)
+
+    def _decay(self, x: Array, g: Array) -> Array:
+        return g + self.weight_decay * x if self.weight_decay else g
+
+    def named_tensors(self) -> dict[str, Tensor]:
+        """The step count, the rate, and the rule's state for each parameter by its position."""
+        tensors = {"steps": self._steps, "lr": self._rate}
+        for position, state in enumerate(self.state):
+            tensors |= {f"{position}.{name}": x for name, x in zip(self.state_names, state)}
+        return tensors
+
+    def state_dict(self) -> dict[str, Array]:
+        """A snapshot, from which an optimizer with the same settings carries on exactly."""
+        return snapshot(self.named_tensors())
+
+    def load_state_dict(self, state: Mapping[str, Array]) -> None:
+        """Carry on from a snapshot. If any part does not fit, nothing is changed."""
+        load_tensors(self.named_tensors(), state)
