@@ -1,0 +1,126 @@
+"""`jit`: record a function, and from then on run the recording."""
+
+import functools
+from collections.abc import Callable, Hashable
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from ..engine.modes import mode
+from ..engine.ops import Array
+from ..engine.program import Program
+from ..engine.recording import RecordingError
+from ..engine.tensor import Tensor
+from ..engine.trees import tree_map
+from .backends import choose_backend
+from .source import Source
+from .variant import Variant, is_input
+
+MOST_SIGNATURES = 32  # kinds of arguments remembered; the oldest is forgotten first
+MOST_VARIANTS = 4  # recordings for each kind: in training and evaluation mode, say
+
+
+class Jitted:
+    """A function that is recorded when first called with each kind of arguments. See `jit`."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], backend: str | None = None) -> None:
+        if not callable(function):
+            raise TypeError(f"jit takes a function, not {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self.backend = choose_backend(backend)
+        self._variants: dict[Hashable, list[Variant]] = {}
+        self._latest: Variant | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if mode.recording or mode.differentiating:  # the outer transform must see every op
+            return self.__wrapped__(*args, **kwargs)
+        variant, inputs = self.prepare(args, kwargs)
+        try:
+            return variant.run(inputs)
+        except FloatingPointError:
+            pass  # nothing was changed, and an eager run can name the op that made the NaN
+        result = self.__wrapped__(*args, **kwargs)
+        return tree_map(lambda y: y.detach() if isinstance(y, Tensor) else y, result)
+
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, list[Array]]:
+        """The recording that serves this call, made now if there is none, and its inputs."""
+        inputs: list[Array] = []
+        kinds = [_signature(x, inputs) for x in ((*args, kwargs) if kwargs else args)]
+        signature = (mode.grad_enabled, mode.check_nan, not kwargs, *kinds)
+        for variant in self._variants.get(signature, ()):
+            if variant.is_current():
+                if not variant.confirmed:
+                    self._confirm(variant, args, kwargs)
+                break
+        else:
+            variant = Variant(self.__wrapped__, args, kwargs, self.backend)
+            older = self._variants.pop(signature, [])
+            self._variants[signature] = [variant, *older][:MOST_VARIANTS]
+            if len(self._variants) > MOST_SIGNATURES:
+                del self._variants[next(iter(self._variants))]
+        self._latest = variant
+        return variant, inputs
+
+    def _confirm(self, variant: Variant, args: Any, kwargs: Any) -> None:
+        """Record again. A function that hides a source of change shows it by differing."""
+        again = Variant(self.__wrapped__, args, kwargs, self.backend)
+        variant.guard = again.guard
+        if not variant.same_as(again):
+            raise RecordingError(
+                "the function did something else on its second call, so one recording cannot stand "
+                "for it. If it draws from np.random, counts its calls or rebinds a variable, pass "
+                "those values as arguments, or keep them in a Tensor and set its `data`"
+            )
+        variant.confirmed = True
+
+    @property
+    def program(self) -> Program:
+        """The straight-line program of the latest call."""
+        if self._latest is None:
+            raise ValueError("there is no program yet: call the function once first")
+        return self._latest.program
+
+    @property
+    def source(self) -> str:
+        """The program of the latest call, as the Python that the NumPy back end runs."""
+        name = getattr(self, "__name__", "")
+        return Source(self.program, name if name.isidentifier() else "program").code
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Jitted, (self.__wrapped__, self.backend)  # a copy records for itself
+
+
+def _signature(x: Any, inputs: list[Array]) -> Hashable:
+    """What must be the same about an argument for one program to serve. Collects the inputs."""
+    if type(x) is np.ndarray and x.dtype.kind in "biuf":
+        inputs.append(x)
+        return x.shape, x.dtype
+    if isinstance(x, dict):
+        return dict, *[(key, _signature(item, inputs)) for key, item in x.items()]
+    if isinstance(x, (list, tuple)):
+        return type(x), *[_signature(item, inputs) for item in x]
+    if is_input(x):
+        inputs.append(np.asarray(x.value if isinstance(x, Tensor) else x))
+        return type(x), inputs[-1].shape, inputs[-1].dtype
+    return (type(x), x) if isinstance(x, (str, int)) else id(x)
+
+
+def jit(function: Callable[..., Any] | None = None, backend: str | None = None) -> Any:
+    """Compile a function, which may be a whole training step. It returns the same, with no graph.
+
+    The back end is "native" (machine code, if llvmlite is installed) or "numpy". A new shape or
+    dtype records again; new numbers do not. The function may not branch on its arguments' values.
+
+    >>> square = jit(lambda x: x * x, backend="numpy")
+    >>> square(np.array([1.0, 2.0]))
+    array([1., 4.])
+    """
+    return (
+        functools.partial(jit, backend=backend) if function is None else Jitted(function, backend)
+    )

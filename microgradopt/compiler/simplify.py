@@ -1,0 +1,106 @@
+"""Making a recorded program shorter without changing its results."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.program import Instruction, Program, Variable
+
+
+def simplify(program: Program) -> Program:
+    """The program without work that is needless, done twice, or never used."""
+    same_as: dict[Variable, Variable] = {}
+    seen: dict[Hashable, Variable] = {}
+    made_by: dict[Variable, Instruction] = {}
+
+    def resolve(x: Variable) -> Variable:
+        if x.value is not None and x not in same_as:
+            same_as[x] = seen.setdefault(hashable(x.value), x)
+        return same_as.get(x, x)
+
+    for step in program.instructions:
+        step = _cheaper(step._replace(inputs=tuple(map(resolve, step.inputs))), made_by)
+        key = (step.op, step.inputs, hashable(step.settings))
+        earlier = step.inputs[0] if _changes_nothing(step) else seen.setdefault(key, step.output)
+        if earlier is step.output:
+            made_by[step.output] = step
+        else:
+            same_as[step.output] = earlier
+            if earlier.value is None and earlier in made_by:
+                earlier.name = earlier.name or step.output.name
+                earlier.gradient_of = earlier.gradient_of or step.output.gradient_of
+
+    for x in made_by:
+        x.gradient_of = x.gradient_of and same_as.get(x.gradient_of, x.gradient_of)
+    results = [resolve(y) for y in program.results]
+    updates = {x: resolve(new) for x, new in program.updates.items() if resolve(new) is not x}
+    instructions = needed_for([*results, *updates.values()], list(made_by.values()))
+    return Program(program.arguments, program.state, instructions, results, updates)
+
+
+def needed_for(wanted: list[Variable], instructions: list[Instruction]) -> list[Instruction]:
+    """The instructions that the wanted values depend on, and the checks, which nothing uses."""
+    live, kept = set(wanted), []
+    for step in reversed(instructions):
+        if step.output in live or step.op is ops.forbid:
+            live.update(step.inputs)
+            kept.append(step)
+    return kept[::-1]
+
+
+def _is_number(x: Variable, number: float) -> bool:
+    return x.value is not None and x.shape == () and bool(x.value == number)
+
+
+def _cheaper(step: Instruction, made_by: dict[Variable, Instruction]) -> Instruction:
+    op, inputs, settings, out = step
+    before = made_by.get(inputs[0]) if inputs else None
+    if op is ops.power and _is_number(inputs[1], 2) and inputs[0].dtype == out.dtype:
+        return Instruction(ops.multiply, (inputs[0], inputs[0]), {}, out)
+    if op is ops.multiply and _is_number(inputs[0], 1):
+        return step._replace(inputs=inputs[::-1])
+    if op is ops.reshape and before and before.op is ops.reshape:
+        return step._replace(inputs=before.inputs)
+    if op is ops.transpose and before and before.op is ops.transpose:
+        axes = tuple(before.settings["axes"][k] for k in settings["axes"])
+        return Instruction(op, before.inputs, {"axes": axes}, out)
+    return step
+
+
+def _changes_nothing(step: Instruction) -> bool:
+    op, inputs, settings, out = step
+    if (inputs[0].shape, inputs[0].dtype, inputs[0].weak) != (out.shape, out.dtype, out.weak):
+        return False
+    if op in (ops.multiply, ops.divide, ops.power):
+        return _is_number(inputs[1], 1)
+    if op is ops.transpose:
+        return bool(settings["axes"] == tuple(range(len(out.shape))))
+    return op in (ops.identity, ops.detach, ops.astype, ops.reshape, ops.broadcast_to, ops.total)
+
+
+def hashable(value: Any) -> Hashable:
+    """A key that is equal only for settings and constants that behave alike: not 0.0 and −0.0."""
+    if isinstance(value, (np.ndarray, np.generic, float)):
+        array = np.asarray(value)
+        return type(value) is float, array.dtype, array.shape, array.tobytes()
+    if isinstance(value, dict):
+        return tuple([(key, hashable(item)) for key, item in value.items()])
+    if isinstance(value, (tuple, list)):
+        return type(value), *map(hashable, value)
+    if isinstance(value, slice):
+        return slice, value.start, value.stop, value.step
+    return (type(value), value) if isinstance(value, Hashable) else id(value)
+
+
+def fingerprint(program: Program) -> list[Hashable]:
+    """Equal for two recordings that do the same things with the same constants."""
+    variables = program.arguments + program.state + [step.output for step in program.instructions]
+    number = {x: position for position, x in enumerate(variables)}
+
+    def keys(xs: Any) -> Hashable:
+        return tuple([number[x] if x.value is None else hashable(x.value) for x in xs])
+
+    steps = [(s.op.name, keys(s.inputs), hashable(s.settings)) for s in program.instructions]
+    return [*steps, keys(program.results), keys(program.updates), keys(program.updates.values())]

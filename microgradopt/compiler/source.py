@@ -1,0 +1,193 @@
+"""Printing a program as a NumPy function: the backprop that one would write by hand."""
+
+import keyword
+import math
+import re
+import textwrap
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.ops import Op
+from ..engine.program import Instruction, Program, Variable
+
+LONGEST_INLINED = 48  # characters; a longer expression gets a name and a line of its own
+ATOM = 10  # the precedence of what never needs brackets
+INFIX = {
+    **{ops.less: ("<", 1), ops.less_equal: ("<=", 1), ops.equal: ("==", 1)},
+    **{ops.greater: (">", 1), ops.greater_equal: (">=", 1), ops.not_equal: ("!=", 1)},
+    **{ops.bitwise_or: ("|", 2), ops.bitwise_xor: ("^", 3), ops.bitwise_and: ("&", 4)},
+    **{ops.right_shift: (">>", 5), ops.add: ("+", 6), ops.subtract: ("-", 6)},
+    **{ops.multiply: ("*", 7), ops.divide: ("/", 7), ops.matmul: ("@", 7)},
+    **{ops.floor_divide: ("//", 7), ops.remainder: ("%", 7), ops.power: ("**", 9)},
+}
+NEGATION = 8
+REDUCTIONS = (ops.total, ops.amax, ops.amin)
+BUILT_IN = {op for op in vars(ops).values() if isinstance(op, Op)}
+# These may return their input, or a view of it.
+MAY_ALIAS = {ops.reshape, ops.transpose, ops.broadcast_to, ops.index, ops.astype, ops.identity}
+
+
+class Text(NamedTuple):
+    code: str
+    precedence: int = ATOM
+
+    def within(self, precedence: int) -> str:
+        return self.code if self.precedence >= precedence else f"({self.code})"
+
+
+class Source:
+    """`code` defines the function `name`, and `namespace` holds the globals that it mentions."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.namespace: dict[str, Any] = {"np": np}
+        self._taken = Counter(["np", "abs", *keyword.kwlist])
+        self._text: dict[Variable, Text] = {}
+        self._names: dict[Variable, str] = {}
+        self._notes: list[str] = []
+        self._lines: list[str] = []
+        self.name = self._fresh_name(name)
+
+        parameters = [self._name(x, "x") for x in program.arguments + program.state]
+        self._text = {x: Text(name) for x, name in self._names.items()}
+        outputs = [*program.results, *program.updates.values()]
+        uses = Counter([x for step in program.instructions for x in step.inputs] + outputs * 2)
+        self._new_values = {new: x for x, new in program.updates.items()}
+        for step in program.instructions:
+            self._write(step, uses[step.output])
+        self._write_ending(program)
+
+        header = f"def {self.name}({', '.join(parameters)}):"
+        header = "\n".join(textwrap.wrap(header, 100, subsequent_indent=" " * 8))
+        body = "".join(f"    {line}\n" for line in self._lines)
+        self.code = "\n".join(["import numpy as np", "", *self._notes, "", header, body])
+
+    def _fresh_name(self, hint: str) -> str:
+        base = re.sub(r"\W+", "_", hint, flags=re.ASCII).strip("_") or "x"
+        name = base = f"x{base}" if base[0].isdigit() else base
+        while self._taken[name] or name == "t":
+            self._taken[base] += 1
+            name = f"{base}{self._taken[base]}" if base == "t" else f"{base}_{self._taken[base]}"
+        self._taken[name] = 1
+        return name
+
+    def _name(self, x: Variable, default: str) -> str:
+        self._names[x] = self._fresh_name(x.name or default)
+        return self._names[x]
+
+    def _global(self, hint: str, value: Any, note: str) -> str:
+        name = self._fresh_name(hint)
+        self.namespace[name] = value
+        self._notes.append(f"# {name}: {note}")
+        return name
+
+    def _read(self, x: Variable) -> Text:
+        if x not in self._text:  # a constant, met for the first time
+            if x.weak and math.isfinite(x.value):
+                self._text[x] = Text(repr(x.value), NEGATION if repr(x.value)[0] == "-" else ATOM)
+            else:
+                values = np.array2string(np.ravel(x.value), 200, threshold=6, edgeitems=2)
+                note = f"{x.dtype}, shape {x.shape}, {values}"
+                self._text[x] = Text(self._global("constant", x.value, note))
+        return self._text[x]
+
+    def _write(self, step: Instruction, uses: int) -> None:
+        out, inputs = step.output, [self._read(x) for x in step.inputs]
+        if step.op is ops.forbid:
+            error, message = step.settings["error"], step.settings["message"]
+            self.namespace[error.__name__] = error
+            self._lines.append(f"if np.count_nonzero({inputs[0].code}):")
+            self._lines.append(f"    raise {error.__name__}({message!r})")
+            return
+        text = self._expression(step, inputs)
+        gradient_of = self._names.get(out.gradient_of) if out.gradient_of else None
+        is_landmark = out.name or gradient_of or step.op is ops.matmul
+        if uses == 1 and len(text.code) <= LONGEST_INLINED and not is_landmark:
+            self._text[out] = text
+            return
+        if out in self._new_values:
+            name = self._name(out, f"new_{self._names[self._new_values[out]]}")
+        else:
+            name = self._name(out, f"d_{gradient_of}" if gradient_of else "t")
+        self._text[out] = Text(name)
+        self._lines.append(f"{name} = {text.code}")
+
+    def _write_ending(self, program: Program) -> None:
+        """Results and new state must be arrays of their own, since the old state is overwritten."""
+        fresh = {s.output for s in program.instructions if s.op in BUILT_IN - MAY_ALIAS}
+
+        def own(x: Variable) -> str:
+            if x.weak or x in fresh:
+                return self._read(x).code
+            copy = self._fresh_name("t")
+            self._lines.append(f"{copy} = np.array({self._read(x).code})")
+            return copy
+
+        new_state = {self._names[x]: own(new) for x, new in program.updates.items()}
+        results = []
+        for y in program.results:
+            results.append(own(y))
+            fresh.discard(y)  # returned twice, it is two arrays
+        self._lines += [f"{name}[...] = {new}" for name, new in new_state.items()]
+        self._lines.append(f"return [{', '.join(results)}]")
+
+    def _expression(self, step: Instruction, inputs: list[Text]) -> Text:
+        op, settings, first = step.op, step.settings, inputs[0]
+        listed = [x.code for x in inputs]
+        if op in INFIX:
+            symbol, level = INFIX[op]
+            left = first.within(level + (symbol == "**" or level == 1))
+            return Text(f"{left} {symbol} {inputs[1].within(level + 1)}", level)
+        if op is ops.negative:
+            return Text(f"-{first.within(NEGATION + 1)}", NEGATION)
+        if op is ops.absolute:
+            return Text(f"abs({first.code})")
+        if op is ops.astype:
+            return Text(f"np.asarray({first.code}, np.{np.dtype(settings['dtype'])})")
+        if op in (ops.identity, ops.detach):
+            return Text(f"np.array({first.code})")
+        if op is ops.concatenate:
+            return Text(f"np.concatenate([{', '.join(listed)}], axis={settings['axis']})")
+        if not step.inputs[0].weak and (method := _method(step, listed[1:])):
+            return Text(first.within(ATOM) + method)
+
+        name = "linalg.solve" if op is ops.solve else op.name
+        is_numpys = op in BUILT_IN and getattr(np, op.name, np.linalg.solve) is op.forward
+        function = f"np.{name}" if is_numpys else self._global(name, op.forward, "an op")
+        for key, value in settings.items():
+            is_literal = op in BUILT_IN or type(value) in (int, bool, str)
+            listed.append(f"{key}={value!r}" if is_literal else self._setting(key, value))
+        return Text(f"{function}({', '.join(listed)})")
+
+    def _setting(self, key: str, value: Any) -> str:
+        return f"{key}={self._global(key, value, 'a setting')}"
+
+
+def _method(step: Instruction, others: list[str]) -> str | None:
+    """The ops that read best after their first input: x.T, x.sum(axis=0), x[1:]."""
+    op, settings = step.op, step.settings
+    if op is ops.number:
+        return ".item()"
+    if op is ops.reshape:
+        return f".reshape({settings['shape']})"
+    if op is ops.transpose:
+        return ".T" if settings["axes"] == (1, 0) else f".transpose({settings['axes']})"
+    if op in REDUCTIONS:
+        axis = settings["axis"]
+        everything = len(axis) == len(step.inputs[0].shape)
+        options = [] if everything else [f"axis={axis[0] if len(axis) == 1 else axis}"]
+        return f".{op.name}({', '.join(options + ['keepdims=True'] * bool(settings['keepdims']))})"
+    if op is ops.index:
+        arrays = iter(others)
+        parts = [next(arrays) if part == ops.HOLE else _key(part) for part in settings["key"]]
+        return f"[{', '.join(parts) or '()'}]"
+    return None
+
+
+def _key(part: Any) -> str:
+    if not isinstance(part, slice):
+        return "..." if part is ... else str(part)
+    bounds = ["" if k is None else str(k) for k in (part.start, part.stop, part.step)]
+    return ":".join(bounds if part.step is not None else bounds[:2])

@@ -1,0 +1,144 @@
+"""One recording of a function: good for one kind of arguments, while its guard holds."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from operator import attrgetter, is_
+from typing import Any
+
+import numpy as np
+
+from ..engine.ops import Array
+from ..engine.program import Program
+from ..engine.recording import Recording
+from ..engine.tensor import Tensor, wrap
+from ..engine.trees import leaves, tree_map
+from .backends import Executable, build
+from .guards import Guard
+from .simplify import fingerprint, hashable, simplify
+
+_value, _requires_grad = attrgetter("value"), attrgetter("requires_grad")
+NUMERIC = (Tensor, np.ndarray, np.generic)
+
+
+def is_input(x: Any) -> bool:
+    """True of an argument whose values the program reads. Any other is part of the signature."""
+    if isinstance(x, Tensor):
+        return not x.requires_grad  # a parameter is state, known by its identity
+    if isinstance(x, (np.ndarray, np.generic)):
+        return x.dtype.kind in "biuf"
+    return type(x) is float or (type(x) is int and abs(x) < 2**63)
+
+
+class Variant:
+    def __init__(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any, backend: str
+    ) -> None:
+        self.backend = backend
+        self.confirmed = False  # has a second recording come out the same?
+        self._fixed = [x for x in leaves((args, kwargs)) if not is_input(x)]
+        recording = Recording("jit", Guard(function, self._fixed).array_ids)
+
+        def stand_ins(name: str, tree: Any) -> Any:
+            return tree_map(lambda x: recording.argument(x, name) if is_input(x) else x, tree)
+
+        with recording.open():
+            args = tuple(map(stand_ins, _parameter_names(function, len(args)), args))
+            result = function(*args, **{name: stand_ins(name, x) for name, x in kwargs.items()})
+            self._describe_outputs(recording, result)
+
+        # Arrays from the closure and earlier gradients follow the caller's own arguments.
+        program = recording.program
+        self._live = [array for array, _ in recording.live.values()]
+        self._grads_read = recording.grads_read
+        program.arguments += [x for _, x in recording.live.values()]
+        program.arguments += [x for x in self._grads_read.values() if x is not None]
+        self.program: Program = simplify(program)
+
+        self.tensors = recording.state
+        self.state: list[Array] = []
+        self._adopt_state()
+        self._trainable = list(map(_requires_grad, self.tensors))
+        self.guard = Guard(function, self._fixed)  # anew, since the function may change things
+
+    def _describe_outputs(self, recording: Recording, result: Any) -> None:
+        """The program returns the arrays in `result`, and then the gradients that were set."""
+        outputs = [y for y in leaves(result) if isinstance(y, NUMERIC)]
+        self._finish = [_finisher(y, recording) for y in outputs]
+        self._template = tree_map(lambda y: Tensor if isinstance(y, NUMERIC) else y, result)
+        grads = {x: g for x, g in recording.grads.items() if recording.is_outside(x)}
+        self._grads_cleared = [x for x, g in grads.items() if g is None]
+        self._grads_set = [x for x, g in grads.items() if g is not None]
+        outputs += [grads[x] for x in self._grads_set]
+        recording.program.results = [recording.variable(y) for y in outputs]
+
+    def _adopt_state(self) -> None:
+        """Compiled code reads and writes the state's own memory, so that must be one plain block."""
+        for tensor, variable in zip(self.tensors, self.program.state):
+            needs = "CAWO" if variable in self.program.updates else "CA"
+            tensor.value = np.require(tensor.value, requirements=list(needs))
+        self.state = list(map(_value, self.tensors))
+
+    @cached_property
+    def executable(self) -> Executable:
+        return build(self.program, self.backend)
+
+    def is_current(self) -> bool:
+        """Would the function, run now, still do what the program does?"""
+        if not self.guard.holds() or list(map(_requires_grad, self.tensors)) != self._trainable:
+            return False
+        if not all(map(is_, map(_value, self.tensors), self.state)):  # after `p.data = ...`
+            if not all(map(_fits, self.tensors, self.program.state)):
+                return False
+            self._adopt_state()
+        return not self._grads_read or all(_fits(x._grad, g) for x, g in self._grads_read.items())
+
+    def same_as(self, other: "Variant") -> bool:
+        return (
+            fingerprint(self.program) == fingerprint(other.program)
+            and list(map(id, self.tensors)) == list(map(id, other.tensors))
+            and list(map(_place, self._live)) == list(map(_place, other._live))
+            and hashable(self._template) == hashable(other._template)
+        )
+
+    def hidden_arguments(self) -> list[Array]:
+        gradients = [np.asarray(x._grad) for x, g in self._grads_read.items() if g is not None]
+        return self._live + gradients
+
+    def run(self, inputs: list[Array]) -> Any:
+        if self._live or self._grads_read:
+            inputs = inputs + self.hidden_arguments()
+        arrays = self.executable(inputs, self.state)
+        for tensor in self._grads_cleared:
+            tensor._grad = None
+        for tensor, g in zip(self._grads_set, arrays[len(self._finish) :]):
+            tensor._grad = np.asarray(g)
+        if self._template is Tensor:
+            return self._finish[0](arrays[0])
+        results = (finish(y) for finish, y in zip(self._finish, arrays))
+        return tree_map(lambda y: next(results) if y is Tensor else y, self._template)
+
+
+def _finisher(y: Array, recording: Recording) -> Callable[[Array], Any]:
+    """How to make a result the kind of thing that the function itself would return."""
+    if not recording.is_array(y):
+        return wrap
+    if recording.variable(y).weak:
+        return lambda array: np.asarray(array).item()
+    return (lambda array: np.asarray(array)[()]) if y.shape == () else np.asarray
+
+
+def _fits(x: Array, variable: Any) -> bool:
+    if x is None or variable is None:
+        return x is variable
+    return bool(np.shape(x) == variable.shape and np.result_type(x) == variable.dtype)
+
+
+def _place(array: Array) -> tuple[Any, ...]:
+    return array.ctypes.data, array.shape, array.strides
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    code = getattr(function, "__code__", None)
+    names = list(code.co_varnames[inspect.ismethod(function) : code.co_argcount]) if code else []
+    return (names + ["x"] * count)[:count]
