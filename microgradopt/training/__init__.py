@@ -1,0 +1,1 @@
+"""Whole jobs, made of the other rooms: training, minimising, racing, saving."""

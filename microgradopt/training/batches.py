@@ -1,0 +1,45 @@
+"""Which rows each step sees."""
+
+import numpy as np
+
+from ..compiler.loop import Run
+from ..engine.ops import Array
+
+
+class Batches:
+    """An epoch's batches: the rows reshuffled and cut up, or drawn uniformly with replacement."""
+
+    def __init__(self, rows: int, size: int | None, replacement: bool, seed: int | None) -> None:
+        self.is_full = size is None or (size >= rows and not replacement)
+        size = rows if size is None or self.is_full else size
+        whole, rest = divmod(rows, size)
+        if replacement and rest:
+            whole, rest = whole + 1, 0
+        self.sizes = np.array([size] * whole + [rest] * (rest > 0))
+        self._rows, self._replacement = rows, replacement
+        self._seed = np.random.SeedSequence(seed)
+        runs = [Run(whole, [(size,)]), Run(1, [(rest,)])][: 1 + (rest > 0)]
+        self.runs = [Run(1, [])] if self.is_full else runs
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def draw(self, steps_taken: int, epochs: int) -> list[Array]:
+        """The row numbers of the next epochs, as one flat stream; no stream for the full batch.
+
+        They depend only on the seed and the steps taken, so a run that is stopped and taken up
+        again sees the same batches as one that never stopped.
+        """
+        if self.is_full:
+            return []
+        stride = len(self) * int(self.sizes[0])
+        generator = np.random.PCG64(self._seed).advance(int(steps_taken * self.sizes[0]))
+        bits = generator.random_raw((epochs, stride))[:, : self.sizes.sum()]
+        if self._replacement:
+            return [(bits % np.uint64(self._rows)).ravel().view(np.int64)]
+        # Sorting random keys shuffles. Each carries its row number in its low bits, since a plain
+        # sort is much quicker than an argsort.
+        low_bits = np.uint64(2 ** self._rows.bit_length() - 1)
+        keys = (bits & ~low_bits) | np.arange(self._rows, dtype=np.uint64)
+        keys.sort()
+        return [(keys & low_bits).ravel().view(np.int64)]

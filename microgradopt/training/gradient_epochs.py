@@ -1,0 +1,90 @@
+"""Epochs of a first-order optimizer: many steps at a time, and one look at the results after."""
+
+import math
+from typing import NoReturn
+
+import numpy as np
+
+from ..compiler import Jitted
+from ..compiler.loop import Run, arguments, loop
+from ..engine import allow_nan, ops
+from ..engine.ops import Array
+from ..optim import FirstOrder
+from .batches import Batches
+from .task import Task
+
+
+class GradientEpochs:
+    stopped: str | None = None  # a first-order rule never knows that it has finished
+
+    def __init__(
+        self, task: Task, optimizer: FirstOrder, batches: Batches, backend: str | None
+    ) -> None:
+        """With no back end, the steps run eagerly."""
+        self.task, self.optimizer, self.batches = task, optimizer, batches
+        self._tensors = [*task.model.named_tensors().values(), *optimizer.named_tensors().values()]
+        # A schedule is Python, so its rates are worked out beforehand and fed to the steps.
+        self._feeds_rates = callable(optimizer.lr) and type(optimizer).step is FirstOrder.step
+        self._runs = [Run(n, [*shapes, *[()] * self._feeds_rates]) for n, shapes in batches.runs]
+        takes_rows, feeds_rates = not batches.is_full, self._feeds_rates
+
+        def step(*inputs: Array) -> Array:
+            rows = inputs[0] if takes_rows else None
+            rate = {"lr": ops.number(inputs[-1])} if feeds_rates else {}
+            return optimizer.step(lambda: task.objective(rows), **rate)
+
+        self._eager_step = step
+        self._step = step if backend is None else Jitted(step, backend)
+
+    def run(self, epochs: int) -> list[float]:
+        """Train, and return each epoch's mean loss. If interrupted, none of these epochs counts."""
+        first = self.optimizer.steps
+        streams = self.batches.draw(first, epochs)
+        if self._feeds_rates:
+            steps = range(first, first + epochs * len(self.batches))
+            streams.append(np.array([self.optimizer.rate_at(step) for step in steps]))
+        before = self._save()
+        try:
+            with allow_nan(), np.errstate(all="ignore"):
+                losses = loop(self._step, self._runs, streams, epochs)
+        except BaseException:
+            self._restore(before)
+            raise
+        if not self._all_finite(losses):
+            self._restore(before)
+            self._find_divergence(streams, epochs)
+        shares = self.batches.sizes / self.batches.sizes.sum()
+        return list((losses.reshape(epochs, -1) * shares).sum(1).tolist())
+
+    def _save(self) -> list[Array]:
+        return [np.array(x.value) for x in self._tensors]
+
+    def _restore(self, saved: list[Array]) -> None:
+        for tensor, array in zip(self._tensors, saved):
+            tensor.assign(array)
+
+    def _all_finite(self, losses: Array) -> bool:
+        weights = [p.value for p in self.optimizer.parameters]
+        # x·x is one quick pass. It can overflow though x is finite, and then x is looked at itself.
+        return all(math.isfinite(np.vdot(x, x)) or np.isfinite(x).all() for x in [losses, *weights])
+
+    def _find_divergence(self, streams: list[Array], epochs: int) -> NoReturn:
+        """Take the same steps again, one at a time, and stop just short of the one that fails."""
+        cause = "the loss or a weight became infinite"
+        with np.errstate(all="ignore"):
+            for inputs in arguments(self._runs, streams, epochs):
+                before = self._save()
+                with allow_nan():
+                    loss = float(self._step(*inputs))
+                if not self._all_finite(loss):
+                    self._restore(before)
+                    try:
+                        self._eager_step(*inputs)
+                    except FloatingPointError as error:
+                        cause = str(error)
+                    self._restore(before)
+                    break
+        raise FloatingPointError(
+            f"training diverged at step {self.optimizer.steps + 1}: {cause}. The model keeps its "
+            "last finite weights. Try a lower learning rate, clip_norm, or scaled inputs"
+        )

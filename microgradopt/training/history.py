@@ -1,0 +1,38 @@
+"""The record of a run of `fit`."""
+
+from dataclasses import dataclass, field
+
+from ..nn import Module
+from ..optim import Optimizer
+
+
+@dataclass(repr=False)
+class History:
+    """Each list has one figure an epoch; the validation lists are empty without validation."""
+
+    model: Module
+    optimizer: Optimizer  # pass it to `fit` again to carry on
+    metric: str  # what the scores are: "accuracy" or "r2"
+    loss: list[float] = field(default_factory=list)  # the mean over the epoch's steps, with L2
+    val_loss: list[float] = field(default_factory=list)
+    val_score: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)  # spent in training steps, so far
+    score: float | None = None  # of the final weights, on the training rows
+    best_epoch: int | None = None  # the index of the lowest validation loss
+    stopped: str = "out of epochs"  # or "patience", "callback", or a solver's status
+
+    @property
+    def epochs(self) -> int:
+        return len(self.loss)
+
+    def latest(self) -> str:
+        """The last epoch's figures, in a line."""
+        figures = {
+            "loss": self.loss,
+            "val_loss": self.val_loss,
+            f"val_{self.metric}": self.val_score,
+        }
+        return ", ".join(f"{name}={values[-1]:.4g}" for name, values in figures.items() if values)
+
+    def __repr__(self) -> str:
+        return f"History({self.epochs} epochs, {self.stopped}: {self.latest()})"
