@@ -24,7 +24,7 @@ def has_llvmlite() -> bool:
 
 def choose_backend(backend: str | None) -> str:
     if backend is None:
-        return "numpy"
+        return "native" if has_llvmlite() else "numpy"
     if backend not in ("numpy", "native"):
         raise ValueError(f"backend must be 'numpy' or 'native', not {backend!r}")
     if backend == "native" and not has_llvmlite():

@@ -96,7 +96,7 @@ class Jitted:
         return Jitted, (self.__wrapped__, self.backend)  # a copy records for itself
 
 
-def _signature(x: Any, inputs: list[Array]) -> Hashable:
+def _signature(x: Any, inputs: list[Array]) -> Any:
     """What must be the same about an argument for one program to serve. Collects the inputs."""
     if type(x) is np.ndarray and x.dtype.kind in "biuf":
         inputs.append(x)

@@ -45,14 +45,13 @@ def loop(
 
     examples = [tuple(next(arguments([run], streams, 1))) for run in runs]
     variants = [step.prepare(example, {})[0] for example in examples]
-    if step.backend == "native":
-        from .native import can_repeat, repeat
+    programs: list[Any] = [variant.executable for variant in variants]
+    if step.backend == "native" and all(program.is_all_native for program in programs):
+        from .native import Repeater
 
-        parts = [
-            (v.executable, v.state, v.hidden_arguments(), r.calls) for v, r in zip(variants, runs)
-        ]
-        if all(can_repeat(variant.executable) for variant in variants):
-            return repeat(parts, streams, rounds)
+        for variant, program in zip(variants, programs):
+            program.load(variant.hidden_arguments(), variant.state, first=len(streams))
+        return Repeater(programs, [run.calls for run in runs], len(streams))(streams, rounds)
 
     order = [variant for variant, run in zip(variants, runs) for _ in range(run.calls)]
     calls = zip(cycle(order), arguments(runs, streams, rounds))

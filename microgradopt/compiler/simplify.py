@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
+from ..engine.ops import Array
 from ..engine.program import Instruction, Program, Variable
 
 
@@ -21,7 +22,7 @@ def simplify(program: Program) -> Program:
         return same_as.get(x, x)
 
     for step in program.instructions:
-        step = _cheaper(step._replace(inputs=tuple(map(resolve, step.inputs))), made_by)
+        step = _cheaper(step._replace(inputs=tuple(map(resolve, _shrunk(step)))), made_by)
         key = (step.op, step.inputs, hashable(step.settings))
         earlier = step.inputs[0] if _changes_nothing(step) else seen.setdefault(key, step.output)
         if earlier is step.output:
@@ -48,6 +49,24 @@ def needed_for(wanted: list[Variable], instructions: list[Instruction]) -> list[
             live.update(step.inputs)
             kept.append(step)
     return kept[::-1]
+
+
+def is_uniform(array: Array) -> bool:
+    return bool(array.size and array.tobytes() == array.flat[0].tobytes() * array.size)
+
+
+def _shrunk(step: Instruction) -> list[Variable]:
+    """The inputs, with one number for a constant that only repeats it, like a mean's gradient."""
+    if not step.op.elementwise or not any(
+        x.value is None and x.shape == step.output.shape for x in step.inputs
+    ):
+        return list(step.inputs)
+    return [
+        Variable.constant(x.value.flat[0])
+        if x.value is not None and x.shape and is_uniform(x.value)
+        else x
+        for x in step.inputs
+    ]
 
 
 def _is_number(x: Variable, number: float) -> bool:

@@ -1,7 +1,6 @@
 """Printing a program as a NumPy function: the backprop that one would write by hand."""
 
 import keyword
-import math
 import re
 import textwrap
 from collections import Counter
@@ -12,8 +11,10 @@ import numpy as np
 from ..engine import ops
 from ..engine.ops import Op
 from ..engine.program import Instruction, Program, Variable
+from .simplify import is_uniform
 
 LONGEST_INLINED = 48  # characters; a longer expression gets a name and a line of its own
+LONGEST_LITERAL = 16  # elements; a larger constant is only described
 ATOM = 10  # the precedence of what never needs brackets
 INFIX = {
     **{ops.less: ("<", 1), ops.less_equal: ("<=", 1), ops.equal: ("==", 1)},
@@ -24,6 +25,11 @@ INFIX = {
     **{ops.floor_divide: ("//", 7), ops.remainder: ("%", 7), ops.power: ("**", 9)},
 }
 NEGATION = 8
+STEMS = {  # of the names of values that have none; otherwise "t"
+    **dict.fromkeys([ops.add, ops.matmul], "z"),
+    **dict.fromkeys([ops.maximum, ops.tanh, ops.sin], "h"),
+    **{op: "mask" for op, (_, level) in INFIX.items() if level == 1},
+}
 REDUCTIONS = (ops.total, ops.amax, ops.amin)
 BUILT_IN = {op for op in vars(ops).values() if isinstance(op, Op)}
 # These may return their input, or a view of it.
@@ -43,7 +49,8 @@ class Source:
 
     def __init__(self, program: Program, name: str) -> None:
         self.namespace: dict[str, Any] = {"np": np}
-        self._taken = Counter(["np", "abs", *keyword.kwlist])
+        self._taken = {"np", "abs", *keyword.kwlist}
+        self._numbers: Counter[str] = Counter()
         self._text: dict[Variable, Text] = {}
         self._names: dict[Variable, str] = {}
         self._notes: list[str] = []
@@ -55,6 +62,13 @@ class Source:
         outputs = [*program.results, *program.updates.values()]
         uses = Counter([x for step in program.instructions for x in step.inputs] + outputs * 2)
         self._new_values = {new: x for x, new in program.updates.items()}
+        # A gradient that is used twice, or is a product, gets a name: d_x, so x needs one too.
+        self._landmarks = {
+            x
+            for op, _, _, g in program.instructions
+            if g.gradient_of and (uses[g] > 1 or op is ops.matmul)
+            for x in (g, g.gradient_of)
+        }
         for step in program.instructions:
             self._write(step, uses[step.output])
         self._write_ending(program)
@@ -64,17 +78,17 @@ class Source:
         body = "".join(f"    {line}\n" for line in self._lines)
         self.code = "\n".join(["import numpy as np", "", *self._notes, "", header, body])
 
-    def _fresh_name(self, hint: str) -> str:
+    def _fresh_name(self, hint: str, numbered: bool = False) -> str:
         base = re.sub(r"\W+", "_", hint, flags=re.ASCII).strip("_") or "x"
         name = base = f"x{base}" if base[0].isdigit() else base
-        while self._taken[name] or name == "t":
-            self._taken[base] += 1
-            name = f"{base}{self._taken[base]}" if base == "t" else f"{base}_{self._taken[base]}"
-        self._taken[name] = 1
+        while name in self._taken or (numbered and name == base):
+            self._numbers[base] += 1
+            name = f"{base}{self._numbers[base]}"
+        self._taken.add(name)
         return name
 
-    def _name(self, x: Variable, default: str) -> str:
-        self._names[x] = self._fresh_name(x.name or default)
+    def _name(self, x: Variable, default: str, numbered: bool = False) -> str:
+        self._names[x] = self._fresh_name(x.name or default, numbered and not x.name)
         return self._names[x]
 
     def _global(self, hint: str, value: Any, note: str) -> str:
@@ -85,13 +99,26 @@ class Source:
 
     def _read(self, x: Variable) -> Text:
         if x not in self._text:  # a constant, met for the first time
-            if x.weak and math.isfinite(x.value):
-                self._text[x] = Text(repr(x.value), NEGATION if repr(x.value)[0] == "-" else ATOM)
-            else:
-                values = np.array2string(np.ravel(x.value), 200, threshold=6, edgeitems=2)
-                note = f"{x.dtype}, shape {x.shape}, {values}"
-                self._text[x] = Text(self._global("constant", x.value, note))
+            self._text[x] = self._constant(x)
         return self._text[x]
+
+    def _constant(self, x: Variable) -> Text:
+        if x.weak:
+            code = _literal(x.value)
+            return Text(code, NEGATION if code.startswith("-") else ATOM)
+        if x.shape == ():
+            return Text(f"np.{x.dtype.name}({_literal(x.value.item())})")
+        if is_uniform(x.value):
+            code = f"np.full({x.shape}, {_literal(x.value.flat[0].item())}, np.{x.dtype.name})"
+        elif x.dtype == np.int64 and np.array_equal(x.value, np.arange(x.size)):
+            code = f"np.arange({x.size})"
+        elif 0 < x.size <= LONGEST_LITERAL:
+            code = f"np.array({_literal(x.value.tolist())}, np.{x.dtype.name})"
+        else:
+            return Text(self._global("constant", x.value, f"{x.dtype}, shape {x.shape}"))
+        name = self._fresh_name("constant")
+        self._notes.append(f"{name} = {code}")
+        return Text(name)
 
     def _write(self, step: Instruction, uses: int) -> None:
         out, inputs = step.output, [self._read(x) for x in step.inputs]
@@ -103,14 +130,16 @@ class Source:
             return
         text = self._expression(step, inputs)
         gradient_of = self._names.get(out.gradient_of) if out.gradient_of else None
-        is_landmark = out.name or gradient_of or step.op is ops.matmul
+        is_landmark = out.name or out in self._landmarks
         if uses == 1 and len(text.code) <= LONGEST_INLINED and not is_landmark:
             self._text[out] = text
             return
         if out in self._new_values:
             name = self._name(out, f"new_{self._names[self._new_values[out]]}")
+        elif gradient_of:
+            name = self._name(out, f"d_{gradient_of}")
         else:
-            name = self._name(out, f"d_{gradient_of}" if gradient_of else "t")
+            name = self._name(out, STEMS.get(step.op, "t"), numbered=True)
         self._text[out] = Text(name)
         self._lines.append(f"{name} = {text.code}")
 
@@ -121,7 +150,7 @@ class Source:
         def own(x: Variable) -> str:
             if x.weak or x in fresh:
                 return self._read(x).code
-            copy = self._fresh_name("t")
+            copy = self._fresh_name("t", numbered=True)
             self._lines.append(f"{copy} = np.array({self._read(x).code})")
             return copy
 
@@ -184,6 +213,10 @@ def _method(step: Instruction, others: list[str]) -> str | None:
         parts = [next(arrays) if part == ops.HOLE else _key(part) for part in settings["key"]]
         return f"[{', '.join(parts) or '()'}]"
     return None
+
+
+def _literal(value: Any) -> str:
+    return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
 
 
 def _key(part: Any) -> str:

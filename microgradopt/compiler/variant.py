@@ -73,10 +73,10 @@ class Variant:
         recording.program.results = [recording.variable(y) for y in outputs]
 
     def _adopt_state(self) -> None:
-        """Compiled code reads and writes the state's own memory, so that must be one plain block."""
+        """Compiled code works in the state's own memory, so each array must be one plain block."""
         for tensor, variable in zip(self.tensors, self.program.state):
-            needs = "CAWO" if variable in self.program.updates else "CA"
-            tensor.value = np.require(tensor.value, requirements=list(needs))
+            needs: Any = ["C", "A", "W", "O"] if variable in self.program.updates else ["C", "A"]
+            tensor.value = np.require(tensor.value, requirements=needs)
         self.state = list(map(_value, self.tensors))
 
     @cached_property

@@ -1,0 +1,120 @@
+"""Giving a plan memory, writing its calls into a table, and running that."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ...engine.ops import Array
+from ...engine.program import Program
+from . import machine
+from .calls import KernelCall, NumPyCall
+from .control import REPEAT, call_words
+from .memory import allocate
+from .plan import Plan
+from .views import View
+
+KERNEL_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+
+
+class NativeExecutable:
+    def __init__(self, program: Program) -> None:
+        self.machine = machine.this_machine()
+        self._plan = plan = Plan(program, self.machine.vector_bytes)
+        kernels = [call.kernel for call in plan.calls if isinstance(call, KernelCall)]
+        self.machine.compile([REPEAT, *kernels])
+        self.run_table = KERNEL_TYPE(self.machine.addresses[REPEAT])
+        self._lock = threading.RLock()  # there is one arena, so one call at a time
+        self._memory = allocate(plan)
+        self._state: list[Array] | None = None
+        self.is_all_native = len(kernels) == len(plan.calls) > 0
+        self.arguments = [self._array(x) for x in plan.arguments]
+        self.results = [self._array(y) for y in plan.results]
+        self.cycles = plan.cycles
+        self._write_table()
+
+    def __call__(self, arguments: list[Array], state: list[Array]) -> list[Array]:
+        with self._lock:
+            self.load(arguments, state)
+            if self.is_all_native:
+                self.raise_if(self._stretches[0]())
+            else:
+                with np.errstate(all="ignore"):
+                    for stretch in self._stretches:
+                        self.raise_if(stretch())
+            return [result.copy() for result in self.results]
+
+    def load(self, arguments: list[Array], state: list[Array], first: int = 0) -> None:
+        # Copied in, an argument may have any strides, be read-only, or alias anything.
+        for position, argument in enumerate(arguments, first):
+            self.arguments[position][...] = argument
+        if state is not self._state:
+            self._bind(state)
+
+    def raise_if(self, error: int | None) -> None:
+        if error:
+            kind, message = self._plan.errors[error - 1]
+            raise kind(message)
+
+    def _array(self, view: View) -> Array:
+        buffer = view.buffer
+        if buffer.state is None:
+            memory, start, _ = self._memory[buffer]
+        else:
+            assert self._state is not None
+            memory, start = self._state[buffer.state], 0
+        return np.ndarray(view.shape, view.dtype, memory, start + view.offset, view.strides)
+
+    def _write_table(self) -> None:
+        """Each unbroken stretch of kernel calls gets a header: the arguments of a REPEAT."""
+        words: list[int] = []
+        self._headers: list[int | NumPyCall] = []
+        self._state_words: list[tuple[int, int, int]] = []  # position, which array, offset
+        for is_kernel, group in groupby(self._plan.calls, lambda c: isinstance(c, KernelCall)):
+            calls: list[Any] = list(group)
+            if not is_kernel:
+                self._headers += calls
+                continue
+            self._headers.append(len(words))
+            words += [1, len(calls), 0]
+            for kernel, operands in calls:
+                arguments = [self._word(x, at) for at, x in enumerate(operands, len(words) + 2)]
+                words += call_words(self.machine.addresses[kernel], *arguments)
+        self._table = np.array(words, np.int64)
+        self._address = self._table.ctypes.data
+        for header in self._headers:
+            if isinstance(header, int):
+                self._table[header + 2] = self._address + 8 * (header + 3)
+
+    def _word(self, x: int | View, position: int) -> int:
+        if not isinstance(x, View):
+            return x
+        if x.buffer.state is None:
+            return self._memory[x.buffer].address + x.offset
+        self._state_words.append((position, x.buffer.state, x.offset))
+        return 0  # until `_bind`
+
+    def _bind(self, state: list[Array]) -> None:
+        """Point the table at these arrays."""
+        addresses = [array.ctypes.data for array in state]
+        for position, which, offset in self._state_words:
+            self._table[position] = addresses[which] + offset
+        self._state = state
+        self._stretches: list[Callable[[], int | None]] = [
+            partial(self.run_table, self._address + 8 * header)
+            if isinstance(header, int)
+            else partial(_call_numpy, header.function, [self._array(x) for x in header.operands])
+            for header in self._headers
+        ]
+
+    def as_call(self) -> list[int]:
+        """The whole program as one call in another table."""
+        return call_words(self.machine.addresses[REPEAT], *self._table[:3].tolist())
+
+
+def _call_numpy(function: Callable[..., object], arrays: list[Array]) -> None:
+    function(*arrays)

@@ -1,0 +1,199 @@
+"""Translating a program, group by group, into calls that read and write views."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.ops import Array
+from ...engine.program import Instruction, Program, Variable
+from .calls import Calls, NumPyCall, Output
+from .formulas import REDUCTIONS
+from .fusion import Kind, known_exponent, loop_shape, operand_dtypes, schedule
+from .ir import DType
+from .loops import Compute
+from .views import View
+
+
+class Plan:
+    """`calls` compute the views `results` from the views `arguments`, and update the state."""
+
+    def __init__(self, program: Program, vector_bytes: int) -> None:
+        self.errors: list[tuple[type[Exception], str]] = []  # a kernel returns 1 for the first
+        self._calls = Calls(vector_bytes)
+        self._views = {x: View.new(x.dtype, x.shape) for x in program.arguments + program.state}
+        for position, x in enumerate(program.state):
+            self._views[x].buffer.state = position
+        self.arguments = [self._views[x] for x in program.arguments]
+        self.results = [View.new(y.dtype, y.shape) for y in program.results]
+
+        # Handing over a result or a new state is a copy, which fuses with what computes it.
+        sources = [*program.results, *program.updates.values()]
+        copies = [Instruction(ops.detach, (y,), {}, Variable(y.shape, y.dtype)) for y in sources]
+        targets = self.results + [self._views[x] for x in program.updates]
+        self._targets = {copy.output: target for copy, target in zip(copies, targets)}
+        groups = schedule(program.instructions + copies)
+
+        self._last_read: dict[Variable, int] = {}  # by which group, itself or through a view
+        origin: dict[Variable, Variable] = {}
+        for position, (kind, group) in enumerate(groups):
+            for step in group:
+                for x in step.inputs:
+                    self._last_read[x] = self._last_read[origin.get(x, x)] = position
+                if kind is Kind.VIEW:
+                    origin[step.output] = origin.get(step.inputs[0], step.inputs[0])
+
+        self._state = program.state
+        self._postponed: list[tuple[View, View]] = []
+        for position, (kind, group) in enumerate(groups):
+            if kind is Kind.MAP:
+                self._fuse(group, position)
+            else:
+                self._views[group[0].output] = self._TRANSLATE[kind](self, group[0])
+        for source, target in self._postponed:
+            self._calls.copy(source, target)
+        self.calls, self.cycles = self._calls.list, self._calls.cycles
+
+    def _view(self, x: Variable) -> View:
+        if x not in self._views:
+            self._views[x] = _constant(x.value, x.dtype)
+        return self._views[x]
+
+    def _error(self, error: type[Exception], message: str) -> int:
+        self.errors.append((error, message))
+        return len(self.errors)
+
+    def _fuse(self, group: list[Instruction], position: int) -> None:
+        maps = [step for step in group if step.op.elementwise]
+        made = {step.output: k for k, step in enumerate(maps)}
+        inputs: list[View] = []
+        loaded: dict[Variable, int] = {}
+
+        def operand(x: Variable, dtype: DType) -> int:
+            """A load's position or, as a negative number for now, a computation's."""
+            if x in made:
+                return -1 - made[x]
+            if x.value is not None and x.shape == ():  # each its own, so equal ones change no code
+                inputs.append(_constant(x.value, dtype))
+                return len(inputs) - 1
+            if x not in loaded:
+                loaded[x] = len(inputs)
+                inputs.append(self._view(x))
+            return loaded[x]
+
+        body = []
+        for step in maps:
+            exponent, dtypes = known_exponent(step), operand_dtypes(step)
+            used = step.inputs if exponent is None else step.inputs[:1]
+            body.append(Compute(step.op, tuple(map(operand, used, dtypes)), dtypes, exponent))
+        consumed = {
+            s.output: operand(s.inputs[0], s.inputs[0].dtype) for s in group if s.output not in made
+        }
+
+        def number(k: int) -> int:
+            return k if k >= 0 else len(inputs) - 1 - k
+
+        outputs: dict[Variable, Output] = {}
+        checks = []
+        for op, _, settings, out in group:
+            if op is ops.forbid:
+                checks.append((number(consumed[out]), self._error(**settings)))
+            elif op in REDUCTIONS:
+                outputs[out] = Output(number(consumed[out]), out.dtype, None, op, settings["axis"])
+            elif out in self._targets or self._last_read.get(out, 0) > position:
+                target = self._safe_target(self._targets.get(out), inputs, position)
+                outputs[out] = Output(len(inputs) + made[out], out.dtype, target)
+
+        body = [step._replace(operands=tuple(map(number, step.operands))) for step in body]
+        views = self._calls.loop(loop_shape(group[0]), inputs, body, list(outputs.values()), checks)
+        for (out, output), view in zip(outputs.items(), views):
+            if len(view.shape) != len(out.shape):
+                view = view.transpose([k for k in range(len(view.shape)) if k not in output.axes])
+            self._views[out] = view
+
+    def _safe_target(self, target: View | None, inputs: list[View], position: int) -> View | None:
+        """State is overwritten at once only if its old values are needed no more."""
+        if target is None or target.buffer.state is None:
+            return target
+        is_read_later = self._last_read.get(self._state[target.buffer.state], 0) > position
+        if is_read_later or any(x.buffer is target.buffer and x != target for x in inputs):
+            self._postponed.append((View.new(target.dtype, target.shape), target))
+            return self._postponed[-1][0]
+        return target
+
+    def _rearrange(self, step: Instruction) -> View:
+        x, shape = self._view(step.inputs[0]), step.output.shape
+        if step.op is ops.transpose:
+            return x.transpose(step.settings["axes"])
+        if step.op is ops.index:
+            return x.sliced(step.settings["key"])
+        if step.op is ops.broadcast_to:
+            return x.broadcast(shape)
+        return self._reshaped(x, shape)
+
+    def _reshaped(self, x: View, shape: tuple[int, ...]) -> View:
+        if x.shape == shape:
+            return x
+        try:
+            return x.after(lambda array: array.reshape(shape, copy=False))
+        except ValueError:  # no strides can do it
+            return self._reshaped(self._calls.contiguous(x), shape)
+
+    def _matmul(self, step: Instruction) -> View:
+        a, b = map(self._view, step.inputs)
+        a = a.sliced((None,)) if len(a.shape) == 1 else a
+        b = b.sliced((..., None)) if len(b.shape) == 1 else b
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
+        return self._reshaped(self._calls.matmul(a, b), step.output.shape)
+
+    def _take(self, step: Instruction) -> View:
+        x, rows = map(self._view, step.inputs)
+        error = self._error(
+            IndexError, f"an index is out of bounds for axis 0 with size {x.shape[0]}"
+        )
+        return self._calls.take(x, rows, error)
+
+    def _place(self, step: Instruction) -> View:
+        out, pieces = View.new(step.output.dtype, step.output.shape), map(self._view, step.inputs)
+        if step.op is ops.scatter_add:
+            self._calls.copy(_constant(0, out.dtype), out)
+            self._calls.copy(next(pieces), out.sliced(step.settings["key"]))
+            return out
+        axis, start = step.settings["axis"], 0
+        for piece in pieces:
+            stop = start + piece.shape[axis]
+            self._calls.copy(piece, out.sliced((slice(None),) * axis + (slice(start, stop),)))
+            start = stop
+        return out
+
+    def _leave_to_numpy(self, step: Instruction) -> View:
+        op, inputs, settings, output = step
+
+        def run(*arrays: Array) -> None:
+            values = [array.item() if x.weak else array for x, array in zip(inputs, arrays)]
+            result = op.forward(*values, **settings)
+            if np.shape(result) != output.shape:
+                raise ValueError(f"under jit, the result of `{op.name}` must keep its shape")
+            arrays[-1][...] = result
+
+        out = self._targets.get(output) or View.new(output.dtype, output.shape)
+        self._calls.list.append(NumPyCall(run, [*map(self._view, inputs), out]))
+        return out
+
+    _TRANSLATE: ClassVar[dict[Kind, Callable[[Any, Instruction], View]]] = {
+        Kind.VIEW: _rearrange,
+        Kind.MATMUL: _matmul,
+        Kind.TAKE: _take,
+        Kind.PLACE: _place,
+        Kind.NUMPY: _leave_to_numpy,
+    }
+
+
+def _constant(value: Array, dtype: DType) -> View:
+    with np.errstate(over="ignore"):
+        array = np.asarray(value).astype(dtype, order="C", copy=False)
+    view = View.new(dtype, array.shape)
+    view.buffer.constant = array
+    return view

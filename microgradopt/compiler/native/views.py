@@ -1,0 +1,90 @@
+"""Where an array lies: in which block of memory, and with what strides."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.ops import Array, Shape
+from .ir import DType
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A block of memory. One that is not a constant's or the state's is placed in the arena."""
+
+    size: int
+    constant: Array = None
+    state: int | None = None  # which array of the state
+
+
+class View(NamedTuple):
+    buffer: Buffer
+    dtype: DType
+    shape: Shape
+    strides: tuple[int, ...]  # in bytes
+    offset: int = 0
+
+    @classmethod
+    def new(cls, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> "View":
+        """A view of a new buffer, in which the last axis of `order` has adjacent elements."""
+        strides, size = [0] * len(shape), dtype.itemsize
+        for axis in reversed(range(len(shape)) if order is None else order):
+            strides[axis] = size if shape[axis] != 1 else 0
+            size *= shape[axis]
+        return cls(Buffer(size), dtype, shape, tuple(strides))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def is_contiguous(self, skipping: int = 0) -> bool:
+        plain = View.new(self.dtype, self.shape[skipping:])
+        return self.strides[skipping:] == plain.strides
+
+    def broadcast(self, shape: Shape) -> "View":
+        added = (0,) * (
+            len(shape) - len(self.shape)
+        )  # an axis of length 1 has the stride 0 already
+        return self._replace(shape=shape, strides=added + self.strides)
+
+    def unbroadcast(self) -> "View":
+        return self._replace(shape=tuple([n if s else 1 for n, s in zip(self.shape, self.strides)]))
+
+    def transpose(self, axes: Sequence[int]) -> "View":
+        shape, strides = [self.shape[k] for k in axes], [self.strides[k] for k in axes]
+        return self._replace(shape=tuple(shape), strides=tuple(strides))
+
+    def after(self, function: Callable[[Array], Array]) -> "View":
+        """The view that NumPy makes with `function`, found by trying it on memory never read."""
+        before = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
+        made = function(before)
+        strides = tuple([s if n != 1 else 0 for n, s in zip(made.shape, made.strides)])
+        offset = self.offset + made.ctypes.data - before.ctypes.data
+        return View(self.buffer, self.dtype, made.shape, strides, offset)
+
+    def sliced(self, key: tuple[object, ...]) -> "View":
+        return self.after(lambda x: x[key if ... in key else (*key, ...)])  # never a scalar
+
+
+def collapse(
+    shape: Shape, order: Sequence[int], strides: Sequence[Sequence[int]]
+) -> tuple[list[int], list[int]]:
+    """The fewest loops that visit these axes in this order, for arrays with all these strides.
+
+    Returns each loop's length, and the axis whose strides it takes.
+    """
+    lengths: list[int] = []
+    axes: list[int] = []
+    for axis in order:
+        if shape[axis] == 1:
+            continue
+        if axes and all(s[axes[-1]] == s[axis] * shape[axis] for s in strides):
+            lengths[-1] *= shape[axis]
+            axes[-1] = axis
+        else:
+            lengths.append(shape[axis])
+            axes.append(axis)
+    return lengths, axes

@@ -1,0 +1,409 @@
+"""Whatever changes between two calls, a jitted function gives the eager result or an error."""
+
+import copy
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+import types
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import microgradopt as mg
+from microgradopt import nn, optim
+from microgradopt.compiler.staged import staged
+
+X, LABELS = mg.datasets.moons(24)
+SCALE = 2.0
+
+
+@pytest.fixture(params=["numpy", "native"])
+def jit(request):
+    return lambda f: mg.jit(f, backend=request.param)
+
+
+class Trainer:
+    def __init__(self, wrap=lambda f: f, dropout=0.0, lr=0.01):
+        self.model = nn.MLP([2, 5, 2], "tanh", dropout, seed=0)
+        self.opt = optim.Adam(self.model.parameters(), lr=lr)
+        self.step = wrap(lambda X, y: self.opt.step(lambda: nn.cross_entropy(self.model(X), y)))
+
+
+def assert_same_weights(a, b):
+    for name, value in a.state_dict().items():
+        np.testing.assert_allclose(value, b.state_dict()[name], rtol=1e-9, atol=1e-12)
+
+
+CHANGES = {
+    "lr": lambda t: setattr(t.opt, "lr", 0.3),
+    "a schedule": lambda t: setattr(t.opt, "lr", lambda step: 0.1 if step < 4 else 0.001),
+    "betas": lambda t: setattr(t.opt, "betas", (0.5, 0.9)),
+    "loaded weights": lambda t: t.model.load_state_dict(
+        nn.MLP([2, 5, 2], dropout=0.5, seed=9).state_dict()
+    ),
+    "rebound data": lambda t: setattr(t.model[0].weight, "data", np.ones((5, 2)).T),
+    "data in place": lambda t: t.model[0].weight.data.fill(0.3),
+    "another dtype": lambda t: setattr(t.model[0].bias, "data", np.ones(5, np.float32)),
+    "frozen": lambda t: setattr(t.model[0].weight, "requires_grad", False),
+    "eval": lambda t: t.model.eval(),
+    "an attribute": lambda t: setattr(t.model[2], "p", 0.1),
+    "a layer swapped": lambda t: t.model.layers.__setitem__(1, nn.ReLU()),
+    "a layer added": lambda t: t.model.layers.append(nn.Tanh()),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_between_calls(jit, change):
+    eager, compiled = Trainer(dropout=0.5), Trainer(jit, dropout=0.5)
+    for call in range(6):
+        if call == 3:
+            CHANGES[change](eager), CHANGES[change](compiled)
+        loss = compiled.step(X, LABELS)
+        assert isinstance(loss, mg.Tensor) and not loss.requires_grad
+        assert loss.item() == pytest.approx(eager.step(X, LABELS).item(), rel=1e-6)
+    if change != "another dtype":
+        assert_same_weights(eager.model, compiled.model)
+
+
+def test_a_shorter_batch_and_another_dtype(jit):
+    eager, compiled = Trainer(), Trainer(jit)
+    for inputs in [X, X[:5], X.astype(np.float32), mg.Tensor(X), X[:1], X] * 2:
+        labels = LABELS[: len(inputs)]
+        assert compiled.step(inputs, labels).item() == pytest.approx(
+            eager.step(inputs, labels).item()
+        )
+
+
+def test_new_numbers_do_not_record_again(jit):
+    recordings = []
+
+    def f(x, a, n):
+        recordings.append(1)
+        return x * a + n
+
+    compiled, x = jit(f), np.ones(3, np.float32)
+    for k in range(6):
+        np.testing.assert_array_equal(compiled(x, k / 2, n=k), x * (k / 2) + k, strict=True)
+    assert len(recordings) == 2
+
+
+def test_a_new_rate_does_not_record_again(jit):
+    trainer = Trainer(jit)
+    trainer.step(X, LABELS)
+    program = trainer.step.program
+    for rate in (0.1, 0.2):
+        trainer.opt.lr = rate
+        trainer.step(X, LABELS)
+    assert trainer.step.program is program
+
+
+def scaled(x):
+    return x * SCALE
+
+
+def test_rebound_cells_globals_and_settings(jit, monkeypatch):
+    @dataclass(slots=True)
+    class Slotted:
+        term: float
+
+    offset, options, slotted = 1.0, {"power": 2}, Slotted(0.0)
+    config = types.SimpleNamespace(sign=1)
+
+    def f(x):
+        return config.sign * (scaled(x) + offset) ** options["power"] + slotted.term
+
+    compiled, x = jit(f), np.arange(3.0)
+
+    def check():
+        for _ in range(3):
+            np.testing.assert_allclose(compiled(x), f(x))
+
+    check()
+    offset = 5.0
+    check()
+    monkeypatch.setitem(globals(), "SCALE", -3.0)
+    check()
+    options["power"] = 3
+    check()
+    config.sign = -1
+    check()
+    slotted.term = 7.0
+    check()
+
+
+def test_a_closed_over_array_is_read_at_each_call(jit):
+    data, labels, model = X.copy(), LABELS.copy(), nn.MLP([2, 3, 2], seed=0)
+
+    def f():
+        loss = nn.cross_entropy(model(data[:10]), labels[:10])
+        return mg.gradients(loss, model.parameters())[0]
+
+    compiled = jit(f)
+    for _ in range(4):
+        data += 1
+        labels[:] = 1 - labels
+        np.testing.assert_allclose(compiled().data, f().data)
+
+
+def test_dropout_draws_the_eager_masks(jit):
+    layer, twin, ones = nn.Dropout(0.5, seed=0), nn.Dropout(0.5, seed=0), np.ones((7, 9))
+    compiled = jit(layer)
+    masks = [np.asarray(compiled(ones)) for _ in range(4)]
+    assert len({mask.tobytes() for mask in masks}) == 4
+    np.testing.assert_array_equal(masks, [twin(ones) for _ in range(4)])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x[0].item(),
+        lambda x: float(x[0]),
+        lambda x: x[x > 0],
+        lambda x: np.sort(x),
+        lambda x: np.arange(3.0)[np.argmax(x)],
+    ],
+)
+def test_python_may_not_look_at_values(jit, f):
+    with pytest.raises(
+        (mg.RecordingError, IndexError), match=r"records the function|only integers"
+    ):
+        jit(f)(np.ones(3))
+
+
+def test_hidden_change_is_an_error_at_the_second_call(jit):
+    count, total = 0, mg.Tensor(0.0)
+
+    def counting(x):
+        nonlocal count
+        count += 1
+        return x + count
+
+    def rebinding(x):
+        nonlocal total
+        total = total + x.sum()
+        return total
+
+    for f in (counting, rebinding, lambda x: x + np.random.normal(size=3)):
+        compiled = jit(f)
+        compiled(np.ones(3))
+        for _ in range(2):
+            with pytest.raises(mg.RecordingError, match="second call"):
+                compiled(np.ones(3))
+
+
+def test_results_and_arguments_are_never_overwritten(jit):
+    w = mg.Tensor(np.ones(3), requires_grad=True)
+
+    def f(x):
+        before = w.data * 1
+        w.data = w.data + x
+        return x, x[::-1], before, w.data, np.zeros(3)
+
+    compiled, x = jit(f), np.arange(3.0)
+    kept = compiled(x)
+    copies = [y.copy() for y in kept]
+    for y in compiled(x + 1):
+        y[:] = 99
+    assert not compiled(x)[-1].any()
+    np.testing.assert_array_equal(kept, copies)
+    np.testing.assert_array_equal(x, [0, 1, 2])
+    np.testing.assert_array_equal(w.data, [2, 5, 8])
+
+
+def test_any_memory_layout(jit):
+    def f(a, b):
+        return a @ b + a.T
+
+    compiled, base = jit(f), np.arange(64.0).reshape(8, 8)
+    square, frozen = base[:4, :4].copy(), np.broadcast_to(np.arange(4.0), (4, 4))
+    for a in [square, base[::2, ::-2], np.asfortranarray(square), frozen]:
+        np.testing.assert_array_equal(compiled(a, a), f(a, a))
+        np.testing.assert_array_equal(compiled(a, square), f(a, square))
+
+
+@pytest.mark.parametrize("pick", [lambda x, i: x[i], lambda x, i: x[:, i], lambda x, i: x[i, i]])
+def test_an_index_out_of_range(jit, pick):
+    compiled, x = jit(pick), np.arange(9.0).reshape(3, 3)
+    for _ in range(3):
+        np.testing.assert_array_equal(compiled(x, np.array([-3, 2])), pick(x, [-3, 2]))
+    for wrong in (3, -4, 2**62, -(2**63)):
+        with pytest.raises(IndexError):
+            compiled(x, np.array([0, wrong]))
+
+
+def test_a_failed_check_changes_nothing(jit):
+    trainer = Trainer(jit, dropout=0.0)
+    for _ in range(3):
+        trainer.step(X, LABELS)
+    before = copy.deepcopy(trainer.model)
+    with pytest.raises(ValueError, match="labels"):
+        trainer.step(X, LABELS + 1)
+    with pytest.raises(FloatingPointError, match="NaN"):
+        trainer.step(X * np.nan, LABELS)
+    assert_same_weights(before, trainer.model)
+    assert trainer.opt.steps == 3
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_nan_is_traced_to_its_op(jit):
+    slope = jit(mg.grad(lambda x: np.where(x > 0, np.sqrt(x), 2 * x).sum()))
+    for _ in range(3):
+        slope(np.array([1.0, 4.0]))
+    with pytest.raises(FloatingPointError, match="sqrt"):
+        slope(np.array([-1.0, 4.0]))
+
+
+def test_backward_and_grad_inside(jit):
+    def make():
+        model = nn.MLP([2, 4, 2], seed=0)
+
+        def accumulate(X, y):
+            nn.cross_entropy(model(X), y).backward()
+
+        def descend(rate):
+            for p in model.parameters():
+                p.data -= rate * p.grad
+            model.zero_grad()
+
+        return model, accumulate, descend
+
+    (eager, *plain), (compiled, *jitted) = make(), make()
+    for accumulate, descend in (plain, map(jit, jitted)):
+        for rate in (0.1, 0.2, 0.3):
+            for _ in range(3):
+                accumulate(X, LABELS)
+            descend(rate)
+    assert compiled[0].weight.grad is None
+    assert_same_weights(eager, compiled)
+
+
+def test_results_are_of_the_eager_kinds(jit):
+    w = mg.Tensor([1.0, 2.0], requires_grad=True)
+
+    def f(x, a, flag):
+        return {"array": x * a, "scalar": x.sum(), "tensor": w * x, "number": a * 2, "as is": flag}
+
+    got, expected = jit(f)(np.ones(2), 1.5, "yes"), f(np.ones(2), 1.5, "yes")
+    assert {k: type(y) for k, y in got.items()} == {k: type(y) for k, y in expected.items()}
+    assert got["number"] == 3 and not got["tensor"].requires_grad
+
+
+def test_it_nests_with_the_transforms(jit):
+    def f(x):
+        return np.sum(np.sin(x) * x[0])
+
+    x, xs = np.array([0.3, 1.0, -2.0]), np.arange(6.0).reshape(2, 3)
+    np.testing.assert_allclose(mg.grad(jit(f))(x), mg.grad(f)(x))
+    np.testing.assert_allclose(jit(mg.hessian(jit(f)))(x), mg.hessian(f)(x))
+    np.testing.assert_allclose(jit(mg.vmap(mg.grad(f)))(xs), [mg.grad(f)(row) for row in xs])
+
+
+def test_an_op_of_the_users_own(jit):
+    cube = mg.Op(
+        "cube", lambda x, by: by * np.float_power(x, 3), lambda g, out, x, by: g * 3 * by * x**2
+    )
+    compiled = jit(mg.value_and_grad(lambda x: cube(x + 1, by=2.0).sum()))
+    for a in (0.0, 1.0, 2.0):
+        value, slope = compiled(np.array([a]))
+        assert (value, slope[0]) == (2 * (a + 1) ** 3, 6 * (a + 1) ** 2)
+
+
+def test_the_source_runs_and_has_no_dead_or_repeated_work():
+    def f(x, w):
+        np.exp(x)
+        return mg.grad(lambda w: np.sum(np.tanh(x @ w) * np.tanh(x @ w) * x[:, :1]))(w)
+
+    compiled, w = mg.jit(f, backend="numpy"), np.ones((2, 1))
+    compiled(X, w)
+    assert compiled.source.count("np.tanh") == 1 and "np.exp" not in compiled.source
+    namespace = {}
+    exec(compiled.source, namespace)
+    np.testing.assert_allclose(namespace["f"](X, w)[0], f(X, w))
+
+
+def test_staged_does_the_first_stage_once():
+    calls = []
+    counted = mg.Op("counted", lambda x: calls.append(1) or x * 1, lambda g, out, x: g)
+
+    def f(x):
+        return np.sum(np.tanh(counted(x).reshape(2, 2) @ x[:2]) ** 2)
+
+    a, b, v = np.random.default_rng(0).normal(size=(3, 4))
+    expected = mg.hessian(f)(a) @ v, mg.hessian(f)(b) @ v
+    for backend in ("numpy", "native"):
+        hessian_at = staged(lambda x, v: mg.hvp(f, x, v), backend)
+        at_a, at_b = hessian_at(a), hessian_at(b)
+        calls.clear()
+        np.testing.assert_allclose([at_a(v), at_b(v), at_a(v)], [*expected, expected[0]])
+        assert not calls
+
+
+def test_threads_may_share_a_function(jit):
+    compiled, wrong = jit(lambda x: (x @ x).sum()), []
+
+    def work(k):
+        wrong.extend(k for _ in range(200) if compiled(np.full((30, 30), k)) != k * k * 27000)
+
+    threads = [threading.Thread(target=work, args=(float(k),)) for k in range(3)]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    assert not wrong
+
+
+def test_a_compiled_fit_leaves_no_cycles():
+    gc.collect(), gc.disable()
+    try:
+        model = nn.MLP([2, 4, 2], seed=0)
+        mg.fit(model, X, LABELS, epochs=3, validation=0.2)
+        weights = weakref.ref(model[0].weight.data)
+        del model
+        assert weights() is None
+    finally:
+        gc.enable()
+
+
+LONG_FIT = """
+import numpy as np, microgradopt as mg
+X, y = mg.datasets.moons(400_000)
+model = mg.nn.MLP([2, 200, 200, 2], seed=0)
+mg.fit(model, X[:9], y[:9], epochs=1, batch_size=1)
+print(flush=True)
+try:
+    mg.fit(model, X, y, epochs=1000, batch_size=1)
+except KeyboardInterrupt:
+    print(all(np.isfinite(p.data).all() for p in model.parameters()))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_ctrl_c_stops_a_long_native_loop():
+    with subprocess.Popen(
+        [sys.executable, "-c", LONG_FIT],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        try:
+            process.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=10)[0] == "True\n"  # one epoch takes far longer
+        finally:
+            process.kill()
+
+
+def test_without_llvmlite():
+    program = """
+import sys; sys.modules["llvmlite"] = None
+import microgradopt as mg
+assert mg.fit(mg.nn.MLP([2, 16, 2], seed=0), *mg.datasets.moons()).score > 0.95
+mg.jit(abs, backend="native")
+"""
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert errors.splitlines()[-1].endswith("install the extra `fast`")
