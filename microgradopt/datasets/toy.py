@@ -9,8 +9,12 @@ from ..engine.ops import Array
 
 def _classes(n: int, classes: int, noise: float) -> tuple[Array, Array]:
     """Each sample's label, and its position from 0 to 1 among the samples of its class."""
-    if n < classes or classes < 1 or not noise >= 0:
-        raise ValueError(f"need n of at least {max(classes, 1)} and noise of 0 or more")
+    if not isinstance(classes, (int, np.integer)) or classes < 1:
+        raise ValueError(f"classes must be a whole number, 1 or more, not {classes!r}")
+    if not isinstance(n, (int, np.integer)) or n < classes:
+        raise ValueError(f"n must be a whole number, {classes} or more, not {n!r}")
+    if not 0 <= noise < np.inf:
+        raise ValueError(f"noise must be a finite number, 0 or more, not {noise}")
     labels = np.arange(n) % classes
     last = np.maximum(np.bincount(labels) - 1, 1)
     return labels, np.arange(n) // classes / last[labels]

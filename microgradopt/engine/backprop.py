@@ -1,6 +1,7 @@
 """Backpropagation: the chain rule, applied to a graph from its youngest node to its oldest."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from operator import attrgetter
 
 import numpy as np
@@ -11,11 +12,13 @@ from .nans import check_for_nan
 from .ops import Array
 from .tensor import Tensor
 
+_serial = attrgetter("serial")
 
-def history(outputs: Sequence[Tensor], sources: Sequence[Tensor] | None = None) -> list[Tensor]:
+
+def ancestors(outputs: Sequence[Tensor], since: int = 0) -> list[Tensor]:
     """The nodes that carry a gradient back from `outputs`, oldest first.
 
-    Given `sources`, only the nodes that lie on a path to one of those.
+    The search does not look behind a node whose serial is below `since`.
     """
     found = {y for y in outputs if y.requires_grad}
     unvisited = list(found)
@@ -23,11 +26,16 @@ def history(outputs: Sequence[Tensor], sources: Sequence[Tensor] | None = None) 
         for x in unvisited.pop().inputs:
             if isinstance(x, Tensor) and x.requires_grad and x not in found:
                 found.add(x)
-                unvisited.append(x)
-    nodes = sorted(found, key=attrgetter("serial"))
-    if sources is None:
-        return nodes
+                if x.serial >= since:
+                    unvisited.append(x)
+    return sorted(found, key=_serial)
 
+
+def history(outputs: Sequence[Tensor], sources: Sequence[Tensor] | None = None) -> list[Tensor]:
+    """The ancestors of `outputs` or, given `sources`, only those on a path to one of them."""
+    if sources is None:
+        return ancestors(outputs)
+    nodes = ancestors(outputs, since=min(map(_serial, sources), default=0))
     on_path = set(sources)
     for node in nodes:
         for x in node.inputs:
@@ -54,8 +62,10 @@ def backprop(
         if node.op is None:
             continue
         operands = (node, *_unchanged_inputs(node)) if symbolic else (node.value, *node.saved)
-        for rule, x in zip(node.op.rules, node.inputs):
+        for rule, x in zip_longest(node.op.rules, node.inputs):
             if isinstance(x, Tensor) and x in pending:
+                if rule is None:
+                    raise TypeError(f"`{node.op.name}` needs a rule for each input that has a grad")
                 share = rule(g, *operands, **node.settings) if node.settings else rule(g, *operands)
                 if share.shape != x.value.shape or share.dtype != x.value.dtype:
                     share = _unbroadcast(share, x, node.op)
@@ -71,12 +81,19 @@ def _unbroadcast(g: Array, x: Tensor, op: ops.Op) -> Array:
     if g.shape != x.shape and added >= 0:
         stretched = tuple(axis for axis, length in enumerate(x.shape) if length == 1)
         g = ops.total(g, axis=stretched, keepdims=True)
-    if g.shape != x.shape or g.dtype.kind == "c":
+    if g.shape != x.shape:
         raise ValueError(
-            f"the rule of `{op.name}` gave a {g.dtype} gradient of shape {g.shape} "
-            f"for a real input of shape {x.shape}"
+            f"the rule of `{op.name}` gave a gradient of shape {g.shape} "
+            f"for an input of shape {x.shape}"
         )
-    return g if g.dtype == x.value.dtype else ops.astype(g, dtype=x.dtype)
+    if g.dtype == x.value.dtype:
+        return g
+    if g.dtype.kind == "c" or x.dtype.kind != "f":
+        raise TypeError(
+            f"only real floats have derivatives, but `{op.name}` has a {g.dtype} gradient "
+            f"for an input of dtype {x.dtype}"
+        )
+    return ops.astype(g, dtype=x.dtype)
 
 
 def _unchanged_inputs(node: Tensor) -> Iterator[Array]:
@@ -84,7 +101,7 @@ def _unchanged_inputs(node: Tensor) -> Iterator[Array]:
     for x, saved in zip(node.inputs, node.saved):
         now = x.value if isinstance(x, Tensor) else x
         if now is saved or np.asarray(now).tobytes() == np.asarray(saved).tobytes():
-            yield saved if isinstance(x, (list, tuple)) else x
+            yield x if type(x) is np.ndarray or isinstance(x, Tensor) else saved
         elif isinstance(x, Tensor) and (x.requires_grad or mode.recording):
             raise RuntimeError(
                 f"{x.name or 'a Tensor'} was changed after the forward pass: "
@@ -149,8 +166,10 @@ def gradients(y: Tensor, xs: Sequence[Tensor], gradient: Array = None) -> list[T
     >>> slope.item(), curvature.item()
     (12.0, 12.0)
     """
-    if isinstance(xs, Tensor) or not all(isinstance(x, Tensor) and x.requires_grad for x in xs):
+    xs = [] if isinstance(xs, Tensor) else list(xs)
+    if not xs or not all(isinstance(x, Tensor) and x.requires_grad for x in xs):
         raise TypeError("gradients(y, xs) takes a list of Tensors made with requires_grad=True")
+    y = as_tensor(y)
     found = pull_back({y: seed_for(y, gradient)}, xs, symbolic=True)
     return [as_tensor(found[x] if x in found else np.zeros(x.shape, x.dtype)) for x in xs]
 

@@ -14,7 +14,7 @@ from .modes import mode
 from .ops import Array, Op
 from .program import Instruction, Program, Variable
 from .recording import Recording
-from .tensor import Tensor
+from .tensor import Tensor, is_tracked
 from .trees import leaves, rebuild
 
 ALL = slice(None)
@@ -24,13 +24,13 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
     """f, applied to each example of a batch, with the results stacked along a new first axis.
 
     `in_axes` says along which axis the examples lie: one for all arguments, or a tuple with one
-    for each, where None passes that argument whole.
+    for each, where None passes that argument whole. Keyword arguments are passed whole.
 
     >>> vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
     array([3., 4.])
     """
 
-    def batched(*args: Any) -> Any:
+    def batched(*args: Any, **kwargs: Any) -> Any:
         axes = in_axes if isinstance(in_axes, (tuple, list)) else [in_axes] * len(args)
         if len(axes) != len(args):
             raise ValueError(f"vmap has {len(axes)} in_axes for {len(args)} arguments")
@@ -42,7 +42,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
         (size,) = sizes
 
         def call(examples: list[Array]) -> Any:
-            return f(*(dict(enumerate(args)) | rebuild(mapped, examples)).values())
+            return f(*(dict(enumerate(args)) | rebuild(mapped, examples)).values(), **kwargs)
 
         recording = Recording("vmap")
         with recording.open():
@@ -79,7 +79,7 @@ def _example(recording: Recording, batch: Array) -> Tensor:
 
 
 def _needs_tensor(x: Tensor) -> bool:
-    return mode.recording is not None or (x.requires_grad and mode.grad_enabled)
+    return mode.recording is not None or is_tracked(x)
 
 
 def _as_result(y: Array) -> Array:
@@ -91,8 +91,8 @@ def _as_result(y: Array) -> Array:
 def run_batched(program: Program, batches: list[Array], state: list[Array], size: int) -> list[Any]:
     values = dict(zip(program.arguments + program.state, batches + state))
     batched = set(program.arguments)
-    last_use = {x: step for step in program.instructions for x in step.inputs}
-    last_use.update(dict.fromkeys(program.results))  # type: ignore[arg-type]
+    last_use: dict[Variable, Any] = {x: step for step in program.instructions for x in step.inputs}
+    last_use.update(dict.fromkeys(program.results))
 
     def stacked(x: Variable) -> Array:
         value = values.get(x, x.value)

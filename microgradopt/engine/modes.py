@@ -15,6 +15,7 @@ class Mode(threading.local):
         self.differentiating = False  # is `grad`, or one of its kin, running a function?
         self.check_nan = True  # is a NaN loss or gradient an error?
         self.recording: Recording | None = None  # where `jit` or `vmap` is writing ops down
+        self.draws: dict[Any, Any] | None = None  # where random streams stood, to rewind them
 
 
 mode = Mode()

@@ -16,6 +16,11 @@ def has_nan(x: Array) -> bool:
     return math.isnan(np.vdot(x, x).real)  # one quick pass: x·x is NaN only if an element is
 
 
+def is_finite(x: Array) -> bool:
+    # x·x can overflow though x is finite, and only then is x looked at itself.
+    return math.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())
+
+
 def check_for_nan(
     outputs: list[Tensor],
     gradients: dict[Tensor, Array],
@@ -44,7 +49,7 @@ def _blame_value(node: Tensor) -> str:
         if not isinstance(carriers[0], Tensor):
             break
         node = carriers[0]
-    where = f" of `{node.op.name}`" if node.op not in (None, ops.identity) and node.op else ""
+    where = f" of `{node.op.name}`" if node.op and node.op is not ops.identity else ""
     return f"it was already in {node.name or 'an input' + where}"
 
 

@@ -102,13 +102,13 @@ expm1 = elementwise("expm1", np.expm1, lambda g, out, x: g * exp(x))
 log = elementwise("log", np.log, lambda g, out, x: g / x)
 log1p = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x))
 sin = elementwise("sin", np.sin, lambda g, out, x: g * cos(x))
-cos = elementwise("cos", np.cos, lambda g, out, x: -g * sin(x))
+cos: Op = elementwise("cos", np.cos, lambda g, out, x: -g * sin(x))
 tan = elementwise("tan", np.tan, lambda g, out, x: g * (1 + out * out))
 arcsin = elementwise("arcsin", np.arcsin, lambda g, out, x: g / sqrt((1 - x) * (1 + x)))
 arccos = elementwise("arccos", np.arccos, lambda g, out, x: -g / sqrt((1 - x) * (1 + x)))
 arctan = elementwise("arctan", np.arctan, lambda g, out, x: g / (1 + x * x))
 sinh = elementwise("sinh", np.sinh, lambda g, out, x: g * cosh(x))
-cosh = elementwise("cosh", np.cosh, lambda g, out, x: g * sinh(x))
+cosh: Op = elementwise("cosh", np.cosh, lambda g, out, x: g * sinh(x))
 tanh = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
 arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, x: g / cosh(out))
 arccosh = elementwise("arccosh", np.arccosh, lambda g, out, x: g / sinh(out))
@@ -146,7 +146,7 @@ bitwise_xor = elementwise("bitwise_xor", operator.xor)
 right_shift = elementwise("right_shift", operator.rshift)
 invert = elementwise("invert", np.invert)
 isnan = elementwise("isnan", np.isnan)
-sign = elementwise("sign", np.sign)
+sign: Op = elementwise("sign", np.sign)
 floor = elementwise("floor", np.floor)
 floor_divide = elementwise("floor_divide", operator.floordiv)
 remainder = elementwise(
@@ -158,7 +158,7 @@ def _if_larger(g: Array, a: Array, b: Array) -> Array:
     return where(a > b, g, where(a == b, g / 2, 0))
 
 
-where = elementwise(
+where: Op = elementwise(
     "where",
     np.where,
     lambda g, out, condition, x, y: np.zeros_like(g),
@@ -197,7 +197,7 @@ def _log_softmax(x: Array, axis: Axes) -> Array:
 
 activation = partial(Op, elementwise=True, composite=True)
 relu = activation("relu", lambda x: np.maximum(x, 0), lambda g, out, x: where(out > 0, g, 0))
-sigmoid = activation("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)))
+sigmoid: Op = activation("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)))
 softplus = activation("softplus", _softplus, lambda g, out, x: g * sigmoid(x))
 log_softmax = Op(
     "log_softmax",
@@ -224,12 +224,12 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) ->
     return where(chosen, _with_axes(g, x, axis) / ties, 0)
 
 
-total = Op("sum", np.add.reduce, _sum_rule)
+total: Op = Op("sum", np.add.reduce, _sum_rule)
 amax = Op("max", np.maximum.reduce, _extreme_rule)
 amin = Op("min", np.minimum.reduce, _extreme_rule)
 argmax = Op("argmax", np.argmax)
 argmin = Op("argmin", np.argmin)
-cumsum = Op(
+cumsum: Op = Op(
     "cumsum", np.cumsum, lambda g, out, x, axis: np.flip(cumsum(np.flip(g, axis), axis=axis), axis)
 )
 
@@ -253,7 +253,7 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 
 matmul = Op("matmul", np.matmul, _matmul_by_left, _matmul_by_right)
-solve = Op(  # out = A⁻¹B, for matrices A and B
+solve: Op = Op(  # out = A⁻¹B, for matrices A and B
     "solve",
     np.linalg.solve,
     lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
@@ -262,12 +262,12 @@ solve = Op(  # out = A⁻¹B, for matrices A and B
 
 # ---- Moving elements about. The gradient moves them back. ----------------------------------------
 
-reshape = Op(
+reshape: Op = Op(
     "reshape",
     lambda x, shape: np.asarray(x).reshape(shape),
     lambda g, out, x, shape: reshape(g, shape=x.shape),
 )
-transpose = Op(
+transpose: Op = Op(
     "transpose",
     np.transpose,
     lambda g, out, x, axes: transpose(g, axes=tuple(np.argsort(axes).tolist())),
@@ -299,7 +299,7 @@ def _scatter_add(g: Array, *arrays: Array, key: tuple[Any, ...], shape: Shape) -
 index = Op(
     "index", _index, lambda g, out, x, *arrays, key: scatter_add(g, *arrays, key=key, shape=x.shape)
 )
-scatter_add = Op(
+scatter_add: Op = Op(
     "scatter_add", _scatter_add, lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key)
 )
 
@@ -328,6 +328,6 @@ def _forbid(condition: Array, error: type[Exception], message: str) -> Array:
 astype = elementwise("astype", lambda x, dtype: np.asarray(x, dtype), lambda g, out, x, dtype: g)
 identity = elementwise("identity", np.asarray, lambda g, out, x: g)
 detach = elementwise("detach", np.array)
-# A Python number takes on the dtype of whatever it meets; a 0-d array would turn float32 to float64.
+# A Python number takes on the dtype of whatever it meets; a 0-d array would make float32 float64.
 number = Op("number", lambda x: np.asarray(x).item())
 forbid = Op("forbid", _forbid)  # raises `error(message)` if the condition holds anywhere

@@ -1,9 +1,12 @@
 """Random numbers as a formula of a counter, so eager and compiled code draw the same ones."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
+from .modes import mode, using
 from .ops import Array, Shape
 from .tensor import Tensor
 
@@ -22,11 +25,24 @@ def new_stream(seed: int | np.random.Generator | None) -> Tensor:
     return Tensor(np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64))
 
 
+@contextmanager
+def rewound() -> Iterator[dict[Tensor, Array]]:
+    """Each stream drawn from in the block is put back after it, so the same draws come again."""
+    starts: dict[Tensor, Array] = {}
+    try:
+        with using(draws=starts):
+            yield starts
+    finally:
+        for stream, start in starts.items():
+            stream.assign(start)
+
+
 def bernoulli(stream: Tensor, probability: float, shape: Shape) -> Array:
     """An array of independent booleans, each true with this probability. Advances the stream."""
+    if mode.draws is not None and stream not in mode.draws:
+        mode.draws[stream] = stream.data + np.uint64(0)  # a copy, in a recording too
     size = math.prod(shape)
     counters = stream.data + np.arange(1, size + 1, dtype=np.uint64).reshape(shape) * GOLDEN
     stream.assign(stream.data + np.uint64(size * int(GOLDEN) % 2**64))
-    return (scramble(counters) <= np.uint64(min(int(probability * 2**64), 2**64 - 1))).reshape(
-        shape
-    )
+    threshold = np.uint64(min(int(probability * 2**64), 2**64 - 1))
+    return (scramble(counters) <= threshold).reshape(shape)

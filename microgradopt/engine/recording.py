@@ -96,9 +96,8 @@ class Recording:
             self._arrays.add(out)
         if all(variable.value is not None for variable in variables):
             self._variables[out] = Variable.constant(out.value)
-        elif (
-            op.composite and not self.for_vmap
-        ):  # the derivative is written out, so its parts will do
+        elif op.composite and not self.for_vmap:
+            # Its derivative is written out by now, so its parts will do.
             with using(grad_enabled=False):
                 self._variables[out] = self.variable(op.forward(*inputs, **settings))
         else:

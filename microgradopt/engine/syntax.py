@@ -1,4 +1,4 @@
-"""Operators and methods that make a Tensor read like an array. Each only names an op or function."""
+"""Operators and methods that make a Tensor read like an array. Each names an op or a function."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
@@ -23,10 +23,17 @@ def _in_place(op: Op) -> Callable[[Any, Array], Array]:
 
     def method(self: Any, other: Array) -> Array:
         result = self.apply_op(op, (self, other))
-        if mode.grad_enabled or self.op is not None or not self.requires_grad:
+        if self.op is not None or not self.requires_grad:
             return result
-        self.assign(result)
-        return self
+        if not mode.grad_enabled:
+            self.assign(result)
+            return self
+        if not mode.differentiating and not hasattr(other, "apply_op") and self._grad is not None:
+            raise ValueError(
+                "this would make a new Tensor and leave the parameter as it was: "
+                "write `p.data -= ...` to update it, or `p = p - ...` to extend the graph"
+            )
+        return result
 
     return method
 
@@ -64,6 +71,9 @@ class ArraySyntax:
 
     exp, log, sqrt, abs = _method(ops.exp), _method(ops.log), _method(ops.sqrt), __abs__
     sin, cos, tanh = _method(ops.sin), _method(ops.cos), _method(ops.tanh)
+    tan, sinh, cosh = _method(ops.tan), _method(ops.sinh), _method(ops.cosh)
+    expm1, log1p = _method(ops.expm1), _method(ops.log1p)
+    sign, square = _method(ops.sign), _method(np.square)
     relu, sigmoid, softplus = _method(ops.relu), _method(ops.sigmoid), _method(ops.softplus)
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
     max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
@@ -72,8 +82,10 @@ class ArraySyntax:
     cumsum, clip, dot = _method(np.cumsum), _method(np.clip), _method(np.dot)
     trace, diagonal, take = _method(np.trace), _method(np.diagonal), _method(np.take)
     squeeze, swapaxes, repeat = _method(np.squeeze), _method(np.swapaxes), _method(np.repeat)
-    ravel = flatten = _method(np.ravel)
-    astype, copy = _method(np.astype), _method(np.copy)
+    ravel, astype, copy = _method(np.ravel), _method(np.astype), _method(np.copy)
+
+    def flatten(self: Array, order: str = "C") -> Array:
+        return self.copy().ravel(order)
 
     def reshape(self: Array, *shape: Any) -> Array:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape)

@@ -129,6 +129,10 @@ class Tensor(ArraySyntax):
         """The one value, as a Python number."""
         return self.known_value("item()").item()
 
+    def tolist(self) -> Any:
+        """The values, as nested lists of Python numbers."""
+        return self.known_value("tolist()").tolist()
+
     def __bool__(self) -> bool:
         return bool(self.known_value("a branch"))
 
@@ -139,11 +143,7 @@ class Tensor(ArraySyntax):
         return int(self.known_value("int()").item())
 
     def __float__(self) -> float:
-        if (
-            self.requires_grad
-            and mode.grad_enabled
-            and (mode.differentiating or _is_being_stored())
-        ):
+        if is_tracked(self) and (mode.differentiating or _is_being_stored()):
             raise TypeError(
                 "turning a Tensor into a float, as math.exp(t) and array[i] = t do, would drop its "
                 "gradient: use np.exp and np.stack, or t.item() if a constant is meant"
@@ -151,7 +151,7 @@ class Tensor(ArraySyntax):
         return float(self.known_value("float()").item())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if self.requires_grad and mode.grad_enabled:
+        if is_tracked(self):
             raise TypeError(
                 "turning a Tensor into an array would drop its gradient: join Tensors with "
                 "np.stack, write a @ t for a.dot(t), or use t.data if a constant is meant"
@@ -162,18 +162,22 @@ class Tensor(ArraySyntax):
     # ---- NumPy calls these when one of its functions is given a Tensor. ----
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Array, **options: Any) -> Any:
-        if method != "__call__" or options:
+        if method == "__call__" and not options:
+            return self.__array_function__(ufunc, (), inputs, NO_SETTINGS)
+        if mode.recording or any(map(is_tracked, inputs)):
             raise TypeError(
-                f"np.{ufunc.__name__} takes Tensors only in a plain call: no out=, where= or "
-                ".reduce. For `array += tensor`, write `array = array + tensor`"
+                f"np.{ufunc.__name__} is differentiated or recorded only in a plain call: no out=, "
+                "where= or .reduce. For `array += tensor`, write `array = array + tensor`"
             )
-        return self.__array_function__(ufunc, (), inputs, NO_SETTINGS)
+        return on_constants(getattr(ufunc, method))(*inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return (NUMPY_FUNCTIONS.get(function) or _on_constants(function))(*args, **kwargs)
+        return (NUMPY_FUNCTIONS.get(function) or on_constants(function))(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle is a leaf with the same values and gradient, and no graph."""
+        if is_tracked(self) and mode.differentiating:
+            raise TypeError("copy.copy and pickle would drop the gradient: use t.copy()")
         leaf = (self.value, self.requires_grad, self.name)
         return Tensor, leaf, (None, {"_grad": self._grad})
 
@@ -208,22 +212,30 @@ def own_array(data: Array, dtype: Any, needs_float: bool) -> Array:
     return array
 
 
+def is_tracked(x: Array) -> bool:
+    """Would what is done to x now become part of a graph?"""
+    return isinstance(x, Tensor) and x.requires_grad and mode.grad_enabled
+
+
 def _is_being_stored() -> bool:
     """NumPy turns `array[i] = t` into `float(t)`: only the caller's code tells the two apart."""
     caller = sys._getframe(2)
     return opcode.opname[caller.f_code.co_code[caller.f_lasti]] == "STORE_SUBSCR"
 
 
-def _on_constants(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_constants(function: Callable[..., Any]) -> Callable[..., Any]:
     """A NumPy function with no derivative here is still good for Tensors that need none."""
 
     def unwrap(x: Any) -> Any:
-        if isinstance(x, Tensor) and x.requires_grad and mode.grad_enabled:
+        if is_tracked(x):
             raise TypeError(
                 f"np.{function.__name__} has no derivative here: write it with other functions, "
                 "give it one with mg.Op, or pass t.data if a constant is meant"
             )
-        return x.known_value(f"np.{function.__name__}") if isinstance(x, Tensor) else x
+        if not isinstance(x, Tensor):
+            return x
+        value = x.known_value(f"np.{function.__name__}")
+        return value if x.op is None else np.broadcast_to(value, x.shape)  # as in `data`
 
     return lambda *args, **kwargs: function(*tree_map(unwrap, args), **tree_map(unwrap, kwargs))
 
@@ -251,6 +263,8 @@ def apply(op: Op, inputs: tuple[Array, ...], settings: dict[str, Any] = NO_SETTI
     out.requires_grad, out.serial, out.name, out._grad = tracked, next_serial(), None, None
     if tracked:
         out.op, out.inputs, out.saved, out.settings = op, inputs, values, settings
+        if type(out.value) is float:  # as from an op built on the math module
+            out.value = np.float64(out.value)
     else:
         out.op, out.inputs = None, ()
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .backprop import as_tensor, history, pull_back, seed_for
+from .backprop import ancestors, as_tensor, pull_back, seed_for
 from .batching import vmap
 from .modes import mode, using
 from .ops import Array
-from .tensor import Tensor, apply
+from .tensor import Tensor, apply, is_tracked, next_serial
 from .trees import leaves, leaves_like, rebuild
 
 Function = Callable[..., Any]
@@ -26,18 +26,18 @@ class Pass:
     """One forward pass of f at x, from which any number of backward passes can start."""
 
     def __init__(self, f: Function, x: Any) -> None:
-        self.x = x
+        self.x, start = x, next_serial()
         self.inputs = [_fresh_input(leaf) for leaf in leaves(x)]
         with using(grad_enabled=True, differentiating=True):
             self.y = f(rebuild(x, self.inputs))
         if any(leaf is None for leaf in leaves(self.y)):
             raise TypeError("the function returned None: it must return the value to differentiate")
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.y)]
-        self.nodes = history(self.outputs)
+        self.nodes = ancestors(self.outputs, since=start)
         # If the graph goes on beyond our inputs, someone may differentiate the results again.
         own = set(self.inputs)
         self.keeps_graph = mode.grad_enabled and any(
-            node.op is None and node not in own for node in self.nodes
+            node.serial < start or (node.op is None and node not in own) for node in self.nodes
         )
         self.symbolic = self.keeps_graph or mode.recording is not None
 
@@ -50,7 +50,7 @@ class Pass:
         for y, vector in zip(self.outputs, vectors):
             seed = seed_for(y, vector)
             seeds[y] = seeds[y] + seed if y in seeds else seed
-        tracked = mode.grad_enabled and any(getattr(v, "requires_grad", False) for v in vectors)
+        tracked = any(map(is_tracked, vectors))
         found = pull_back(seeds, self.inputs, self.symbolic)
         return [
             _result(found[x] if x in found else np.zeros_like(x), self.keeps_graph or tracked)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -42,14 +43,15 @@ class Module:
         unvisited: list[tuple[str, Any]] = [("", self)]
         while unvisited:
             path, item = unvisited.pop()
-            if not isinstance(item, (Tensor, Module, dict, list, tuple)) or id(item) in seen:
+            if not isinstance(item, (Tensor, Module, dict, list, tuple, deque)) or id(item) in seen:
                 continue
             seen.add(id(item))
             yield path, item
             if not isinstance(item, Tensor):
                 contents = vars(item) if isinstance(item, Module) else item
                 pairs = contents.items() if isinstance(contents, dict) else enumerate(contents)
-                unvisited += reversed([(f"{path}.{k}" if path else k, x) for k, x in pairs])
+                prefix = f"{path}." if path else ""
+                unvisited += reversed([(f"{prefix}{key}", x) for key, x in pairs])
 
     def named_modules(self) -> dict[str, Module]:
         """This Module, under the name '', and all that it holds."""

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from . import rules
-from .checks import fraction, positive
+from .checks import fraction, non_negative, positive
 from .optimizer import FirstOrder
 from .schedules import Schedule
 
@@ -64,7 +64,7 @@ class AdaGrad(FirstOrder):
         **options: Any,
     ) -> None:
         super().__init__(parameters, lr, **options)
-        self.eps = positive("eps", eps)
+        self.eps = non_negative("eps", eps)
         self.eps_inside_sqrt = eps_inside_sqrt
 
     def update(self, x: Array, g: Array, s: Array, *, lr: Array, t: Array) -> Updated:
@@ -87,7 +87,7 @@ class RMSprop(FirstOrder):
     ) -> None:
         super().__init__(parameters, lr, **options)
         self.rho = fraction("rho", rho)
-        self.eps = positive("eps", eps)
+        self.eps = non_negative("eps", eps)
         self.eps_inside_sqrt = eps_inside_sqrt
 
     def update(self, x: Array, g: Array, s: Array, *, lr: Array, t: Array) -> Updated:
@@ -109,7 +109,7 @@ class AdaDelta(FirstOrder):
     ) -> None:
         super().__init__(parameters, lr, **options)
         self.rho = fraction("rho", rho)
-        self.eps = positive("eps", eps)
+        self.eps = positive("eps", eps)  # it sets the size of the first step
 
     def update(self, x: Array, g: Array, s: Array, d: Array, *, lr: Array, t: Array) -> Updated:
         return rules.adadelta(x, g, s, d, self.rho, self.eps, lr)
@@ -131,7 +131,7 @@ class Adam(FirstOrder):
         super().__init__(parameters, lr, **options)
         beta1, beta2 = betas
         self.betas = fraction("betas[0]", beta1), fraction("betas[1]", beta2)
-        self.eps = positive("eps", eps)
+        self.eps = non_negative("eps", eps)
 
     def update(self, x: Array, g: Array, v: Array, s: Array, *, lr: Array, t: Array) -> Updated:
         return rules.adam(x, g, v, s, t, lr, self.betas, self.eps)

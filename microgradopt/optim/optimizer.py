@@ -8,6 +8,7 @@ import numpy as np
 from ..engine import ops
 from ..engine.backprop import pull_back, seed_for
 from ..engine.modes import mode, using
+from ..engine.nans import is_finite
 from ..engine.ops import Array, Op
 from ..engine.snapshots import load_tensors, snapshot
 from ..engine.tensor import Tensor
@@ -37,7 +38,7 @@ class Optimizer:
             parameter.grad = None
 
     def step(self, closure: Closure | None = None) -> Tensor | None:
-        """Take one step. `closure` computes the loss, which is returned as it was before the step."""
+        """Take one step. `closure` computes the loss, which is returned as it was beforehand."""
         raise NotImplementedError
 
 
@@ -128,8 +129,12 @@ class FirstOrder(Optimizer):
             loss = closure()
         if not isinstance(loss, Tensor):
             raise TypeError(f"the closure must return the loss as a Tensor, not {type(loss)}")
-        with using(grad_enabled=False):
-            found = pull_back({loss: seed_for(loss)}, self.parameters, mode.recording is not None)
+        try:
+            with using(grad_enabled=False):
+                symbolic = mode.recording is not None
+                found = pull_back({loss: seed_for(loss)}, self.parameters, symbolic)
+        except FloatingPointError as error:
+            raise FloatingPointError(f"at step {self._steps.value + 1}, {error}") from None
         if not found:
             raise ValueError("the loss does not depend on any of this optimizer's parameters")
         return loss.detach(), {p: found[p] for p in self.parameters if p in found}
@@ -140,13 +145,27 @@ class FirstOrder(Optimizer):
         changes = [(self._steps, t)]
         for p, state in zip(self.parameters, self.state):
             if p in clipped:
-                x = p.data
-                new = self.update(
-                    x, self._decay(x, clipped[p]), *[s.data for s in state], lr=lr, t=t
-                )
-                changes += zip([p, *state], new if isinstance(new, tuple) else [new], strict=True)
+                changes += zip([p, *state], self._updated(p, clipped[p], state, lr, t))
         for tensor, value in changes:  # only now, so that an error above changes nothing
             tensor.assign(value)
+
+    def _updated(self, p: Tensor, g: Array, state: list[Tensor], lr: Array, t: Array) -> Any:
+        """What `update` makes of one parameter and its state, checked."""
+        old = [p.data, *[s.data for s in state]]
+        new = self.update(old[0], self._decay(old[0], g), *old[1:], lr=lr, t=t)
+        new = new if isinstance(new, (tuple, list)) else (new,)
+        if len(new) != len(old):
+            raise ValueError(f"update must return the new x and then {self.state_names}")
+        if mode.recording:
+            return new
+        if mode.check_nan and not is_finite(new[0]):
+            raise FloatingPointError(
+                f"training diverged at step {t}: {p.name or 'a parameter'} would not be finite, so "
+                "the step was not taken. Try a lower learning rate, clip_norm, or scaled inputs"
+            )
+        if not set(map(id, old)).isdisjoint(map(id, new)):  # kept, and about to be overwritten
+            return [np.array(value) for value in new]
+        return new
 
     def _clip(self, gradients: list[Array]) -> list[Array]:
         if self.clip_value is not None:

@@ -7,7 +7,9 @@ Given Tensors, a rule builds a graph, so training itself can be differentiated.
 
 import numpy as np
 
+from ..engine.numpy_api.reductions import root
 from ..engine.ops import Array
+from ..engine.tensor import is_tracked
 
 
 def sgd(x: Array, g: Array, lr: Array) -> Array:
@@ -87,7 +89,7 @@ def adam(
     s = beta2 * s + (1 - beta2) * (g * g)
     v_hat = v / (1 - beta1**t)
     s_hat = s / (1 - beta2**t)
-    return x - lr * v_hat / (np.sqrt(s_hat) + eps), v, s
+    return x - lr * v_hat / (_sqrt(s_hat) + eps), v, s
 
 
 def adamw(
@@ -108,11 +110,16 @@ def adamw(
 def clip_by_norm(gradients: list[Array], limit: float) -> list[Array]:
     """Shrink all the gradients by one factor, if together they are longer than `limit`."""
     # Squares are summed in float64: a float32 gradient that needs clipping can overflow its own.
-    length = np.sqrt(sum(np.sum(np.square(g.astype(np.float64))) for g in gradients))
+    length = _sqrt(sum(np.sum(np.square(g.astype(np.float64))) for g in gradients))
     factor = limit / np.maximum(length, limit)
     return [g * factor.astype(g.dtype) for g in gradients]
 
 
 def _root(s: Array, eps: float, eps_inside_sqrt: bool) -> Array:
     """√(s + ε), or PyTorch's √s + ε."""
-    return np.sqrt(s + eps) if eps_inside_sqrt else np.sqrt(s) + eps
+    return np.sqrt(s + eps) if eps_inside_sqrt else _sqrt(s) + eps
+
+
+def _sqrt(s: Array) -> Array:
+    """√s. Differentiating a rule must survive a gradient of 0, where the slope of √ is infinite."""
+    return root(s) if is_tracked(s) else np.sqrt(s)

@@ -1,13 +1,14 @@
 """Epochs of a first-order optimizer: many steps at a time, and one look at the results after."""
 
-import math
 from typing import NoReturn
 
 import numpy as np
 
 from ..compiler import Jitted
 from ..compiler.loop import Run, arguments, loop
-from ..engine import allow_nan, ops
+from ..engine import allow_nan, gradients, ops
+from ..engine.modes import using
+from ..engine.nans import is_finite
 from ..engine.ops import Array
 from ..optim import FirstOrder
 from .batches import Batches
@@ -33,7 +34,6 @@ class GradientEpochs:
             rate = {"lr": ops.number(inputs[-1])} if feeds_rates else {}
             return optimizer.step(lambda: task.objective(rows), **rate)
 
-        self._eager_step = step
         self._step = step if backend is None else Jitted(step, backend)
 
     def run(self, epochs: int) -> list[float]:
@@ -64,9 +64,13 @@ class GradientEpochs:
             tensor.assign(array)
 
     def _all_finite(self, losses: Array) -> bool:
-        weights = [p.value for p in self.optimizer.parameters]
-        # x·x is one quick pass. It can overflow though x is finite, and then x is looked at itself.
-        return all(math.isfinite(np.vdot(x, x)) or np.isfinite(x).all() for x in [losses, *weights])
+        return is_finite(losses) and all(is_finite(p.value) for p in self.optimizer.parameters)
+
+    def _check_for_nan(self, *inputs: Array) -> None:
+        """An eager pass, which names the op that makes a NaN."""
+        with using(grad_enabled=True):
+            loss = self.task.objective(None if self.batches.is_full else inputs[0])
+            gradients(loss, self.optimizer.parameters)
 
     def _find_divergence(self, streams: list[Array], epochs: int) -> NoReturn:
         """Take the same steps again, one at a time, and stop just short of the one that fails."""
@@ -79,7 +83,7 @@ class GradientEpochs:
                 if not self._all_finite(loss):
                     self._restore(before)
                     try:
-                        self._eager_step(*inputs)
+                        self._check_for_nan(*inputs)
                     except FloatingPointError as error:
                         cause = str(error)
                     self._restore(before)

@@ -143,7 +143,7 @@ def _as_inputs(model: nn.Module, X: Array, dtype: np.dtype[Any]) -> Array:
 
 def _looks_like_labels(y: Array, outputs: tuple[int, ...]) -> bool:
     if outputs not in ((), (1,)):
-        return bool(y.size == len(y))
+        return bool(y.size == len(y) and (y.dtype.kind == "i" or np.all(y == np.floor(y))))
     return bool(y.dtype.kind == "i" and y.min() >= 0 and y.max() <= 1)
 
 

@@ -1,13 +1,15 @@
 """Functions that treat each element alone."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import ops
+from ..modes import no_grad
 from ..ops import Array, Op
-from ..tensor import NUMPY_FUNCTIONS, Tensor
+from ..tensor import NUMPY_FUNCTIONS, Tensor, is_tracked, on_constants
 from .dispatch import arraylike, implements
 
 # An op that has the name of one of NumPy's ufuncs is that ufunc.
@@ -17,8 +19,6 @@ for op in vars(ops).values():
 
 NUMPY_FUNCTIONS.update(
     {
-        np.positive: ops.identity,
-        np.copy: lambda x: ops.identity(x) if x.requires_grad else ops.detach(x),
         np.fabs: ops.absolute,
         np.square: lambda x: x * x,
         np.reciprocal: lambda x: 1 / x,
@@ -34,6 +34,20 @@ NUMPY_FUNCTIONS.update(
         np.logical_xor: lambda x, y: truth(x) ^ truth(y),
     }
 )
+
+
+def _flat(function: Any, *args: Any, **kwargs: Any) -> Any:
+    with no_grad():
+        return on_constants(function)(*args, **kwargs)
+
+
+# These answer with truth values, positions or steps, so there is no gradient to lose.
+for function in (
+    *(np.allclose, np.isclose, np.array_equal, np.count_nonzero, np.signbit),
+    *(np.argsort, np.argwhere, np.nonzero, np.flatnonzero, np.searchsorted),
+    *(np.round, np.around, np.rint, np.trunc),
+):
+    NUMPY_FUNCTIONS[function] = partial(_flat, function)
 
 
 def truth(x: Array) -> Array:
@@ -60,7 +74,13 @@ def clip(
     return x
 
 
+@implements(np.copy, np.positive)
+def copy(x: Tensor) -> Array:
+    """A graph's nodes are never written to, so within one a copy need not move any numbers."""
+    return ops.identity(x) if is_tracked(x) else ops.detach(x)
+
+
 @implements(np.astype)
-def astype(x: Tensor, dtype: Any, copy: bool = True) -> Array:
+def astype(x: Tensor, dtype: Any, copy: bool = True, device: Any = None) -> Array:
     dtype = np.dtype(dtype)
-    return ops.astype(x if dtype.kind == "f" and x.requires_grad else x.detach(), dtype=dtype)
+    return ops.astype(x if is_tracked(x) and dtype.kind not in "biu" else x.detach(), dtype=dtype)

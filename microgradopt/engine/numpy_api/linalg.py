@@ -77,7 +77,8 @@ def _parse_einsum(arguments: tuple[Any, ...]) -> tuple[list[Term], list[Any]]:
         formula = "->".join([",".join(words[: len(operands)]), *words[len(operands) :]])
     arrays = [arraylike(x) for x in operands]
     # NumPy checks the formula against the shapes, at no cost: these operands are not read.
-    np.einsum_path(formula.replace(".", "..."), *(np.broadcast_to(0, x.shape) for x in arrays))
+    blanks = [np.broadcast_to(0, x.shape) for x in arrays]
+    np.einsum_path(formula.replace(".", "..."), *blanks, optimize=False)
 
     def spell(word: str, dots: int) -> list[Any]:
         """The axes under an ellipsis are labelled −dots ... −1, so they line up from the right."""
@@ -99,6 +100,8 @@ def _take_diagonals(x: Array, labels: list[Any]) -> Term:
         while labels.count(label) > 1:
             i = labels.index(label)
             j = labels.index(label, i + 1)
+            if x.shape[i] != x.shape[j]:
+                raise ValueError(f"np.einsum: the axes labelled {label!r} differ in length")
             x = np.diagonal(x, 0, i, j)
             labels = [other for k, other in enumerate(labels) if k not in (i, j)] + [label]
     return x, labels
@@ -148,9 +151,9 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     axes = axes_of(x, axis)
     if ord is None or (ord, len(axes)) in [(2, 1), ("fro", 2)]:
         return root(np.sum(x * x, axes, keepdims=keepdims))
-    if len(axes) == 2 and ord in (1, math.inf):  # the largest column sum, or row sum
-        sums = np.sum(abs(x), axes[0 if ord == 1 else 1], keepdims=True)
-        return np.max(sums, axes, keepdims=keepdims)
+    if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):  # an extreme column or row sum
+        sums = np.sum(abs(x), axes[0 if abs(ord) == 1 else 1], keepdims=True)
+        return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
     if len(axes) != 1 or isinstance(ord, str) or ord == 0:
         raise TypeError(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes has no derivative")
     if math.isinf(ord):

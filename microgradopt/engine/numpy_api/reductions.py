@@ -106,10 +106,9 @@ def root(x: Array, degree: float = 2) -> Array:
 
 @implements(np.cumsum)
 def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
-    x = _cast(x, dtype)
-    return (
-        ops.cumsum(x.ravel(), axis=0) if axis is None else ops.cumsum(x, axis=axes_of(x, axis)[0])
-    )
+    if axis is None:
+        x, axis = x.ravel(), 0
+    return ops.cumsum(_cast(x, dtype), axis=axes_of(x, axis)[0])
 
 
 @implements(np.diff)

@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,25 +13,6 @@ from .. import ops
 from ..ops import Array, Shape
 from ..tensor import NUMPY_FUNCTIONS, Tensor
 from .dispatch import arraylike, axes_of, implements
-
-NUMPY_FUNCTIONS.update(
-    {
-        np.shape: lambda x: x.shape,
-        np.ndim: lambda x: x.ndim,
-        np.size: lambda x, axis=None: np.size(x.value, axis),
-        np.result_type: lambda *xs: np.result_type(*(getattr(x, "value", x) for x in xs)),
-        np.ravel: lambda x: reshape(x, -1),
-        np.matrix_transpose: lambda x: x.mT,
-        # For these, NumPy itself works out the new shape.
-        np.squeeze: lambda x, axis=None: reshape(x, np.squeeze(x.value, axis).shape),
-        np.expand_dims: lambda x, axis: reshape(x, np.expand_dims(x.value, axis).shape),
-        np.atleast_1d: lambda x: reshape(x, np.atleast_1d(x.value).shape),
-        np.atleast_2d: lambda x: reshape(x, np.atleast_2d(x.value).shape),
-        np.zeros_like: lambda x, dtype=None, shape=None: full_like(x, 0, dtype, shape),
-        np.empty_like: lambda x, dtype=None, shape=None: full_like(x, 0, dtype, shape),
-        np.ones_like: lambda x, dtype=None, shape=None: full_like(x, 1, dtype, shape),
-    }
-)
 
 
 def _as_shape(shape: Any) -> Shape:
@@ -54,6 +34,26 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Array:
     if order != "C":
         raise ValueError(f"a Tensor is reshaped in order 'C' or 'F', not {order!r}")
     return ops.reshape(x, shape=_as_shape(shape))
+
+
+NUMPY_FUNCTIONS.update(
+    {
+        np.shape: lambda x: x.shape,
+        np.ndim: lambda x: x.ndim,
+        np.size: lambda x, axis=None: np.size(x.value, axis),
+        np.result_type: lambda *xs: np.result_type(*(getattr(x, "value", x) for x in xs)),
+        np.ravel: lambda x, order="C": reshape(x, -1, order),
+        np.matrix_transpose: lambda x: x.mT,
+        # For these, NumPy itself works out the new shape.
+        np.squeeze: lambda x, axis=None: reshape(x, np.squeeze(x.value, axis).shape),
+        np.expand_dims: lambda x, axis: reshape(x, np.expand_dims(x.value, axis).shape),
+        np.atleast_1d: lambda x: reshape(x, np.atleast_1d(x.value).shape),
+        np.atleast_2d: lambda x: reshape(x, np.atleast_2d(x.value).shape),
+        np.zeros_like: lambda x, dtype=None, shape=None: full_like(x, 0, dtype, shape),
+        np.empty_like: lambda x, dtype=None, shape=None: full_like(x, 0, dtype, shape),
+        np.ones_like: lambda x, dtype=None, shape=None: full_like(x, 1, dtype, shape),
+    }
+)
 
 
 @implements(np.broadcast_to)
@@ -92,14 +92,23 @@ def flip(x: Array, axis: Any = None) -> Array:
 
 @implements(np.take)
 def take(x: Array, indices: Array, axis: int | None = None) -> Array:
+    if arraylike(indices).dtype == bool:  # to np.take these are positions 0 and 1, not a mask
+        indices = arraylike(indices).astype(int)
     return x.ravel()[indices] if axis is None else along(x, axis, indices)
 
 
 @implements(np.take_along_axis)
-def take_along_axis(x: Array, indices: Array, axis: int = -1) -> Array:
+def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
+    if axis is None:
+        x, axis = x.ravel(), 0
     key = list(np.indices(x.shape, sparse=True))
     key[axis] = indices
     return (x if isinstance(x, Tensor) else Tensor(x))[tuple(key)]
+
+
+@implements(np.sort)
+def sort(x: Array, axis: int | None = -1) -> Array:
+    return take_along_axis(x, np.argsort(x, axis, stable=True), axis)
 
 
 def _pick_as(function: Any, x: Array, *args: Any, **kwargs: Any) -> Array:
@@ -148,11 +157,13 @@ def append(x: Array, values: Array, axis: int | None = None) -> Array:
     return concatenate([x, values], axis)
 
 
-@implements(np.split)
-def split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    lengths = [len(part) for part in np.split(np.arange(x.shape[axis]), indices_or_sections)]
-    edges = [0, *np.cumsum(lengths)]
-    return [along(x, axis, slice(start, stop)) for start, stop in pairwise(edges)]
+def _split_as(function: Any, x: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    parts = function(np.arange(x.shape[axis]), indices_or_sections)
+    return [along(x, axis, slice(p[0], p[-1] + 1) if len(p) else slice(0)) for p in parts]
+
+
+for splitter in (np.split, np.array_split):
+    NUMPY_FUNCTIONS[splitter] = partial(_split_as, splitter)
 
 
 @implements(np.diagonal)
