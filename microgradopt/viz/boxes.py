@@ -73,7 +73,7 @@ def collapsed(nodes: list[Node], is_closed: Callable[[Box], bool]) -> list[Node]
     for node in nodes:
         if box := next(filter(is_closed, node.boxes), None):
             members[box].append(node)
-    stand_ins = {}
+    stand_ins: dict[Node, Node] = {}
     for box, inside in members.items():
         output = inside[-1]
         around = output.boxes[: output.boxes.index(box)]
@@ -89,7 +89,7 @@ def shortened(nodes: list[Node], keep: int) -> list[Node]:
     first_bad = next((node for node in nodes if has_nan(node)), None)
     head = (keep - 1) // 3
     kept = {*nodes[:head], *nodes[len(nodes) - (keep - head - 1) :], first_bad}
-    stand_ins = {}
+    stand_ins: dict[Node, Node] = {}
     for is_kept, run in groupby(nodes, kept.__contains__):
         if not is_kept:
             gap = list(run)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,15 +19,15 @@ if TYPE_CHECKING:
 
 Target: TypeAlias = "FilePath | Axes | None"
 DOTS_PER_INCH = 130
-# The palette of Okabe and Ito, which colour-blind readers can tell apart.
+# The palette of Okabe and Ito, which colour-blind readers can tell apart, with grey for yellow.
 BLUE, RED, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
-ORANGE, SKY, BLACK, YELLOW = "#e69f00", "#56b4e9", "#222222", "#f0e442"
-COLOURS = (BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK)
+ORANGE, SKY, BLACK, GREY = "#e69f00", "#56b4e9", "#222222", "#8c8c8c"
+COLOURS = (BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY)
 DASHES = ("-", "--", ":", "-.")
 
 
 class Canvas:
-    """The caller's axes, or those of a new figure. `finish` saves the figure, if asked to."""
+    """The caller's axes, or a new figure. `finish` saves the figure, if a path was given."""
 
     def __init__(
         self, path: Target, ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)
@@ -41,24 +42,28 @@ class Canvas:
             path, ax = None, path
         if not isinstance(path, (str, os.PathLike, type(None))) or not isinstance(ax, Axes | None):
             raise TypeError("a plot goes to the path of a file, or to one matplotlib Axes")
-        self._path = path
-        self._format = path and format_of(path, FigureCanvasBase.get_supported_filetypes())
+        self._path, self.given = path, ax
+        if path is not None:
+            self._format = format_of(path, FigureCanvasBase.get_supported_filetypes())
         if ax is not None:
-            self.ax = ax
+            self.figure: Figure = ax.figure.figure  # past any subfigure
         elif path is not None:  # pyplot would hold on to the figure until it was closed
-            self.ax = Figure(size, layout="constrained").add_subplot()
+            self.figure = Figure(size, layout="constrained")
         else:
             from matplotlib import pyplot
 
-            self.ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+            self.figure = pyplot.figure(figsize=size, layout="constrained")
+
+    @cached_property
+    def ax(self) -> Axes:
+        return self.given or self.figure.add_subplot()
 
     def finish(self) -> Figure:
-        figure: Figure = self.ax.figure.figure  # type: ignore[assignment]  # past any subfigure
         if self._path is not None:
             picture = io.BytesIO()
-            figure.savefig(picture, format=self._format, dpi=DOTS_PER_INCH)
+            self.figure.savefig(picture, format=self._format, dpi=DOTS_PER_INCH)
             write_file(self._path, picture.getvalue())
-        return figure
+        return self.figure
 
 
 def literal(text: Any) -> str:
@@ -90,3 +95,10 @@ def spans_decades(values: Array) -> bool:
     finite = np.asarray(values, float)[np.isfinite(values)]
     positive = finite[finite > 0]
     return bool(positive.size and finite.min() >= 0 and positive.max() > 20 * positive.min())
+
+
+def padded(values: Array, margin: float) -> tuple[float, float]:
+    """The range of the values, widened on each side by this share of it."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    extra = margin * (high - low) or max(abs(low) / 2, 1.0)
+    return low - extra, high + extra
