@@ -16,10 +16,12 @@ from ..engine.ops import Array
 from ..nn import Module
 from ..optim import FirstOrder, Optimizer
 from ..optim.checks import non_negative, whole
+from ..second_order import Solver
 from .batches import Batches
 from .gradient_epochs import GradientEpochs
 from .history import History
 from .methods import make_optimizer
+from .solver_epochs import SolverEpochs
 from .task import ROWS_AT_ONCE, Loss, Task, is_library_model
 
 Callback = Callable[[History], Any]
@@ -89,7 +91,11 @@ def fit(
         is_library_optimizer = type(optimizer).__module__.startswith("microgradopt.")
         jit = is_library_model(model) and task.has_library_loss and is_library_optimizer
     backend = choose_backend(backend) if jit else None
-    trainer: Epochs = GradientEpochs(task, optimizer, batches, backend)
+    trainer: Epochs
+    if isinstance(optimizer, Solver):
+        trainer = SolverEpochs(task, optimizer, batches, backend)
+    else:
+        trainer = GradientEpochs(task, optimizer, batches, backend)
 
     history = History(model, optimizer, task.metric)
     watchers = [callbacks] if callable(callbacks) else list(callbacks)

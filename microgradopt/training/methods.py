@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from .. import optim
+from .. import optim, second_order
 from ..engine.tensor import Tensor
 
 FIRST_ORDER: dict[str, Callable[..., optim.Optimizer]] = {
@@ -18,7 +18,17 @@ FIRST_ORDER: dict[str, Callable[..., optim.Optimizer]] = {
     "adam": partial(optim.Adam, lr=0.01),
     "adamw": partial(optim.AdamW, lr=0.01),
 }
-METHODS = dict(FIRST_ORDER)
+SECOND_ORDER: dict[str, Callable[..., optim.Optimizer]] = {
+    "gradient-descent": second_order.GradientDescent,
+    "newton": second_order.Newton,
+    "newton-cg": second_order.NewtonCG,
+    "dfp": second_order.DFP,
+    "bfgs": second_order.BFGS,
+    "lbfgs": second_order.LBFGS,
+    "ssbroyden": second_order.SSBroyden,
+    "lm": second_order.LevenbergMarquardt,
+}
+METHODS = FIRST_ORDER | SECOND_ORDER
 
 
 def method_name(name: str) -> str:
@@ -29,5 +39,7 @@ def method_name(name: str) -> str:
     raise ValueError(f"unknown method {name!r}: choose from {', '.join(METHODS)}")
 
 
-def make_optimizer(name: str, parameters: Iterable[Tensor], lr: Any = None) -> optim.Optimizer:
-    return METHODS[method_name(name)](parameters, **({} if lr is None else {"lr": lr}))
+def make_optimizer(
+    name: str, parameters: Iterable[Tensor], lr: Any = None, **settings: Any
+) -> optim.Optimizer:
+    return METHODS[method_name(name)](parameters, **settings, **({} if lr is None else {"lr": lr}))

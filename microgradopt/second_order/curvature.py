@@ -1,0 +1,157 @@
+"""The Hessian at one point as an object: products, eigenvalues and the trace, without forming it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..compiler.backends import choose_backend
+from ..engine import grad, vjp, vmap
+from ..engine.backprop import as_tensor
+from ..engine.modes import mode
+from ..engine.ops import Array
+from ..engine.tensor import Tensor
+from ..optim.checks import whole
+from .flat import FlatFunction, LinearMap
+from .krylov import lanczos
+from .limits import MEMORY_LIMIT, require_room
+from .objective import Objective, plain
+
+BASIS_SIZE, RESTARTS = 40, 200  # of Lanczos's method
+EXACT_TRACE_SIZE, TRACE_SAMPLES = 1000, 100
+
+
+class Curvature:
+    """The Hessian H of `f` at `x`, or of a closure's loss at the parameters' present values.
+
+    The forward pass and the gradient are computed once; each product is one more backward pass.
+    Vectors are flat. SciPy's `cg` and `eigsh` accept the object as it is.
+
+    >>> H = Curvature(lambda x: x[0] ** 2 - 3 * x[1] ** 2, [1.0, 1.0])
+    >>> H @ np.array([1.0, 1.0])
+    array([ 2., -6.])
+    >>> H.bottom()[0].round(6), H.trace()
+    (array([-6.]), -4.0)
+    """
+
+    dtype = np.dtype(np.float64)
+    __array_ufunc__ = None  # so that `array @ H` comes to `__rmatmul__`
+
+    def __init__(self, f: Callable[..., Any], x: Any, *, jit: bool = False) -> None:
+        x = list(x) if isinstance(x, Iterator) else x
+        if isinstance(x, (list, tuple)) and x and all(_is_parameter(p) for p in x):
+            self._function = FlatFunction(f, list(dict.fromkeys(x)))
+        else:
+            self._function = FlatFunction.of(f, x)[0]
+        self._objective = Objective(self._function, choose_backend(None) if jit else None)
+        self.x = self._function.read()
+        self.shape = (len(self.x), len(self.x))
+        self._make = self._product_maker()
+        self._product = self._objective.linear_at_any_x(self._make)(self.x)
+
+    def _product_maker(self) -> Callable[[], LinearMap]:
+        return self._function.hessian_product
+
+    @cached_property
+    def _products(self) -> LinearMap:
+        if self._objective.backend is None:
+            return vmap(self._product)
+        make = self._make
+        return self._objective.linear_at_any_x(lambda: vmap(make()))(self.x)
+
+    def __matmul__(self, v: Array) -> Array:
+        """Hv, for a vector or for a matrix of columns."""
+        v = np.asarray(v, np.float64)
+        if v.ndim not in (1, 2) or len(v) != len(self.x):
+            raise ValueError(
+                f"expected a flat vector of {len(self.x)} numbers, not shape {v.shape}"
+            )
+        if v.ndim == 2:
+            return np.column_stack([self @ column for column in v.T])
+        product = plain(self._product(v))
+        return product.copy() if np.may_share_memory(product, v) else product
+
+    matvec = rmatvec = __call__ = __matmul__  # SciPy's names; H is symmetric
+
+    def __rmatmul__(self, v: Array) -> Array:
+        return (self @ np.transpose(v)).T
+
+    def split(self, v: Array) -> list[Array]:
+        """A flat vector as one array for each parameter."""
+        return self._function.split(np.asarray(v))
+
+    def dense(self, memory_limit: float = MEMORY_LIMIT) -> Array:
+        """The whole matrix."""
+        require_room("the full Hessian", *self.shape, 3, memory_limit)
+        return self._objective.symmetric_matrix(self._products)
+
+    def top(self, k: int = 1) -> tuple[Array, Array]:
+        """The k largest eigenvalues, largest first, and their eigenvectors as columns."""
+        return self._extremes(k, +1)
+
+    def bottom(self, k: int = 1) -> tuple[Array, Array]:
+        """The k lowest eigenvalues, lowest first, and their eigenvectors as columns."""
+        return self._extremes(k, -1)
+
+    def _extremes(self, k: int, sign: int) -> tuple[Array, Array]:
+        size, rng = len(self.x), np.random.default_rng(0)
+        if whole("k", k) > size:
+            raise ValueError(f"there are only {size} eigenvalues, not {k}")
+        values, vectors = np.empty(k), np.empty((k, size))
+        tolerance = self._objective.eps**0.5
+        for i in range(k):  # one at a time, so that a repeated eigenvalue is found each time
+            values[i], vectors[i], converged = lanczos(
+                lambda v: sign * (self @ v), rng.normal(size=size), BASIS_SIZE, RESTARTS,
+                tolerance, vectors[:i],
+            )  # fmt: skip
+            if not converged:
+                raise np.linalg.LinAlgError(
+                    f"Lanczos's method did not converge: eigenvalues crowd near {sign * values[i]:.3g}"
+                )
+        return sign * values, vectors.T
+
+    def trace(self, samples: int | None = None, seed: int | None = 0) -> float:
+        """Σ Hᵢᵢ: exact up to 1,000 weights; beyond, or given `samples`, Hutchinson's estimate.
+
+        That is the mean of zᵀHz over vectors z of random signs.
+        """
+        if samples is None and len(self.x) <= EXACT_TRACE_SIZE:
+            return float(np.trace(self.dense()))
+        rng, count = np.random.default_rng(seed), TRACE_SAMPLES if samples is None else samples
+        signs = (rng.choice([-1.0, 1.0], len(self.x)) for _ in range(whole("samples", count)))
+        return float(np.mean([z @ (self @ z) for z in signs]))
+
+
+class GaussNewton(Curvature):
+    """JᵀLJ, where J is the Jacobian of f's outputs and L the Hessian of `loss` by those outputs.
+
+    It is the Hessian of loss(f(x)) without f's own curvature, so for a convex loss it is never
+    negative. With no `loss`, the outputs are residuals, and it is JᵀJ.
+    """
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        x: Any,
+        loss: Callable[[Array], Array] | None = None,
+        *,
+        jit: bool = False,
+    ) -> None:
+        self._loss = loss
+        super().__init__(f, x, jit=jit)
+
+    def _product_maker(self) -> Callable[[], LinearMap]:
+        function, loss = self._function, self._loss
+
+        def make() -> LinearMap:
+            y, recorded = as_tensor(function.output()), mode.recording is not None
+            J = function.jacobian_product(y)
+            L = (lambda u: u) if loss is None else vjp(grad(loss), y.detach())[1]
+            return lambda v: function.pull(y, L(J(v).reshape(y.shape)), recorded)
+
+        return make
+
+
+def _is_parameter(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.requires_grad and x.op is None

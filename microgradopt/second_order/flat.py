@@ -1,0 +1,130 @@
+"""A closure over parameters, seen as a function of one flat vector, and its derivatives."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from ..engine import random
+from ..engine.backprop import as_tensor, pull_back, seed_for
+from ..engine.modes import mode, using
+from ..engine.ops import Array
+from ..engine.tensor import Tensor
+from ..engine.transforms import JACOBIAN_ELEMENTS
+from ..engine.trees import leaves, rebuild
+
+LinearMap = Callable[[Array], Array]
+
+
+class FlatFunction:
+    """Within `with function.at(x):` the parameters hold x, and the other methods work there."""
+
+    def __init__(self, closure: Callable[[], Any], parameters: Sequence[Tensor]) -> None:
+        self.closure, self.parameters = closure, list(parameters)
+        ends = list(accumulate((p.size for p in self.parameters), initial=0))
+        self.size, self._spans = ends[-1], tuple(slice(*span) for span in pairwise(ends))
+        self.dtype = np.result_type(*{p.dtype for p in self.parameters})
+        self.is_random = False  # has the closure drawn random numbers, as dropout does?
+
+    @classmethod
+    def of(cls, f: Callable[[Any], Any], x: Any) -> tuple[Self, Callable[[Array], Any]]:
+        """f, starting at x. And a function that gives a flat vector the form of x again."""
+        if not callable(f):
+            raise TypeError(f"expected a function, not {type(f).__name__}")
+        if not isinstance(x, dict) and all(np.ndim(leaf) == 0 for leaf in leaves(x)):
+            x = np.array(rebuild(x, map(_numbers, leaves(x))))  # a list of numbers is one array
+        parameters = [Tensor(_numbers(leaf), requires_grad=True) for leaf in leaves(x)]
+        if not sum(p.size for p in parameters):
+            raise ValueError("the point is empty: there are no variables")
+        argument = rebuild(x, parameters)
+        function = cls(lambda: f(argument), parameters)
+        return function, lambda v: rebuild(argument, (a.copy()[()] for a in function.split(v)))
+
+    def read(self) -> Array:
+        """The parameters' values now. Solvers work in float64, whatever the weights' dtype."""
+        return np.concatenate([p.data.ravel() for p in self.parameters], dtype=np.float64)
+
+    def write(self, x: Array) -> None:
+        for parameter, piece in zip(self.parameters, self.split(x)):
+            parameter.assign(piece)
+
+    def split(self, x: Array) -> list[Array]:
+        """A flat vector as one array for each parameter."""
+        pieces = [x[span].reshape(p.shape) for span, p in zip(self._spans, self.parameters)]
+        return [
+            a if a.dtype == p.dtype else a.astype(p.dtype) for a, p in zip(pieces, self.parameters)
+        ]
+
+    @contextmanager
+    def at(self, x: Array) -> Iterator[None]:
+        """Lend the parameters the values x. Afterwards they and the random streams are as before."""
+        # A recording must see the change. Otherwise swapping the arrays saves two copies.
+        place = "data" if mode.recording else "value"
+        before = [getattr(p, place) for p in self.parameters]
+        try:
+            for parameter, piece in zip(self.parameters, self.split(x)):
+                setattr(parameter, place, piece)
+            with random.rewound() as drawn, using(check_nan=False), np.errstate(all="ignore"):
+                yield
+            if drawn:
+                self.is_random = True
+        finally:
+            for parameter, old in zip(self.parameters, before):
+                setattr(parameter, place, old)
+
+    def output(self) -> Any:
+        """What the closure returns, with its graph."""
+        with using(grad_enabled=True, differentiating=True):
+            result = self.closure()
+        if result is None:
+            raise TypeError("the function returned None: it must return the value to minimise")
+        return result
+
+    def loss(self) -> Tensor:
+        y = self.output()
+        if isinstance(y, (list, tuple)) or np.size(y) != 1:
+            raise ValueError(
+                "the function must return one number: sum its values or, if they are residuals, "
+                "use mg.least_squares or LevenbergMarquardt"
+            )
+        return as_tensor(y).reshape(())
+
+    def pull(self, y: Tensor, v: Array = None, symbolic: bool = False) -> Array:
+        """vᵀ·∂y/∂x as a flat vector; if `symbolic`, with a graph of its own."""
+        return pull_flat(y, v, self.parameters, symbolic)
+
+    def value_and_gradient(self) -> tuple[Array, Array, bool]:
+        """The loss, its gradient, and whether it was computed from the parameters at all."""
+        y = self.loss()
+        return y.data, self.pull(y, None, mode.recording is not None), y.requires_grad
+
+    def hessian_product(self) -> LinearMap:
+        """v ↦ Hv. H is the Jacobian of the gradient, so Hv is one backward pass through that."""
+        gradient, recorded = self.pull(self.loss(), None, True), mode.recording is not None
+        return lambda v: self.pull(as_tensor(gradient), v, recorded)
+
+    def jacobian_product(self, y: Tensor) -> LinearMap:
+        """v ↦ Jv, for the Jacobian of y. Jᵀu is linear in u, and its derivative by u is J."""
+        u, recorded = Tensor(np.ones(y.shape, y.dtype), True), mode.recording is not None
+        pulled = as_tensor(self.pull(y, u, True))
+        return lambda v: pull_flat(pulled, v, [u], recorded)
+
+
+def pull_flat(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool) -> Array:
+    with using(grad_enabled=symbolic, check_nan=False):
+        found = pull_back({y: seed_for(y, v)}, sources, symbolic)
+        parts = [found[x].reshape(-1) if x in found else np.zeros(x.size, x.dtype) for x in sources]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def on_unit_vectors(products: LinearMap, size: int, width: int) -> Array:
+    """The products with each unit vector, as rows. One product holds about `width` numbers."""
+    batch = max(1, JACOBIAN_ELEMENTS // (width + size))
+    starts = range(0, size, batch)
+    return np.concatenate([products(np.eye(min(batch, size - k), size, k)) for k in starts])
+
+
+def _numbers(x: Any) -> Array:
+    return x.data if isinstance(x, Tensor) else x

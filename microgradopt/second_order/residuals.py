@@ -1,0 +1,92 @@
+"""A closure that returns residuals r, seen as the loss ½‖r‖², and the Jacobian of r."""
+
+import numpy as np
+
+from ..engine import ops, vmap
+from ..engine.backprop import as_tensor, backprop, history
+from ..engine.modes import mode, using
+from ..engine.ops import Array
+from ..engine.tensor import Tensor
+from ..engine.trees import leaves
+from .flat import FlatFunction, on_unit_vectors
+
+
+class FlatResiduals(FlatFunction):
+    """The closure returns an array of residuals, or a list of such blocks."""
+
+    def blocks(self) -> list[Tensor]:
+        blocks = [as_tensor(block) for block in leaves(self.output())]
+        if not sum(block.size for block in blocks):
+            raise ValueError("the function returned no residuals")
+        return blocks
+
+    def loss(self) -> Tensor:
+        with using(grad_enabled=True):
+            r = _joined(self.blocks())
+            return as_tensor((r * r).sum() / 2)
+
+    def residuals(self) -> Array:
+        return _joined(self.blocks()).data
+
+    def linearised(self, by_rows: bool) -> tuple[Array, Array]:
+        """r and its Jacobian. `by_rows` assumes that each row of a block has its own row of data."""
+        blocks = self.blocks()
+        with using(grad_enabled=True):
+            r = _joined(blocks)
+            quick = [self._by_rows(block) if by_rows else None for block in blocks]
+            if all(rows is None for rows in quick):
+                return r.data, self._jacobian(r)
+            parts = [self._jacobian(b.ravel()) if J is None else J for b, J in zip(blocks, quick)]
+        return r.data, parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _jacobian(self, r: Tensor) -> Array:
+        """A backward pass for each residual or, if that is fewer, a forward one for each weight."""
+        width, recorded = sum(node.size for node in history([r])), mode.recording is not None
+        if r.size <= 2 * self.size:
+            return on_unit_vectors(vmap(lambda u: self.pull(r, u, recorded)), r.size, width)
+        return on_unit_vectors(vmap(self.jacobian_product(r)), self.size, width).T
+
+    def _by_rows(self, block: Tensor) -> Array | None:
+        """The Jacobian of a network's outputs, from one backward pass for each output column.
+
+        If the rows are independent, backprop of a column's sum leaves each row's own gradient δ in
+        every layer, and that row's gradient by the layer's weights is (its inputs) ⊗ δ.
+        None if a parameter is used as anything but a layer's weight or bias.
+        """
+        nodes, own = history([block], self.parameters), set(self.parameters)
+        uses = {node for node in nodes if any(_is_among(x, own) for x in node.inputs)}
+        if not block.ndim or not uses or not all(_is_layer(n, own, len(block)) for n in uses):
+            return None
+        rows, recorded, columns = len(block), mode.recording is not None, []
+        inner = [node for node in nodes if node not in own]
+        for unit in np.eye(block.size // rows, dtype=block.dtype):
+            found: dict[Tensor, Array] = {}
+            seed = np.broadcast_to(unit.reshape(block.shape[1:]), block.shape)
+            with using(grad_enabled=False):
+                for node, delta in backprop(inner, {block: seed}, recorded):
+                    if node in uses:
+                        if node.op is ops.matmul:
+                            inputs = node.inputs[0] if recorded else node.saved[0]
+                            delta = (inputs[:, :, None] * delta[:, None, :]).reshape(rows, -1)
+                        p = node.inputs[1]
+                        found[p] = found[p] + delta if p in found else delta
+            parts = [found[p] if p in found else np.zeros((rows, p.size)) for p in self.parameters]
+            columns.append(np.concatenate(parts, axis=1))
+        return columns[0] if len(columns) == 1 else np.stack(columns, 1).reshape(-1, self.size)
+
+
+def _is_among(x: Array, parameters: set[Tensor]) -> bool:
+    return isinstance(x, Tensor) and x in parameters
+
+
+def _is_layer(node: Tensor, parameters: set[Tensor], rows: int) -> bool:
+    """Is it `x @ weight` or `x + bias`, on a matrix of this many rows?"""
+    if node.op not in (ops.matmul, ops.add) or _is_among(node.inputs[0], parameters):
+        return False
+    x, parameter = node.inputs
+    fits = parameter.ndim == 2 if node.op is ops.matmul else parameter.shape == node.shape[1:]
+    return bool(fits and np.ndim(x) == 2 and node.shape[0] == len(x) == rows)
+
+
+def _joined(blocks: list[Tensor]) -> Array:
+    return blocks[0].ravel() if len(blocks) == 1 else np.concatenate([b.ravel() for b in blocks])
