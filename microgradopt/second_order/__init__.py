@@ -1,4 +1,4 @@
-"""Second-order methods. Read `solver`, then `newton` or `quasi_newton`; `descent` says when to stop."""
+"""Second-order methods. Read `solver`, `newton` and `quasi_newton`; `descent` says when to stop."""
 
 from .curvature import Curvature, GaussNewton
 from .levenberg_marquardt import LevenbergMarquardt

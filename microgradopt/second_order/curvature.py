@@ -1,13 +1,12 @@
-"""The Hessian at one point as an object: products, eigenvalues and the trace, without forming it."""
+"""The Hessian at one point, as an object: its products, eigenvalues and trace."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..compiler.backends import choose_backend
-from ..engine import grad, vjp, vmap
+from ..engine import grad, vjp
 from ..engine.backprop import as_tensor
 from ..engine.modes import mode
 from ..engine.ops import Array
@@ -53,13 +52,6 @@ class Curvature:
     def _product_maker(self) -> Callable[[], LinearMap]:
         return self._function.hessian_product
 
-    @cached_property
-    def _products(self) -> LinearMap:
-        if self._objective.backend is None:
-            return vmap(self._product)
-        make = self._make
-        return self._objective.linear_at_any_x(lambda: vmap(make()))(self.x)
-
     def __matmul__(self, v: Array) -> Array:
         """Hv, for a vector or for a matrix of columns."""
         v = np.asarray(v, np.float64)
@@ -84,7 +76,7 @@ class Curvature:
     def dense(self, memory_limit: float = MEMORY_LIMIT) -> Array:
         """The whole matrix."""
         require_room("the full Hessian", *self.shape, 3, memory_limit)
-        return self._objective.symmetric_matrix(self._products)
+        return self._objective.matrix_at_any_x(self._make)(self.x)
 
     def top(self, k: int = 1) -> tuple[Array, Array]:
         """The k largest eigenvalues, largest first, and their eigenvectors as columns."""
@@ -107,7 +99,7 @@ class Curvature:
             )  # fmt: skip
             if not converged:
                 raise np.linalg.LinAlgError(
-                    f"Lanczos's method did not converge: eigenvalues crowd near {sign * values[i]:.3g}"
+                    f"Lanczos did not converge: eigenvalues crowd near {sign * values[i]:.3g}"
                 )
         return sign * values, vectors.T
 

@@ -1,5 +1,6 @@
 """A closure over parameters, seen as a function of one flat vector, and its derivatives."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
@@ -12,10 +13,10 @@ from ..engine.backprop import as_tensor, pull_back, seed_for
 from ..engine.modes import mode, using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
-from ..engine.transforms import JACOBIAN_ELEMENTS
 from ..engine.trees import leaves, rebuild
 
 LinearMap = Callable[[Array], Array]
+BATCH_NUMBERS = 2**21  # how many numbers a batch of products may hold at once
 
 
 class FlatFunction:
@@ -59,7 +60,7 @@ class FlatFunction:
 
     @contextmanager
     def at(self, x: Array) -> Iterator[None]:
-        """Lend the parameters the values x. Afterwards they and the random streams are as before."""
+        """Lend the parameters the values x. Afterwards they, and any random stream, are reset."""
         # A recording must see the change. Otherwise swapping the arrays saves two copies.
         place = "data" if mode.recording else "value"
         before = [getattr(p, place) for p in self.parameters]
@@ -119,11 +120,16 @@ def pull_flat(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool) -> Arr
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def on_unit_vectors(products: LinearMap, size: int, width: int) -> Array:
-    """The products with each unit vector, as rows. One product holds about `width` numbers."""
-    batch = max(1, JACOBIAN_ELEMENTS // (width + size))
-    starts = range(0, size, batch)
-    return np.concatenate([products(np.eye(min(batch, size - k), size, k)) for k in starts])
+def batch_size(count: int, width: int) -> int:
+    """How many of `count` products to make at once, if each holds about `width` numbers."""
+    most = max(1, BATCH_NUMBERS // (width + count))
+    return math.ceil(count / math.ceil(count / most))
+
+
+def on_unit_vectors(products: LinearMap, count: int, batch: int) -> Array:
+    """The products with each unit vector, as rows. Zeros fill up the last batch."""
+    parts = [products(np.eye(batch, count, start)) for start in range(0, count, batch)]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)[:count]
 
 
 def _numbers(x: Any) -> Array:

@@ -13,7 +13,7 @@ from ..engine import no_grad, vmap
 from ..engine.backprop import as_tensor, history
 from ..engine.ops import Array
 from ..engine.trees import leaves
-from .flat import FlatFunction, LinearMap, on_unit_vectors
+from .flat import FlatFunction, LinearMap, batch_size, on_unit_vectors
 from .residuals import FlatResiduals
 
 ROUNDINGS = 16  # losses that differ by this few roundings cannot be told apart
@@ -48,11 +48,11 @@ class Objective:
 
         return evaluate if self.backend is None else Jitted(evaluate, self.backend)
 
-    def linear_at_any_x(self, make: Callable[[], LinearMap]) -> Callable[[Array], LinearMap]:
+    def linear_at_any_x(self, make: Callable[[], LinearMap]) -> Callable[..., LinearMap]:
         """x ↦ (v ↦ a product), where all the work that does not depend on v is done once."""
         function = self.function
 
-        def prepared(x: Array) -> LinearMap:
+        def prepared(x: Array, like: Array = None) -> LinearMap:
             with function.at(x):
                 return make()
 
@@ -61,6 +61,21 @@ class Objective:
                 return make()(v)
 
         return prepared if self.backend is None else staged(product, self.backend)
+
+    def matrix_at_any_x(self, make: Callable[[], LinearMap]) -> Callable[[Array], Array]:
+        """x ↦ the symmetric matrix of that product, from batches of unit vectors."""
+        function, size = self.function, self.function.size
+        with function.at(function.read()):
+            nodes = history([as_tensor(y) for y in leaves(function.output())])
+        batch = batch_size(size, 2 * sum(node.size for node in nodes))
+        products_at = self.linear_at_any_x(lambda: vmap(make()))
+
+        def matrix(x: Array) -> Array:
+            with np.errstate(all="ignore"):
+                H = plain(on_unit_vectors(products_at(x, np.zeros((batch, size))), size, batch))
+                return (H + H.T) / 2
+
+        return matrix
 
     def noise(self, point: Point) -> float:
         """How far rounding alone may move the loss."""
@@ -117,16 +132,8 @@ class Objective:
         return self.linear_at_any_x(self.function.hessian_product)
 
     @cached_property
-    def _hessian_products(self) -> Callable[[Array], LinearMap]:
-        function = self.function
-        return self.linear_at_any_x(lambda: vmap(function.hessian_product()))
-
-    @cached_property
-    def _width(self) -> int:
-        """About how many numbers one pass through the function holds."""
-        with self.function.at(self.function.read()):
-            outputs = [as_tensor(y) for y in leaves(self.function.output())]
-        return sum(node.size for node in history(outputs))
+    def _hessian(self) -> Callable[[Array], Array]:
+        return self.matrix_at_any_x(self.function.hessian_product)
 
     def hessian_product(self, x: Array) -> LinearMap:
         product = self._hessian_product(x)
@@ -139,11 +146,7 @@ class Objective:
 
     def hessian(self, x: Array) -> Array:
         self.products += len(x)
-        return self.symmetric_matrix(self._hessian_products(x))
-
-    def symmetric_matrix(self, products: LinearMap) -> Array:
-        H = plain(on_unit_vectors(products, self.function.size, 2 * self._width))
-        return (H + H.T) / 2
+        return self._hessian(x)
 
     @cached_property
     def _linearised(self) -> dict[bool, Callable[[Array], Any]]:

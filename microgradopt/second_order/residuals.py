@@ -8,7 +8,7 @@ from ..engine.modes import mode, using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..engine.trees import leaves
-from .flat import FlatFunction, on_unit_vectors
+from .flat import FlatFunction, batch_size, on_unit_vectors
 
 
 class FlatResiduals(FlatFunction):
@@ -29,7 +29,7 @@ class FlatResiduals(FlatFunction):
         return _joined(self.blocks()).data
 
     def linearised(self, by_rows: bool) -> tuple[Array, Array]:
-        """r and its Jacobian. `by_rows` assumes that each row of a block has its own row of data."""
+        """r and its Jacobian. `by_rows` assumes that the rows of a block are independent."""
         blocks = self.blocks()
         with using(grad_enabled=True):
             r = _joined(blocks)
@@ -43,8 +43,10 @@ class FlatResiduals(FlatFunction):
         """A backward pass for each residual or, if that is fewer, a forward one for each weight."""
         width, recorded = sum(node.size for node in history([r])), mode.recording is not None
         if r.size <= 2 * self.size:
-            return on_unit_vectors(vmap(lambda u: self.pull(r, u, recorded)), r.size, width)
-        return on_unit_vectors(vmap(self.jacobian_product(r)), self.size, width).T
+            rows = vmap(lambda u: self.pull(r, u, recorded))
+            return on_unit_vectors(rows, r.size, batch_size(r.size, width))
+        columns = vmap(self.jacobian_product(r))
+        return on_unit_vectors(columns, self.size, batch_size(self.size, width)).T
 
     def _by_rows(self, block: Tensor) -> Array | None:
         """The Jacobian of a network's outputs, from one backward pass for each output column.
