@@ -1,11 +1,12 @@
 """Checking derivative rules against finite differences."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .modes import no_grad
+from .modes import allow_nan, no_grad
 from .ops import Array
 from .tensor import Tensor
 from .transforms import grad
@@ -35,22 +36,29 @@ def gradcheck(
         gradient = [_plain(g) for g in leaves(grad(scalar)(x))]
         for _ in range(DIRECTIONS):
             v = [rng.standard_normal(leaf.shape) for leaf in leaves(x)]
-            with no_grad():
-                ahead, behind = (
-                    float(scalar(rebuild(x, [Tensor(a + h * b) for a, b in zip(leaves(x), v)])))
-                    for h in (step, -step)
-                )
-            estimate = (ahead - behind) / (2 * step)
             exact = sum(np.sum(g * d) for g, d in zip(gradient, v))
-            scale = sum(np.sum(abs(g * d)) for g, d in zip(gradient, v))
-            rounding = 100 * np.finfo(float).eps * max(abs(ahead), abs(behind), 1e-2) / step
-            if not abs(exact - estimate) <= tolerance * scale + rounding:
+            allowed = tolerance * sum(np.sum(abs(g * d)) for g, d in zip(gradient, v))
+            estimate, rounding = _difference(scalar, x, v, step)
+            # No one step suits every scale of x. Another may vouch for a rule, but gets no leeway.
+            others = (_difference(scalar, x, v, step * k)[0] for k in (1e2, 1e-2, 1e-4))
+            agrees = abs(exact - estimate) <= allowed + rounding
+            if not agrees and not any(other and abs(exact - other) <= allowed for other in others):
                 raise AssertionError(
                     f"the derivative of order {current} is wrong: along a random direction "
                     f"backprop gives {exact:.8g}, but finite differences give {estimate:.8g}"
                 )
         f = grad(scalar)
     return True
+
+
+def _difference(f: Callable[[Any], Array], x: Any, v: list[Array], h: float) -> tuple[float, float]:
+    """(f(x + hv) − f(x − hv)) / 2h, and how much of it may be rounding error."""
+    with no_grad(), np.errstate(all="ignore"), allow_nan():
+        ahead, behind = (
+            float(f(rebuild(x, [Tensor(a + t * b) for a, b in zip(leaves(x), v)]))) for t in (h, -h)
+        )
+    size = max(abs(ahead), abs(behind), 1e-2) if np.isfinite(ahead - behind) else 0
+    return (ahead - behind) / (2 * h), 100 * sys.float_info.epsilon * size / h
 
 
 def _plain(x: Array) -> Array:

@@ -40,35 +40,60 @@ def check_for_nan(
             ops.forbid(np.isnan(result), error=FloatingPointError, message="NaN loss or gradient")
 
 
-def _blame_value(node: Tensor) -> str:
-    """Follow the NaN back to the op that made it from inputs that had none."""
+def _blame_value(y: Tensor) -> str:
+    node = _value_origin(y, has_nan)
+    if node.op is None or node.op is ops.identity:
+        return f"it was already in {node.name or 'an input'}"
+    if any(map(has_nan, node.saved)):
+        return f"it was already in an input of `{node.op.name}`"
+    cause = f"`{node.op.name}` made it from {_describe(node.saved)}"
+    first = _value_origin(node, _not_finite)  # as in ∞/∞, where the overflow is the real fault
+    if first is not node and first.op and all(map(is_finite, first.saved)):
+        cause += f", after `{first.op.name}` made an infinity from {_describe(first.saved)}"
+    return cause
+
+
+def _value_origin(node: Tensor, is_bad: Callable[[Array], bool]) -> Tensor:
+    """Follow a bad value back through the inputs, as far as it goes."""
     while node.op is not None:
-        carriers = [x for x, value in zip(node.inputs, node.saved) if has_nan(value)]
-        if not carriers:
-            return f"`{node.op.name}` made it from {_describe(node.saved)}"
-        if not isinstance(carriers[0], Tensor):
+        carriers = [x for x, value in zip(node.inputs, node.saved) if is_bad(value)]
+        if not carriers or not isinstance(carriers[0], Tensor):
             break
         node = carriers[0]
-    where = f" of `{node.op.name}`" if node.op and node.op is not ops.identity else ""
-    return f"it was already in {node.name or 'an input' + where}"
+    return node
 
 
 def _blame_gradient(x: Tensor, gradients: dict[Tensor, Array]) -> str:
-    """Follow the NaN towards the loss, to the rule that made it from a gradient that had none."""
+    node = _gradient_origin(x, gradients, has_nan)
+    if node is None or node.op is None:
+        return "infinite gradients of opposite sign were added, or the vector given held a NaN"
+    cause = f"the derivative of `{node.op.name}` made it at {_describe(node.saved)}"
+    first = None if is_finite(gradients[node]) else _gradient_origin(node, gradients, _not_finite)
+    if first is not None and first.op:
+        cause += f", after that of `{first.op.name}` was infinite at {_describe(first.saved)}"
+    return f"{cause}. Keep inputs inside each op's domain, even in a branch that np.where drops"
+
+
+def _gradient_origin(
+    x: Tensor, gradients: dict[Tensor, Array], is_bad: Callable[[Array], bool]
+) -> Tensor | None:
+    """Follow x's bad gradient towards the loss, to the node whose rule made it from a good one."""
     for node in reversed(gradients):  # oldest first, so each step of the walk lies ahead
         if node.op is None:
             continue
         g = gradients[node]
         rules = [rule for rule, used in zip(node.op.rules, node.inputs) if used is x]
-        if any(has_nan(rule(g, node.value, *node.saved, **node.settings)) for rule in rules):
-            if not has_nan(g):
-                return (
-                    f"the derivative of `{node.op.name}` made it at {_describe(node.saved)}. "
-                    "Keep that input inside the op's domain, even in a branch that np.where drops"
-                )
+        if any(is_bad(rule(g, node.value, *node.saved, **node.settings)) for rule in rules):
+            if not is_bad(g):
+                return node
             x = node
-    return "infinite gradients of opposite sign were added, or the vector given held a NaN"
+    return None
+
+
+def _not_finite(x: Array) -> bool:
+    return not is_finite(x)
 
 
 def _describe(values: list[Array]) -> str:
-    return " and ".join(np.array2string(np.asarray(v), threshold=8, precision=4) for v in values)
+    flat = [np.ravel(value) if np.ndim(value) else np.asarray(value) for value in values]
+    return " and ".join(np.array2string(v, 200, precision=4, threshold=8) for v in flat)

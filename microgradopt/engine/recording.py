@@ -13,6 +13,7 @@ import numpy as np
 
 from . import ops
 from .modes import mode, using
+from .numpy_api.dispatch import arraylike
 from .ops import Array, Op
 from .program import Instruction, Program, Variable
 from .tensor import Tensor, apply, next_serial, own_array, wrap
@@ -173,6 +174,8 @@ class Recording:
 
 def lift(x: Array) -> Array:
     """x as an array or a Tensor. In a recording, always a Tensor, so that its uses are seen."""
+    if isinstance(x, (list, tuple)):
+        x = arraylike(x)
     if isinstance(x, Tensor):
         return x
     return mode.recording.as_array(x) if mode.recording else np.asarray(x)

@@ -66,7 +66,7 @@ class ArraySyntax:
     __eq__: Any = _operator(ops.equal)
     __ne__: Any = _operator(ops.not_equal)
     __hash__ = object.__hash__  # by identity, so that Tensors can be keys
-    __neg__, __pos__ = _method(ops.negative), _method(ops.identity)
+    __neg__, __pos__ = _method(ops.negative), _method(np.positive)
     __abs__, __invert__ = _method(ops.absolute), _method(ops.invert)
 
     exp, log, sqrt, abs = _method(ops.exp), _method(ops.log), _method(ops.sqrt), __abs__
@@ -92,6 +92,19 @@ class ArraySyntax:
 
     def transpose(self: Array, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def softmax(self, axis: Any = -1) -> Array:
+        return ops.exp(self.log_softmax(axis))
+
+    def log_softmax(self, axis: Any = -1) -> Array:
+        from .activations import log_softmax  # that file builds on this one
+
+        return log_softmax(self, axis)
+
+    def logsumexp(self, axis: Any = None, keepdims: bool = False) -> Array:
+        from .activations import logsumexp
+
+        return logsumexp(self, axis, keepdims)
 
     def detach(self) -> Array:
         """A copy of the values that no gradient flows through."""

@@ -1,6 +1,6 @@
 """Networks: modules, layers and losses."""
 
-from ..engine import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
+from ..engine import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
 from .layers import (
     GELU,
     MLP,
@@ -19,5 +19,5 @@ from .module import Module
 __all__ = [
     "GELU", "MLP", "Dropout", "LeakyReLU", "Linear", "Module", "ReLU", "Sequential", "Sigmoid",
     "Sin", "Tanh", "binary_cross_entropy", "cross_entropy", "gelu", "huber", "leaky_relu",
-    "log_softmax", "mae", "mse", "relu", "sigmoid", "softmax", "softplus",
+    "log_softmax", "logsumexp", "mae", "mse", "relu", "sigmoid", "softmax", "softplus",
 ]  # fmt: skip

@@ -78,6 +78,7 @@ class Activation(Module):
     """A function of each element. `gain` is how much larger the weights before it should start."""
 
     gain = 1.0
+    centre = 0.0  # its value at 0
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -124,6 +125,7 @@ class Sigmoid(Activation):
     """1 / (1 + e⁻ˣ)."""
 
     gain = 4.0  # its slope at 0 is ¼
+    centre = 0.5
 
     def forward(self, x: Array) -> Array:
         return activations.sigmoid(x)
@@ -210,4 +212,9 @@ class MLP(Sequential):
             ]
             if dropout:
                 layers.append(Dropout(dropout, seed=for_masks))
-        super().__init__(*layers, Linear(sizes[-2], sizes[-1], seed=for_weights, dtype=dtype))
+        layers.append(Linear(sizes[-2], sizes[-1], seed=for_weights, dtype=dtype))
+        # An offset shared by all its inputs would saturate a layer, so its bias starts opposed.
+        for layer in layers[1:]:
+            if isinstance(layer, Linear) and layer.bias is not None:
+                layer.bias.data -= kind.centre * layer.weight.data.sum(0)
+        super().__init__(*layers)

@@ -5,20 +5,26 @@ import numbers
 from typing import Any
 
 
+def _number(name: str, value: Any) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
 def non_negative(name: str, value: Any) -> float:
-    if not 0 <= float(value) < math.inf:
+    if not 0 <= _number(name, value) < math.inf:
         raise ValueError(f"{name} must be a finite number, 0 or more, not {value}")
     return float(value)
 
 
 def positive(name: str, value: Any) -> float:
-    if not 0 < float(value) < math.inf:
+    if not 0 < _number(name, value) < math.inf:
         raise ValueError(f"{name} must be a finite number above 0, not {value}")
     return float(value)
 
 
 def fraction(name: str, value: Any) -> float:
-    if not 0 <= float(value) < 1:
+    if not 0 <= _number(name, value) < 1:
         raise ValueError(f"{name} must be at least 0 and below 1, not {value}")
     return float(value)
 

@@ -115,6 +115,8 @@ class FirstOrder(Optimizer):
 
         With a closure, `grad` is neither read nor set. `lr` is a rate for this step alone.
         """
+        if lr is not None and not mode.recording:
+            lr = non_negative("lr", lr)
         if closure is None:
             loss, gradients = None, {p: p.grad for p in self.parameters if p.grad is not None}
             if not gradients:

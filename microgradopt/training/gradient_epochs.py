@@ -66,15 +66,21 @@ class GradientEpochs:
     def _all_finite(self, losses: Array) -> bool:
         return is_finite(losses) and all(is_finite(p.value) for p in self.optimizer.parameters)
 
-    def _check_for_nan(self, *inputs: Array) -> None:
-        """An eager pass, which names the op that makes a NaN."""
-        with using(grad_enabled=True):
+    def _cause(self, inputs: list[Array]) -> str:
+        """Why a step fails. An eager pass can name the op that makes a NaN."""
+        with using(grad_enabled=True, check_nan=True):
             loss = self.task.objective(None if self.batches.is_full else inputs[0])
-            gradients(loss, self.optimizer.parameters)
+            if np.isinf(loss):
+                return "the loss became infinite"
+            try:
+                gradients(loss, self.optimizer.parameters)
+            except FloatingPointError as error:
+                return str(error)
+        return "the step would make a weight infinite or NaN"
 
     def _find_divergence(self, streams: list[Array], epochs: int) -> NoReturn:
         """Take the same steps again, one at a time, and stop just short of the one that fails."""
-        cause = "the loss or a weight became infinite"
+        cause = "the loss or a weight was no longer finite"
         with np.errstate(all="ignore"):
             for inputs in arguments(self._runs, streams, epochs):
                 before = self._save()
@@ -82,10 +88,7 @@ class GradientEpochs:
                     loss = float(self._step(*inputs))
                 if not self._all_finite(loss):
                     self._restore(before)
-                    try:
-                        self._check_for_nan(*inputs)
-                    except FloatingPointError as error:
-                        cause = str(error)
+                    cause = self._cause(inputs)
                     self._restore(before)
                     break
         raise FloatingPointError(

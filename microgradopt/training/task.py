@@ -117,6 +117,8 @@ def _checked(name: str, data: Array, dtype: np.dtype[Any]) -> Array:
     array = np.asarray(data.value if isinstance(data, Tensor) else data)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{name} has no rows of data: its shape is {array.shape}")
+    if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
+        raise ValueError(f"{name} has masked values: fill or drop them")
     if array.dtype.kind in "biu":
         return np.ascontiguousarray(array, np.int64)
     if array.dtype.kind not in "fO" or isinstance(array.flat[0], str):

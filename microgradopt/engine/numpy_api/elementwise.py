@@ -43,7 +43,7 @@ def _flat(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 # These answer with truth values, positions or steps, so there is no gradient to lose.
 for function in (
-    *(np.allclose, np.isclose, np.array_equal, np.count_nonzero, np.signbit),
+    *(np.allclose, np.isclose, np.array_equal, np.count_nonzero, np.iscomplexobj),
     *(np.argsort, np.argwhere, np.nonzero, np.flatnonzero, np.searchsorted),
     *(np.round, np.around, np.rint, np.trunc),
 ):
@@ -72,6 +72,16 @@ def clip(
     if high is not None:
         x = ops.where((x >= high) | np.isnan(high), high, x)
     return x
+
+
+@implements(np.polyval)
+def polyval(p: Array, x: Array) -> Array:
+    """Horner's rule, from the highest power down."""
+    x = arraylike(x)
+    y = np.zeros_like(x)
+    for coefficient in arraylike(p):
+        y = y * x + coefficient
+    return y
 
 
 @implements(np.copy, np.positive)

@@ -121,8 +121,8 @@ for mover in (np.repeat, np.tile, np.roll):
 
 
 @implements(np.concatenate)
-def concatenate(pieces: Sequence[Array], axis: int | None = 0) -> Array:
-    pieces = [arraylike(piece) for piece in pieces]
+def concatenate(pieces: Sequence[Array], axis: int | None = 0, *, dtype: Any = None) -> Array:
+    pieces = [arraylike(p) if dtype is None else arraylike(p).astype(dtype) for p in pieces]
     if axis is None:
         pieces, axis = [piece.ravel() for piece in pieces], 0
     if len(pieces) > ops.MAX_PIECES:
@@ -132,8 +132,8 @@ def concatenate(pieces: Sequence[Array], axis: int | None = 0) -> Array:
 
 
 @implements(np.stack)
-def stack(pieces: Sequence[Array], axis: int = 0) -> Array:
-    return concatenate([np.expand_dims(arraylike(piece), axis) for piece in pieces], axis)
+def stack(pieces: Sequence[Array], axis: int = 0, *, dtype: Any = None) -> Array:
+    return concatenate([np.expand_dims(arraylike(p), axis) for p in pieces], axis, dtype=dtype)
 
 
 @implements(np.vstack)
