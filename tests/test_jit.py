@@ -136,6 +136,40 @@ def test_rebound_cells_globals_and_settings(jit, monkeypatch):
     check()
 
 
+class Experiment:
+    power = 2
+
+    def __init__(self):
+        self.scale, self.log, self.calls = 3.0, [], 0
+
+    @property
+    def factor(self):
+        return self.scale * SCALE
+
+    def f(self, x):
+        return (self.factor * x.sum()) ** self.power
+
+
+def test_only_what_the_code_names_is_watched(jit, monkeypatch):
+    experiment, x = Experiment(), np.ones(2)
+    compiled = jit(experiment.f)
+    compiled(x)
+    program = compiled.program
+    for k in range(4):
+        monkeypatch.setitem(globals(), "sum", k)  # a global with the name of a method
+        experiment.calls += 1
+        experiment.log.append(compiled(x))
+    assert compiled.program is program
+
+    for owner, name, value in [
+        (experiment, "scale", 5),
+        (Experiment, "power", 3),
+        (experiment, "power", 1),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+        assert compiled(x) == compiled(x) == experiment.f(x)
+
+
 def test_a_closed_over_array_is_read_at_each_call(jit):
     data, labels, model = X.copy(), LABELS.copy(), nn.MLP([2, 3, 2], seed=0)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt.compiler.native import machine
+from microgradopt.compiler.native import calls, machine
 
 FLOATS = [np.float64, np.float32]
 
@@ -104,6 +104,15 @@ def test_reductions_over_every_set_of_axes(shape):
         np.testing.assert_array_equal(got, expected, strict=True)
 
 
+@pytest.mark.parametrize("others", [(), (slice(1, None),), (slice(None), slice(None, None, -2))])
+@pytest.mark.parametrize("rows", [np.array(2), np.array([3, -1, 0, 3]), np.array([[1, 1], [0, 2]])])
+def test_picking_rows_and_its_gradient(rows, others):
+    f = mg.value_and_grad(lambda x, rows: np.sum(x[rows, *others] ** 2))
+    x = np.arange(60.0).reshape(4, 3, 5)
+    for got, expected in zip(native(f)(x, rows), f(x, rows)):
+        np.testing.assert_array_equal(got, expected)
+
+
 def test_a_long_float32_sum_does_not_drift():
     x = np.full(4_000_000, 0.1, np.float32)
     assert native(np.sum)(x) == pytest.approx(x.sum(dtype=np.float64), rel=1e-6)
@@ -141,6 +150,33 @@ def test_state_that_reads_other_state():
         np.testing.assert_array_equal([compiled() for _ in range(3)], expected[0])
         for x, final in zip((a, b, c), expected[1]):
             np.testing.assert_array_equal(x.data, final)
+
+
+def test_a_second_thread_changes_no_bit(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(203, 150)), rng.integers(7, size=203)
+
+    def weights(cores):
+        monkeypatch.setattr(machine.this_machine(), "cores", cores)
+        model = mg.nn.MLP([150, 171, 93, 7], "tanh", seed=0)
+        mg.fit(model, X, y, epochs=20, batch_size=None)
+        return np.concatenate([p.data.ravel() for p in model.parameters()])
+
+    np.testing.assert_array_equal(weights(1), weights(2))
+
+
+def test_every_kind_of_call_can_be_shared(monkeypatch):
+    monkeypatch.setattr(machine.this_machine(), "cores", 2)
+    monkeypatch.setattr(calls, "SHARE_FROM_CYCLES", 0)
+    x = np.random.default_rng(0).integers(-9, 9, (5, 37, 19)).astype(float)
+
+    def f(x):
+        return x * 2 + 1, x + x[0], (x * x).sum(2), x.max(1), x @ x.mT, x[0].T @ x[1], x[:, ::2] - 1
+
+    compiled = native(f)
+    for _ in range(20):
+        for got, expected in zip(compiled(x), f(x)):
+            np.testing.assert_array_equal(got, expected)
 
 
 def test_a_long_program():

@@ -31,6 +31,7 @@ UNARY = [
     lambda x: x[:, ::2],
     lambda x: x[[0, -1, 0]],
     lambda x: x[:, [0, 0]],
+    lambda x: x[[-1, 0, 0], ::-2],
     lambda x: x.reshape(x.shape[::-1]),
     lambda x: x.mean(0, keepdims=True),
     lambda x: x.mean(1, keepdims=True),

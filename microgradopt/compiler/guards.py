@@ -3,14 +3,20 @@
 A recording freezes every Python value that the function read: a layer in a list, a Module's
 `training` flag, a number in its closure. The guard finds all that the function can reach, and
 before each call checks that each place still holds the very same object.
+
+Of a user's object, only the attributes that the code names are watched: a log or a counter kept
+beside the model must not cause a new recording at every call.
 """
 
+import dis
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Iterator
-from functools import partial
-from itertools import chain, starmap
-from operator import attrgetter, is_
+from functools import lru_cache, partial
+from inspect import getattr_static
+from itertools import chain, repeat
+from operator import is_
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -20,47 +26,63 @@ from ..engine.ops import Op
 from ..engine.tensor import Tensor
 
 PACKAGE = __name__.partition(".")[0]
-INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
+INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("purelib", "platlib")})
+REFLECTION = {"getattr", "vars", "__dict__"}  # with these, code can read any attribute
+HOLD_NOTHING = (int, float, str, type(None), np.generic, Tensor, Op)
 MISSING = object()
-_cell_contents = attrgetter("cell_contents")
 
 
 class Guard:
-    def __init__(self, *roots: Any) -> None:
-        self.array_ids: set[int] = set()  # of the arrays found, which are read anew at each call
-        self._containers: list[Any] = []  # lists, and live views of dicts' values
-        self._cells: list[CellType] = []
-        self._namespaces: list[Any] = []  # with `_names`: the globals that the code mentions
-        self._names: list[str] = []
-        self._slots: list[tuple[Any, str]] = []  # attributes of objects that have no dict
-        self._explore(list(roots))
+    def __init__(self, function: Any, fixed_arguments: list[Any]) -> None:
+        search = _Search(function, fixed_arguments)
+        self.array_ids = search.array_ids  # of the arrays found, which are read anew at each call
+        self._containers, self._owners = search.containers, search.owners
+        self._attributes = search.attributes
+        self._namespaces, self._names = search.namespaces, search.names
         self._expected = list(self._watched())
 
     def holds(self) -> bool:
         return all(map(is_, self._watched(), self._expected))
 
     def _watched(self) -> Iterator[Any]:
-        globals_now = map(dict.get, self._namespaces, self._names)
-        cells, slots = map(_cell_contents, self._cells), starmap(getattr, self._slots)
+        entries = map(dict.get, self._namespaces, self._names)
+        attributes = map(getattr, self._owners, self._attributes, repeat(MISSING))
         # The last item is out of place if any container has grown or shrunk.
-        return chain(globals_now, cells, slots, *self._containers, [MISSING])
+        return chain(entries, attributes, *self._containers, [MISSING])
 
-    def _explore(self, unvisited: list[Any]) -> None:
+
+class _Search:
+    """Finds the places that a function can read."""
+
+    def __init__(self, function: Any, fixed_arguments: list[Any]) -> None:
+        self.array_ids: set[int] = set()
+        self.containers: list[Any] = []  # lists, and live views of dicts' values
+        self.namespaces: list[dict[str, Any]] = []  # with `names`: globals and instance attributes
+        self.names: list[str] = []
+        self.owners: list[Any] = []  # with `attributes`: cells, slots and class attributes
+        self.attributes: list[str] = []
+        self._home = _package_of(function)  # the user's own, even if it is installed
+        self._mentioned: set[str] = set()
+        self._unread: list[tuple[Any, set[str]]] = []  # objects, and attributes not yet mentioned
+
         seen: dict[int, Any] = {}
+        unvisited = [function, *fixed_arguments]
         while unvisited:
             item = unvisited.pop()
-            if not isinstance(item, (int, float, str, Tensor, Op)) and id(item) not in seen:
+            if not isinstance(item, HOLD_NOTHING) and id(item) not in seen:
                 seen[id(item)] = item
                 unvisited += self._watch(item)
+            if not unvisited:  # the code found since may mention more attributes
+                unvisited = list(self._watch_mentioned())
 
     def _watch(self, item: Any) -> list[Any]:
         """Start watching what `item` holds, and return those things."""
         if isinstance(item, np.ndarray):
             self.array_ids.add(id(item))
             return []
-        if isinstance(item, (list, dict)):
-            self._containers.append(item if isinstance(item, list) else item.values())
-            return list(self._containers[-1])
+        if isinstance(item, (list, dict, deque)):
+            self.containers.append(item.values() if isinstance(item, dict) else item)
+            return list(self.containers[-1])
         if isinstance(item, tuple):
             return list(item)
         if isinstance(item, MethodType):
@@ -69,48 +91,82 @@ class Guard:
             return [item.func, item.args, item.keywords]
         if isinstance(item, FunctionType):
             return self._watch_function(item)
-        if isinstance(item, type):  # its methods may mention globals, and it may hold settings
-            if _is_library(item.__module__):
-                return []
-            self._containers.append(vars(item).values())
-            return [*vars(item).values(), *item.__bases__]
-        if isinstance(item, (staticmethod, classmethod)):
-            return [item.__func__]
         if isinstance(item, property):
             return [item.fget]
-        if "__wrapped__" in getattr(item, "__dict__", ()):  # such as another jitted function
-            return [item.__wrapped__]
-        if isinstance(item, ModuleType) or not _may_hold_settings(item):
+        if isinstance(item, (type, ModuleType)):
+            return [] if self._is_library(item) else self._watch_definitions(item)
+        if isinstance(item, (staticmethod, classmethod)) or "__wrapped__" in _own_dict(item):
+            return [item.__wrapped__]  # another jitted function, say
+        if _is_ours(type(item)):
+            return [_own_dict(item), type(item)]
+        slots = [k for k, x in vars(type(item)).items() if isinstance(x, MemberDescriptorType)]
+        shadowing = [] if self._is_library(type(item)) else dir(type(item))
+        self._unread.append((item, {*_own_dict(item), *slots, *shadowing}))
+        return [type(item)]
+
+    def _watch_definitions(self, owner: type | ModuleType) -> list[Any]:
+        self._unread.append((owner, set(vars(owner))))
+        if isinstance(owner, ModuleType):
             return []
-        for slot in vars(type(item)).values():
-            if isinstance(slot, MemberDescriptorType) and hasattr(item, slot.__name__):
-                self._slots.append((item, slot.__name__))
-        in_slots = [getattr(owner, name) for owner, name in self._slots if owner is item]
-        return [getattr(item, "__dict__", None), type(item), *in_slots]
+        self.containers.append(vars(owner).values())
+        # Python, and this library, call some methods that the user's code never names.
+        unnamed = [x for name, x in vars(owner).items() if _is_called_unnamed(owner, name)]
+        return [*owner.__bases__, *(x for x in unnamed if isinstance(x, FunctionType))]
 
     def _watch_function(self, function: FunctionType) -> list[Any]:
         cells = [cell for cell in function.__closure__ or () if _is_filled(cell)]
-        self._cells += cells
-        found = [*map(_cell_contents, cells), function.__defaults__, function.__kwdefaults__]
-        if _is_library(function.__globals__.get("__name__", "")):
-            return found
-        names = _names_in(function.__code__)
-        namespaces = [function.__globals__]
-        for namespace in namespaces:  # `config.rate` is a global of the user's module `config`
-            for name in names & namespace.keys():
-                value = namespace[name]
-                self._namespaces.append(namespace)
-                self._names.append(name)
-                found.append(value)
-                is_users = isinstance(value, ModuleType) and not _is_library(value.__name__)
-                if is_users and not any(vars(value) is known for known in namespaces):
-                    namespaces.append(vars(value))
-        return found
+        found = [self._watch_attribute(cell, "cell_contents") for cell in cells]
+        if not self._is_library(function):
+            global_names, other_names = _names_in(function.__code__)
+            self._mentioned |= other_names
+            found += [self._watch_entry(function.__globals__, name) for name in global_names]
+        return [*found, function.__defaults__, function.__kwdefaults__]
+
+    def _watch_mentioned(self) -> Iterator[Any]:
+        reads_any = not REFLECTION.isdisjoint(self._mentioned)
+        for owner, unread in self._unread:
+            names = unread & self._mentioned
+            if reads_any and not isinstance(owner, ModuleType):
+                names |= {name for name in unread if not name.startswith("__")}
+            unread -= names
+            for name in names:
+                stored = getattr_static(owner, name, None)
+                if isinstance(owner, type):
+                    yield stored
+                elif isinstance(stored, MemberDescriptorType):
+                    yield self._watch_attribute(owner, name)
+                else:
+                    yield self._watch_entry(_own_dict(owner), name)
+
+    def _watch_entry(self, namespace: dict[str, Any], name: str) -> Any:
+        self.namespaces.append(namespace)
+        self.names.append(name)
+        return namespace.get(name)
+
+    def _watch_attribute(self, owner: Any, name: str) -> Any:
+        self.owners.append(owner)
+        self.attributes.append(name)
+        return getattr(owner, name, None)
+
+    def _is_library(self, item: Any) -> bool:
+        """Installed code is taken not to change while the program runs."""
+        package = _package_of(item)
+        if package == PACKAGE or package in sys.stdlib_module_names:
+            return True
+        path = getattr(sys.modules.get(package), "__file__", None) or ""
+        return package != self._home and path.startswith(INSTALLED)
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+@lru_cache(256)
+def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that the code reads; and all the names in it, which may be attributes."""
+    read = {x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL"}
+    names = set(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            inner_read, inner_names = _names_in(constant)
+            read, names = read | inner_read, names | inner_names
+    return frozenset(read), frozenset(names)
 
 
 def _is_filled(cell: CellType) -> bool:
@@ -120,15 +176,20 @@ def _is_filled(cell: CellType) -> bool:
         return False
 
 
-def _is_library(module_name: str) -> bool:
-    """Installed code is taken not to change while the program runs."""
-    top = module_name.partition(".")[0]
-    path = getattr(sys.modules.get(top), "__file__", None) or ""
-    return top == PACKAGE or top in sys.stdlib_module_names or path.startswith(INSTALLED)
+def _package_of(item: Any) -> str:
+    module = item.__name__ if isinstance(item, ModuleType) else getattr(item, "__module__", "")
+    return (module or "").partition(".")[0]
 
 
-def _may_hold_settings(item: Any) -> bool:
-    """True of the user's objects, of ours, and of plain namespaces; not of a logger or a plot."""
-    classes = type(item).__mro__
-    is_ours = any(kind.__module__.startswith(PACKAGE + ".") for kind in classes)
-    return is_ours or "Namespace" in classes[0].__name__ or not _is_library(classes[0].__module__)
+def _is_ours(kind: type) -> bool:
+    """Is it one of this library's classes, or derived from one?"""
+    return any(_package_of(base) == PACKAGE for base in kind.__mro__)
+
+
+def _is_called_unnamed(kind: type, method: str) -> bool:
+    is_special = method.startswith("__")
+    return method not in ("__init__", "__repr__") if is_special else _is_ours(kind)
+
+
+def _own_dict(item: Any) -> dict[str, Any]:
+    return vars(item) if type(item).__dictoffset__ else {}

@@ -80,6 +80,8 @@ def _cheaper(step: Instruction, made_by: dict[Variable, Instruction]) -> Instruc
         return Instruction(ops.multiply, (inputs[0], inputs[0]), {}, out)
     if op is ops.multiply and _is_number(inputs[0], 1):
         return step._replace(inputs=inputs[::-1])
+    if op is ops.total and (inputs[0].size, inputs[0].dtype) == (out.size, out.dtype):
+        return Instruction(ops.reshape, inputs, {"shape": out.shape}, out)  # one term each
     if op is ops.reshape and before and before.op is ops.reshape:
         return step._replace(inputs=before.inputs)
     if op is ops.transpose and before and before.op is ops.transpose:
@@ -96,7 +98,7 @@ def _changes_nothing(step: Instruction) -> bool:
         return _is_number(inputs[1], 1)
     if op is ops.transpose:
         return bool(settings["axes"] == tuple(range(len(out.shape))))
-    return op in (ops.identity, ops.detach, ops.astype, ops.reshape, ops.broadcast_to, ops.total)
+    return op in (ops.identity, ops.detach, ops.astype, ops.reshape, ops.broadcast_to)
 
 
 def hashable(value: Any) -> Hashable:

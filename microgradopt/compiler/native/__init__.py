@@ -9,6 +9,7 @@ every batch size, and it is compiled only once in a process. In reading order:
     calls       the layout and the kernel for each call
     memory      room for the temporaries
     executable  the table itself, and running it; `repeater` runs it many times over
+    sharing     a second thread for the largest calls
     ir          writing LLVM's language; then `formulas`, `loops`, `matmul` and `control` write
                 the kernels, and `machine` compiles them
 """

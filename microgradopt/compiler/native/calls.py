@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.ops import Op, Shape
-from .control import TakeKernel
+from .control import RowsKernel
 from .formulas import CYCLES
-from .ir import BOOL, DType
+from .ir import DType, Type
 from .loops import Compute, Load, LoopKernel, Store
 from .machine import Kernel
 from .matmul import MatmulKernel, TransposeKernel
@@ -24,14 +24,18 @@ FEWEST_LANES = 4  # a narrower vector is not worth compiling another kernel for
 CYCLES_A_CALL = 30
 CYCLES_A_ROW = 3
 TRANSPOSE_FROM = 512  # elements; fewer are moved one by one
-# BLAS has several cores and minds the caches, but the way there is through Python.
-BLAS_FROM_CYCLES = 300_000
+SHARE_FROM_CYCLES = 50_000  # below that, passing data between cores can cost more than it saves
+# BLAS uses every core and minds the caches, but the way there is through Python, and its threads
+# leave their results in other cores' caches.
+BLAS_FROM_CYCLES = 12_000_000  # divided by the number of cores
 BLAS_MATRIX_VECTOR_FROM_CYCLES = 20_000
 
 
 class KernelCall(NamedTuple):
     kernel: Kernel
     operands: list[int | View]  # a view stands for its address
+    cycles: float = CYCLES_A_CALL  # roughly
+    halves: tuple[list[int | View], ...] = ()  # of a large call: the operands for two threads
 
 
 class NumPyCall(NamedTuple):
@@ -56,11 +60,26 @@ class _Layout(NamedTuple):
 
 
 class Calls:
-    def __init__(self, vector_bytes: int) -> None:
+    def __init__(self, vector_bytes: int, cores: int) -> None:
         self.list: list[KernelCall | NumPyCall] = []
-        self.cycles = 0.0  # a rough total, for the kernels
+        self._cores = cores
         self._vector_bytes = vector_bytes
         self._copies: dict[tuple[View, tuple[int, ...]], View] = {}
+
+    def _add(
+        self,
+        kernel: Kernel,
+        operands: Callable[[int, int], list[int | View]],
+        length: int,
+        cycles: float,
+        grain: int | None,
+    ) -> None:
+        """Add a call over `operands(0, length)`, which may be cut at a multiple of `grain`."""
+        halves: tuple[list[int | View], ...] = ()
+        if grain and length >= 2 * grain and cycles >= SHARE_FROM_CYCLES and self._cores > 1:
+            middle = grain * round(length / grain / 2 - 0.01)
+            halves = operands(0, middle), operands(middle, length)
+        self.list.append(KernelCall(kernel, operands(0, length), CYCLES_A_CALL + cycles, halves))
 
     # ---- Fused loops ----
 
@@ -75,7 +94,6 @@ class Calls:
         """Add a fused loop, with a (value, error number) for each check. Returns the outputs."""
         inputs = [x.broadcast(shape) for x in inputs]
         cycles, order, lanes = self._best_layout(shape, inputs, body, outputs)
-        self.cycles += CYCLES_A_CALL + cycles
         inputs = [x if lanes == 1 or _suits(x, order) else self.laid_out(x, order) for x in inputs]
         targets = [_target(out, shape, order, lanes) for out in outputs]
         lengths, axes = collapse(shape, order, [x.strides for x in inputs + targets])
@@ -92,10 +110,21 @@ class Calls:
         loads = [Load(x.dtype, _variation(x, axes)) for x in inputs]
         conditions = tuple(value for value, _ in checks)
         kernel = LoopKernel(len(axes), lanes, tuple(loads), tuple(body), tuple(stores), conditions)
-        places: list[int | View] = []
-        for x in inputs + targets:
-            places += [x, *(x.strides[k] for k in axes)]
-        self.list.append(KernelCall(kernel, [*lengths, *places, *(error for _, error in checks)]))
+
+        def operands(start: int, stop: int) -> list[int | View]:
+            words: list[int | View] = [stop - start, *lengths[1:]] if axes else []
+            for x in inputs + targets:
+                words += [x.moved(axes[0], start) if start else x, *(x.strides[k] for k in axes)]
+            return words + [error for _, error in checks]
+
+        can_split = axes and not checks and not any(axes[0] in out.axes for out in outputs)
+        self._add(
+            kernel,
+            operands,
+            lengths[0] if axes else 1,
+            cycles,
+            (lanes if len(axes) == 1 else 1) if can_split else None,
+        )
 
         for out, target in zip(outputs, targets):
             if out.target is not None and out.target is not target:
@@ -105,53 +134,70 @@ class Calls:
     def _best_layout(
         self, shape: Shape, inputs: list[View], body: Sequence[Compute], outputs: list[Output]
     ) -> _Layout:
-        long_axes = [k for k, n in enumerate(shape) if n > 1]
-        if not long_axes:
+        if math.prod(shape) == 1:
             return _Layout(0, list(range(len(shape))), 1)
-        dtypes = [x.dtype for x in inputs] + [t for step in body for t in step.dtypes]
+        dtypes = [t for step in body for t in step.dtypes] or [x.dtype for x in inputs]
         floats = [t.itemsize for t in dtypes if t.kind == "f"]
-        most_lanes = self._vector_bytes // max(floats or [t.itemsize for t in dtypes])
+        most_lanes = min(16, self._vector_bytes // max(floats or [t.itemsize for t in dtypes]))
         each = (len(inputs) + len(outputs)) / 2 + sum(CYCLES.get(step.op, 0.5) for step in body)
         fixed = inputs + [out.target for out in outputs if out.target is not None]
+        is_copy = not body and outputs and outputs[0].target is not None
 
-        def layouts(inner: int) -> list[_Layout]:
+        choices = []
+        for inner in [k for k, n in enumerate(shape) if n > 1][::-1]:
             order = [k for k in range(len(shape)) if k != inner] + [inner]
             misfits = [x for x in fixed if not _suits(x, order)]
-            as_laid_out = [_like(x, order) if x in misfits else x for x in fixed]
-            targets = [_target(out, shape, order, 1) for out in outputs if out.target is None]
-            length = collapse(shape, order, [x.strides for x in as_laid_out + targets])[0][-1]
-            lanes = min(most_lanes, 16, 2 ** int(math.log2(length)))
-            rows = math.prod(shape) / length
+            views = [_like(x, order) if x in misfits else x for x in fixed]
+            views += [_target(out, shape, order, 1) for out in outputs if out.axes]
+            length = collapse(shape, order, [x.strides for x in views])[0][-1]
+            lanes = min(most_lanes, 2 ** int(math.log2(length)))
             a_row = CYCLES_A_ROW + 6 * sum(inner in out.axes for out in outputs)
-            one_by_one = _Layout(math.prod(shape) * (each + a_row / shape[inner]), order, 1)
-            if lanes < min(FEWEST_LANES, most_lanes) or (
-                misfits and not body and not any(o.axes for o in outputs)
-            ):
-                return [one_by_one]
-            copying = sum(CYCLES_A_CALL + x.unbroadcast().size for x in misfits)
-            cycles = rows * (math.ceil(length / lanes) * each + a_row) + copying
-            return [_Layout(cycles, order, lanes), one_by_one]
-
-        choices = [layout for inner in reversed(long_axes) for layout in layouts(inner)]
+            if lanes >= min(FEWEST_LANES, most_lanes) and not (is_copy and misfits):
+                cycles = math.prod(shape) / length * (math.ceil(length / lanes) * each + a_row)
+                choices.append(
+                    _Layout(cycles + sum(map(self._cycles_to_turn, misfits)), order, lanes)
+                )
+            choices.append(_Layout(math.prod(shape) * (each + a_row / shape[inner]), order, 1))
         return min(choices, key=lambda layout: layout.cycles)
+
+    def column_sums(self, x: View) -> View | None:
+        """The sum of a matrix's rows as the product 1ᵀX, which keeps the sums in registers."""
+        if len(x.shape) != 2 or x.dtype.kind != "f" or x.strides[1] != x.dtype.itemsize:
+            return None
+        return self.matmul(View.of_constant(1, x.dtype).broadcast((1, x.shape[0])), x)
 
     # ---- Copies ----
 
     def copy(self, source: View, target: View) -> None:
-        source = source.broadcast(target.shape)
-        long_axes = [k for k, n in enumerate(target.shape) if n > 1]
-        size = source.dtype.itemsize
-        if len(long_axes) == 2 and source.dtype == target.dtype != BOOL:
-            side = min(8, self._vector_bytes // size)
+        source, size = source.broadcast(target.shape), source.dtype.itemsize
+        if source.dtype == target.dtype and (side := self._tile_side(source)):
+            long_axes = [k for k, n in enumerate(source.shape) if n > 1]
             for down, across in (long_axes, long_axes[::-1]):
-                height, width = source.shape[down], source.shape[across]
-                is_turned = source.strides[across] == target.strides[down] == size
-                if is_turned and min(height, width) >= side and source.size >= TRANSPOSE_FROM:
-                    places = [source, source.strides[down], target, target.strides[across]]
-                    kernel = TransposeKernel(source.dtype, side)
-                    self.list.append(KernelCall(kernel, [height, width, *places]))  # type: ignore[list-item]
+                if source.strides[across] == target.strides[down] == size:
+                    operands: list[int | View] = [source.shape[down], source.shape[across]]
+                    operands += [source, source.strides[down], target, target.strides[across]]
+                    self.list.append(
+                        KernelCall(
+                            TransposeKernel(source.dtype, side),
+                            operands,
+                            self._cycles_to_turn(source),
+                        )
+                    )
                     return
         self.loop(target.shape, [source], [], [Output(0, target.dtype, target)])
+
+    def _tile_side(self, x: View) -> int | None:
+        """The size of the tiles in which x can be transposed, if it is a large enough matrix."""
+        lengths, side = (
+            [n for n in x.shape if n > 1],
+            min(8, self._vector_bytes // x.dtype.itemsize),
+        )
+        fits = len(lengths) == 2 and min(lengths) >= side and x.size >= TRANSPOSE_FROM
+        return side if fits and x.dtype.kind == "f" else None
+
+    def _cycles_to_turn(self, x: View) -> float:
+        x = x.unbroadcast()
+        return CYCLES_A_CALL + x.size * (0.4 if self._tile_side(x) else 1)
 
     def laid_out(self, x: View, order: Sequence[int]) -> View:
         """A copy of x with its axes in this order in memory. What is broadcast stays so."""
@@ -168,24 +214,14 @@ class Calls:
         self.copy(x, target)
         return target
 
-    def take(self, x: View, rows: View, error: int) -> View:
-        x = x if x.is_contiguous(skipping=1) else self.contiguous(x)
-        out = View.new(x.dtype, rows.shape + x.shape[1:])
+    def move_rows(self, x: View, rows: View, picked: View, error: int, adding: bool) -> None:
+        """picked = x[rows], or x[rows] += picked. The rows of both are contiguous."""
         size = math.prod(x.shape[1:]) * x.dtype.itemsize
-        rows = self.contiguous(rows)
-        self.cycles += out.size
-        operands: list[int | View] = [
-            rows.size,
-            rows,
-            x.shape[0],
-            x,
-            x.strides[0],
-            size,
-            out,
-            error,
-        ]
-        self.list.append(KernelCall(TakeKernel(size if size <= 32 else None), operands))
-        return out
+        kernel = (
+            RowsKernel(adds=Type(x.dtype)) if adding else RowsKernel(size if size <= 32 else None)
+        )
+        operands: list[int | View] = [rows.size, self.contiguous(rows), x.shape[0], x, x.strides[0]]
+        self.list.append(KernelCall(kernel, [*operands, size, picked, error], picked.size))
 
     # ---- Products ----
 
@@ -196,17 +232,21 @@ class Calls:
         # The same product can be formed as (BᵀAᵀ)ᵀ, with vectors running down the columns.
         ways = [(a, b), (b.transpose(turned), a.transpose(turned))]
         costs = [self._matmul_cost(*way) for way in ways]
-        best = costs[1][0] < costs[0][0]
+        # What comes next will want vectors along the rows, unless those are too short for that.
+        by_rows = View.new(a.dtype, (*a.shape[:-1], b.shape[-1]))
+        is_wide = b.shape[-1] >= min(a.shape[-2], self._vector_bytes // a.dtype.itemsize)
+        turning = self._cycles_to_turn(by_rows) * (1 not in by_rows.shape[-2:])
+        best = costs[1][0] + (turning if is_wide else -turning) < costs[0][0]
         (left, right), (cycles, kernel) = ways[best], costs[best]
 
         batch_axes = range(last - 1)
         out = View.new(a.dtype, (*left.shape[:-1], right.shape[-1]))
-        has_vector = 1 in out.shape[-2:]
-        if cycles > (BLAS_MATRIX_VECTOR_FROM_CYCLES if has_vector else BLAS_FROM_CYCLES):
-            out = View.new(a.dtype, (*a.shape[:-1], b.shape[-1]))
-            self.list.append(NumPyCall(np.matmul, [a, b, out]))
-            return out
-        self.cycles += cycles
+        has_vector = 1 in out.shape[-2:] and kernel.lanes == 1
+        if cycles > (
+            BLAS_MATRIX_VECTOR_FROM_CYCLES if has_vector else BLAS_FROM_CYCLES / self._cores
+        ):
+            self.list.append(NumPyCall(np.matmul, [a, b, by_rows]))
+            return by_rows
         if not _suits_matmul(right):
             right = (
                 self.laid_out(right, range(last + 1))
@@ -216,17 +256,24 @@ class Calls:
         lengths, axes = collapse(out.shape, batch_axes, [x.strides for x in (left, right, out)])
         if len(axes) > 1:
             left, right = self.contiguous(left), self.contiguous(right)
-        operands: list[int | View] = [math.prod(lengths), *left.shape[-2:], right.shape[-1]]
-        for x in (left, right, out):
-            operands += [x, x.strides[axes[-1]] if axes else 0, *x.strides[-2:]]
-        self.list.append(KernelCall(kernel, operands))
+        batch, (height, depth) = math.prod(lengths), left.shape[-2:]
+
+        def operands(start: int, stop: int) -> list[int | View]:
+            """For these matrices of the stack or, if there is only one, for these of its rows."""
+            words: list[int | View] = [stop - start, height] if axes else [1, stop - start]
+            words += [depth, right.shape[-1]]
+            for x, has_rows in ((left, True), (right, False), (out, True)):
+                x = x.moved(axes[-1], start) if axes else x.moved(-2, start * has_rows)
+                words += [x, x.strides[axes[-1]] if axes else 0, *x.strides[-2:]]
+            return words
+
+        self._add(kernel, operands, batch if axes else height, cycles, 1 if axes else kernel.rows)
         return out.transpose(turned) if best else out
 
     def _matmul_cost(self, a: View, b: View) -> tuple[float, MatmulKernel]:
         (*batch, height, depth), width = a.shape, b.shape[-1]
-        most_lanes = self._vector_bytes // a.dtype.itemsize
-        kernel = MatmulKernel.for_shape(a.dtype, height, width, most_lanes)
-        copying = 0 if _suits_matmul(b) else CYCLES_A_CALL + b.unbroadcast().size
+        kernel = MatmulKernel.for_shape(a.dtype, height, width, self._vector_bytes)
+        copying = 0 if _suits_matmul(b) else self._cycles_to_turn(b)
         return math.prod(batch) * kernel.cycles(height, depth, width) + copying, kernel
 
 

@@ -1,8 +1,8 @@
-"""The kernels that do no arithmetic: they call other kernels, and move rows and arguments."""
+"""The kernels that call other kernels, and that move rows and arguments about."""
 
 from dataclasses import dataclass
 
-from .ir import I64, Function, Type, Value
+from .ir import Function, Type, Value
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,7 @@ class RepeatKernel:
         times, count, first = (function.word() for _ in range(3))
 
         def call(_: Value, at: Value) -> list[Value]:
-            kernel = at.load().pointer().removeprefix("ptr ")
-            error = function.emit(Type(I64), f"call i64 {kernel}({at + 16})")
+            error = function.call(at)
             function.return_if(error != 0, error)
             return [at + (at + 8).load()]
 
@@ -44,26 +43,36 @@ class StreamKernel:
 
 
 @dataclass(frozen=True)
-class TakeKernel:
-    """x[rows]. Arguments: the count and address of the row numbers; x's length, address and row
-    stride; the size of a row; the target's address; the error for a number out of range.
+class RowsKernel:
+    """picked = x[rows] or, given a dtype to add in, its derivative: x[rows] += picked.
+
+    Arguments: the count and address of the row numbers; x's length, address and row stride; the
+    size of a row; the address of `picked`; the error for a number out of range.
     """
 
-    row_size: int | None  # a small size is built in, so that a copy is one instruction
+    row_size: int | None = None  # a small size is built in, so that a copy is one instruction
+    adds: Type | None = None
 
     def write(self, function: Function) -> None:
-        count, rows, length, source, stride, size, target, error = (
-            function.word() for _ in range(8)
-        )
+        count, rows, length, x, stride, size, picked, error = (function.word() for _ in range(8))
         size = size.like(self.row_size or size)
 
-        def copy_row(i: Value) -> None:
+        def move_row(i: Value) -> None:
             row = (rows + i * 8).load()
             row = (row < 0).select(row + length, row)
             function.return_if((row < 0) | (row >= length), error)
-            function.copy_bytes(target + i * size, source + row * stride, size)
+            in_x, in_picked = x + row * stride, picked + i * size
+            if self.adds is None:
+                function.copy_bytes(in_picked, in_x, size)
+                return
+            dtype = self.adds.dtype
 
-        function.loop(count, 1, copy_row)
+            def add(j: Value) -> None:
+                (in_x + j).store((in_x + j).load(dtype) + (in_picked + j).load(dtype))
+
+            function.loop(size, dtype.itemsize, add)
+
+        function.loop(count, 1, move_row)
 
 
 REPEAT, STREAM = RepeatKernel(), StreamKernel()

@@ -1,6 +1,5 @@
 """Giving a plan memory, writing its calls into a table, and running that."""
 
-import ctypes
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -13,28 +12,34 @@ from ...engine.ops import Array
 from ...engine.program import Program
 from . import machine
 from .calls import KernelCall, NumPyCall
-from .control import REPEAT, call_words
+from .control import REPEAT, STREAM, call_words
 from .memory import allocate
 from .plan import Plan
+from .sharing import SHARE
 from .views import View
 
-KERNEL_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+HOT_CYCLES = 1000  # a call this long is worth compiling with care
 
 
 class NativeExecutable:
     def __init__(self, program: Program) -> None:
         self.machine = machine.this_machine()
-        self._plan = plan = Plan(program, self.machine.vector_bytes)
-        kernels = [call.kernel for call in plan.calls if isinstance(call, KernelCall)]
-        self.machine.compile([REPEAT, *kernels])
-        self.run_table = KERNEL_TYPE(self.machine.addresses[REPEAT])
+        self._plan = plan = Plan(program, self.machine.vector_bytes, self.machine.cores)
+        calls = [call for call in plan.calls if isinstance(call, KernelCall)]
+        # BLAS's threads and our helper would fight over the cores.
+        uses_blas = any(call[0] is np.matmul for call in plan.calls)
+        self.is_shared = not uses_blas and any(call.halves for call in calls)
+        self.is_all_native = len(calls) == len(plan.calls) > 0
+        self.cycles = sum(call.cycles for call in calls)
+        kernels: list[machine.Kernel] = [REPEAT, STREAM, *(call.kernel for call in calls)]
+        kernels += [SHARE] * self.is_shared
+        self.machine.compile(kernels, {call.kernel for call in calls if call.cycles >= HOT_CYCLES})
+        self.run_table = self.machine.callable(REPEAT)
         self._lock = threading.RLock()  # there is one arena, so one call at a time
         self._memory = allocate(plan)
         self._state: list[Array] | None = None
-        self.is_all_native = len(kernels) == len(plan.calls) > 0
         self.arguments = [self._array(x) for x in plan.arguments]
         self.results = [self._array(y) for y in plan.results]
-        self.cycles = plan.cycles
         self._write_table()
 
     def __call__(self, arguments: list[Array], state: list[Array]) -> list[Array]:
@@ -54,6 +59,8 @@ class NativeExecutable:
             self.arguments[position][...] = argument
         if state is not self._state:
             self._bind(state)
+        if self.is_shared:
+            self.machine.helper.wake()
 
     def raise_if(self, error: int | None) -> None:
         if error:
@@ -81,14 +88,22 @@ class NativeExecutable:
                 continue
             self._headers.append(len(words))
             words += [1, len(calls), 0]
-            for kernel, operands in calls:
-                arguments = [self._word(x, at) for at, x in enumerate(operands, len(words) + 2)]
-                words += call_words(self.machine.addresses[kernel], *arguments)
+            for call in calls:
+                words += self._words(call, len(words))
         self._table = np.array(words, np.int64)
         self._address = self._table.ctypes.data
         for header in self._headers:
             if isinstance(header, int):
                 self._table[header + 2] = self._address + 8 * (header + 3)
+
+    def _words(self, call: KernelCall, position: int) -> list[int]:
+        if call.halves and self.is_shared:
+            words = [self.machine.helper.mailbox]
+            for half in call.halves:
+                words += self._words(KernelCall(call.kernel, half), position + 2 + len(words))
+            return call_words(self.machine.addresses[SHARE], *words)
+        words = [self._word(x, at) for at, x in enumerate(call.operands, position + 2)]
+        return call_words(self.machine.addresses[call.kernel], *words)
 
     def _word(self, x: int | View, position: int) -> int:
         if not isinstance(x, View):

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...engine import ops
 from ...engine.ops import Op
-from .ir import BOOL, F32, F64, I32, I64, Value
+from .ir import F32, F64, I32, I64, Value
 
 LN_2 = Fraction("0.693147180559945309417232121458176568075500134360255254")
 PI = Fraction("3.141592653589793238462643383279502884197169399375105821")
@@ -47,10 +47,10 @@ def _bits(x: Value) -> Value:
     return x.bits_as(I64 if x.dtype == F64 else I32)
 
 
-def _nearest_whole(x: Value) -> tuple[Value, Value]:
-    """As a float and as an integer. Adding a huge number pushes the fraction off the end."""
+def _nearest_whole(x: Value, factor: float = 1) -> tuple[Value, Value]:
+    """x·factor rounded, as a float and an integer: adding a huge number drops the fraction."""
     huge = x.like(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
-    shifted = x + huge
+    shifted = x.times_plus(factor, huge)
     return shifted - huge, _bits(shifted) - _bits(huge)
 
 
@@ -61,7 +61,7 @@ def _two_to_the(k: Value, like: Value) -> Value:
 
 def _exp_parts(x: Value) -> tuple[Value, Value]:
     """k and p such that eˣ = 2ᵏ(1 + p): with x = k·ln 2 + r, p is eʳ − 1 for a small r."""
-    k, k_integer = _nearest_whole(x * (1 / math.log(2)))
+    k, k_integer = _nearest_whole(x, 1 / math.log(2))
     r = x
     for piece in _pieces(LN_2, 32 if x.dtype == F64 else 12, 2):
         r = k.times_plus(-piece, r)
@@ -166,7 +166,7 @@ FORMULAS: dict[Op, Callable[..., Any]] = {
     **{op: op.forward for op in (*COMPARISONS, *OPERATORS, *LOGIC, ops.right_shift)},
     **dict.fromkeys(COPIES, lambda x: x),
     ops.where: Value.select,
-    ops.invert: lambda x: x ^ (1 if x.dtype == BOOL else -1),
+    ops.invert: operator.invert,
     ops.isnan: lambda x: x != x,
     ops.sign: sign,
     ops.maximum: maximum,

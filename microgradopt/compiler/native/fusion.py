@@ -21,12 +21,13 @@ class Kind(Enum):
     REDUCE = auto()  # a sum, a maximum, or a check
     MATMUL = auto()
     TAKE = auto()  # picks whole rows
-    PLACE = auto()  # copies pieces into a larger array
+    SCATTER = auto()  # puts rows or a slice into zeros
+    CONCATENATE = auto()
     NUMPY = auto()  # anything else
 
 
 def kind_of(step: Instruction) -> Kind:
-    op, inputs, settings, out = step
+    op, inputs, _, out = step
     if not all(x.size and _is_supported(x.dtype) for x in (*inputs, out)):
         return Kind.NUMPY
     if op in (ops.reshape, ops.transpose, ops.broadcast_to, ops.number):
@@ -41,11 +42,17 @@ def kind_of(step: Instruction) -> Kind:
         return Kind.MATMUL
     if op is ops.index and len(inputs) == 1:
         return Kind.VIEW
-    if op is ops.index and settings["key"] == (ops.HOLE,) and inputs[1].dtype == I64:
+    if op is ops.index and _picks_rows(step):
         return Kind.TAKE
-    if op is ops.concatenate or (op is ops.scatter_add and len(inputs) == 1):
-        return Kind.PLACE
-    return Kind.NUMPY
+    if op is ops.scatter_add and out.dtype.kind == "f" and (len(inputs) == 1 or _picks_rows(step)):
+        return Kind.SCATTER
+    return Kind.CONCATENATE if op is ops.concatenate else Kind.NUMPY
+
+
+def _picks_rows(step: Instruction) -> bool:
+    first, *others = step.settings["key"] or [None]
+    are_slices = all(isinstance(part, slice) for part in others)
+    return bool(first == ops.HOLE and are_slices and step.inputs[1].dtype == I64)
 
 
 def _is_supported(dtype: DType) -> bool:

@@ -6,7 +6,8 @@ Only portable instructions are written: LLVM picks what each means on the proces
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,9 @@ class Value:
 
     def __neg__(self) -> Value:
         return self.function.emit(self.type, f"fneg {self}") if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ (1 if self.dtype == BOOL else -1)
 
     def __abs__(self) -> Value:
         return self.intrinsic("fabs") if self.dtype.kind == "f" else (self < 0).select(-self, self)
@@ -160,6 +164,16 @@ class Value:
         stored = value.to(I8) if value.dtype == BOOL else value
         self.function.do(f"store {stored}, {self.pointer()}, align {value.dtype.itemsize}")
 
+    def load_shared(self) -> Value:
+        """Load a word that another thread may be writing."""
+        return self.function.emit(self.type, f"load atomic i64, {self.pointer()} acquire, align 8")
+
+    def swap_if(self, expected: Value | int, new: Value | int) -> Value:
+        """If the word here is as expected, replace it, in one indivisible step. True if it was."""
+        operands = f"{self.pointer()}, {self.like(expected)}, {self.like(new)}"
+        outcome = self.function.emit(self.type, f"cmpxchg {operands} acq_rel acquire")
+        return self.function.emit(Type(BOOL), f"extractvalue {{i64, i1}} {outcome.name}, 1")
+
 
 class Function:
     """A kernel. It is given the address of its arguments, and returns 0 or an error's number."""
@@ -172,9 +186,9 @@ class Function:
         self._count = 0
         self._words_read = 0
 
-    def text(self, name: str) -> str:
+    def text(self, name: str, attributes: str) -> str:
         body = "\n".join(self._lines)
-        return f"define i64 @{name}(i64 %arguments) #0 {{\n{body}\nret i64 0\n}}\n"
+        return f"define i64 @{name}(i64 %arguments) {attributes} {{\n{body}\nret i64 0\n}}\n"
 
     def _fresh(self) -> str:
         self._count += 1
@@ -236,16 +250,26 @@ class Function:
         self.do(f"br {condition}, label %{leave}, label %{stay}\n{leave}:\nret {code}")
         self._start_block(stay)
 
-    def replace_if(self, condition: Value, value: Value, compute: Callable[[], Value]) -> Value:
-        """`compute() if condition else value`, where computing is too slow to do regardless."""
-        before, rare, after = self._block, self._fresh(), self._fresh()
-        self.do(f"br {condition}, label %{rare}, label %{after}")
-        self._start_block(rare)
-        other = compute()
-        choices = f"[{value.name}, %{before}], [{other.name}, %{self._block}]"
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        inside, after = self._fresh(), self._fresh()
+        self.do(f"br {condition}, label %{inside}, label %{after}")
+        self._start_block(inside)
+        yield
         self.do(f"br label %{after}")
         self._start_block(after)
-        return self.emit(value.type, f"phi {value.type} {choices}")
+
+    def replace_if(self, condition: Value, value: Value, compute: Callable[[], Value]) -> Value:
+        """`compute() if condition else value`, where computing is too slow to do regardless."""
+        usual = f"[{value.name}, %{self._block}]"
+        with self.only_if(condition):
+            rare = f"[{compute().name}, %{self._block}]"
+        return self.emit(value.type, f"phi {value.type} {usual}, {rare}")
+
+    def call(self, at: Value) -> Value:
+        """Make the call laid out here: a kernel's address, the call's size, and the arguments."""
+        kernel = at.load().pointer().removeprefix("ptr ")
+        return self.emit(Type(I64), f"call i64 {kernel}({at + 16})")
 
     def copy_bytes(self, target: Value, source: Value, count: Value) -> None:
         self.declarations.add("declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)")

@@ -76,7 +76,17 @@ class _Writer:
     def _load_splats(self, varies: str, addresses: list[Value]) -> None:
         for k, load in enumerate(self.kernel.loads):
             if load.varies == varies:
-                self.splats[k] = addresses[k].load(load.dtype).splat(self.lanes)
+                number = addresses[k].load(load.dtype)
+                uses = (zip(step.operands, step.dtypes) for step in self.kernel.body)
+                wanted = {dtype for use in uses for position, dtype in use if position == k}
+                # A float64 rate that meets only float32 is converted once, and not in the loop.
+                self.splats[k] = (
+                    number.to(*wanted) if self._is_plain(k, wanted) else number
+                ).splat(self.lanes)
+
+    def _is_plain(self, k: int, wanted: set[DType]) -> bool:
+        is_output = k in self.kernel.checks or any(s.value == k for s in self.kernel.stores)
+        return len(wanted) == 1 and not is_output
 
     def _nest(self, counters: list[Value], addresses: list[Value]) -> None:
         axis = len(counters)

@@ -22,13 +22,19 @@ class MatmulKernel(NamedTuple):
     vectors: int  # and its width
 
     @classmethod
-    def for_shape(cls, dtype: DType, height: int, width: int, most_lanes: int) -> "MatmulKernel":
-        """Eight running sums keep two multipliers busy, when each takes four cycles to answer."""
-        lanes = min(most_lanes, 2 ** int(math.log2(width)))
+    def for_shape(cls, dtype: DType, height: int, width: int, vector_bytes: int) -> "MatmulKernel":
+        """Eight running sums keep two multipliers busy, when each takes four cycles to answer.
+
+        A taller tile reads B less often, but its sums must fit the registers: 32 where vectors
+        have 512 bits, and perhaps only 16 elsewhere.
+        """
+        lanes = min(vector_bytes // dtype.itemsize, 2 ** int(math.log2(width)))
         vectors = 1 if width == lanes else 2
-        if height == 1:
-            return cls(dtype, lanes, 1, vectors if width < 4 * lanes else 4)
-        return cls(dtype, lanes, 4 if height <= 4 else 8 // vectors, vectors)
+        tall = 8 if vectors == 1 or vector_bytes == 64 else 6
+        if height == 1 and width >= 8 * lanes:
+            return cls(dtype, lanes, 1, 8)
+        spare_rows = -height % tall - -height % 4
+        return cls(dtype, lanes, 4 if spare_rows > height / 8 else tall, vectors)
 
     def cycles(self, height: int, depth: int, width: int) -> float:
         tiles = math.ceil(height / self.rows) * math.ceil(width / (self.lanes * self.vectors))

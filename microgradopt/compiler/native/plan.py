@@ -19,9 +19,9 @@ from .views import View
 class Plan:
     """`calls` compute the views `results` from the views `arguments`, and update the state."""
 
-    def __init__(self, program: Program, vector_bytes: int) -> None:
+    def __init__(self, program: Program, vector_bytes: int, cores: int) -> None:
         self.errors: list[tuple[type[Exception], str]] = []  # a kernel returns 1 for the first
-        self._calls = Calls(vector_bytes)
+        self._calls = Calls(vector_bytes, cores)
         self._views = {x: View.new(x.dtype, x.shape) for x in program.arguments + program.state}
         for position, x in enumerate(program.state):
             self._views[x].buffer.state = position
@@ -47,17 +47,19 @@ class Plan:
         self._state = program.state
         self._postponed: list[tuple[View, View]] = []
         for position, (kind, group) in enumerate(groups):
-            if kind is Kind.MAP:
-                self._fuse(group, position)
-            else:
+            if kind is not Kind.MAP:
                 self._views[group[0].output] = self._TRANSLATE[kind](self, group[0])
+            elif len(group) == 1 and (sums := self._column_sums(group[0])):
+                self._views[group[0].output] = sums
+            else:
+                self._fuse(group, position)
         for source, target in self._postponed:
             self._calls.copy(source, target)
-        self.calls, self.cycles = self._calls.list, self._calls.cycles
+        self.calls = self._calls.list
 
     def _view(self, x: Variable) -> View:
         if x not in self._views:
-            self._views[x] = _constant(x.value, x.dtype)
+            self._views[x] = View.of_constant(x.value, x.dtype)
         return self._views[x]
 
     def _error(self, error: type[Exception], message: str) -> int:
@@ -75,7 +77,7 @@ class Plan:
             if x in made:
                 return -1 - made[x]
             if x.value is not None and x.shape == ():  # each its own, so equal ones change no code
-                inputs.append(_constant(x.value, dtype))
+                inputs.append(View.of_constant(x.value, dtype))
                 return len(inputs) - 1
             if x not in loaded:
                 loaded[x] = len(inputs)
@@ -148,19 +150,44 @@ class Plan:
         a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
         return self._reshaped(self._calls.matmul(a, b), step.output.shape)
 
+    def _column_sums(self, step: Instruction) -> View | None:
+        if step.op is not ops.total or step.settings["axis"] != (0,):
+            return None
+        sums = self._calls.column_sums(self._view(step.inputs[0]))
+        return sums and self._reshaped(sums, step.output.shape)
+
     def _take(self, step: Instruction) -> View:
         x, rows = map(self._view, step.inputs)
-        error = self._error(
-            IndexError, f"an index is out of bounds for axis 0 with size {x.shape[0]}"
-        )
-        return self._calls.take(x, rows, error)
+        x = x.sliced((slice(None), *step.settings["key"][1:]))
+        x = x if x.is_contiguous(skipping=1) else self._calls.contiguous(x)
+        picked = View.new(x.dtype, step.output.shape)
+        self._calls.move_rows(x, rows, picked, self._index_error(x), adding=False)
+        return picked
 
-    def _place(self, step: Instruction) -> View:
-        out, pieces = View.new(step.output.dtype, step.output.shape), map(self._view, step.inputs)
-        if step.op is ops.scatter_add:
-            self._calls.copy(_constant(0, out.dtype), out)
-            self._calls.copy(next(pieces), out.sliced(step.settings["key"]))
+    def _index_error(self, x: View) -> int:
+        return self._error(IndexError, f"an index is out of bounds for an axis of {x.shape[0]}")
+
+    def _zeros(self, dtype: DType, shape: tuple[int, ...]) -> View:
+        out = View.new(dtype, shape)
+        self._calls.copy(View.of_constant(0, dtype), out)
+        return out
+
+    def _scatter(self, step: Instruction) -> View:
+        out, key = self._zeros(step.output.dtype, step.output.shape), step.settings["key"]
+        picked, *rows = map(self._view, step.inputs)
+        if not rows:
+            self._calls.copy(picked, out.sliced(key))
             return out
+        part = out.sliced((slice(None), *key[1:]))
+        sums = part if part.is_contiguous(skipping=1) else self._zeros(out.dtype, part.shape)
+        picked = self._calls.contiguous(picked)
+        self._calls.move_rows(sums, rows[0], picked, self._index_error(out), adding=True)
+        if sums is not part:
+            self._calls.copy(sums, part)
+        return out
+
+    def _concatenate(self, step: Instruction) -> View:
+        out, pieces = View.new(step.output.dtype, step.output.shape), map(self._view, step.inputs)
         axis, start = step.settings["axis"], 0
         for piece in pieces:
             stop = start + piece.shape[axis]
@@ -186,14 +213,7 @@ class Plan:
         Kind.VIEW: _rearrange,
         Kind.MATMUL: _matmul,
         Kind.TAKE: _take,
-        Kind.PLACE: _place,
+        Kind.SCATTER: _scatter,
+        Kind.CONCATENATE: _concatenate,
         Kind.NUMPY: _leave_to_numpy,
     }
-
-
-def _constant(value: Array, dtype: DType) -> View:
-    with np.errstate(over="ignore"):
-        array = np.asarray(value).astype(dtype, order="C", copy=False)
-    view = View.new(dtype, array.shape)
-    view.buffer.constant = array
-    return view

@@ -23,7 +23,6 @@ class Repeater:
     ) -> None:
         self._programs, self._times = programs, times
         self._machine = programs[0].machine
-        self._machine.compile([STREAM])
         self._cursors = np.zeros(streams + 1, np.int64)  # how far each stream has got
         self._tables: list[Array] = []  # kept alive for the machine code that reads them
         self._steps = [self._step(program) for program in programs]
@@ -57,6 +56,8 @@ class Repeater:
         self._cursors[:] = [stream.ctypes.data for stream in (*streams, results)]
         for request in self._requests(rounds):
             self._request[:] = request
+            if self._programs[0].is_shared:
+                self._machine.helper.wake()
             self._programs[0].raise_if(self._programs[0].run_table(self._request_address))
         return results
 

@@ -36,6 +36,14 @@ class View(NamedTuple):
             size *= shape[axis]
         return cls(Buffer(size), dtype, shape, tuple(strides))
 
+    @classmethod
+    def of_constant(cls, value: Array, dtype: DType) -> "View":
+        with np.errstate(over="ignore"):
+            array = np.asarray(value).astype(dtype, order="C", copy=False)
+        view = cls.new(dtype, array.shape)
+        view.buffer.constant = array
+        return view
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -52,6 +60,9 @@ class View(NamedTuple):
 
     def unbroadcast(self) -> "View":
         return self._replace(shape=tuple([n if s else 1 for n, s in zip(self.shape, self.strides)]))
+
+    def moved(self, axis: int, steps: int) -> "View":
+        return self._replace(offset=self.offset + steps * self.strides[axis])
 
     def transpose(self, axes: Sequence[int]) -> "View":
         shape, strides = [self.shape[k] for k in axes], [self.strides[k] for k in axes]
