@@ -1,0 +1,142 @@
+"""One training step (forward, cross-entropy, backward, Adam), as each library does it best."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+import microgradopt as mg
+from microgradopt import nn, optim
+
+RATE = 1e-3
+
+
+class Workload(NamedTuple):
+    sizes: list[int]
+    activation: str
+    batch: int
+    dtype: type
+
+    def __str__(self):
+        layers = "-".join(map(str, self.sizes))
+        return f"{layers} {self.activation}, batch {self.batch}, {self.dtype.__name__}"
+
+    def data(self):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(self.batch, self.sizes[0])).astype(self.dtype)
+        return X, rng.integers(self.sizes[-1], size=self.batch)
+
+    def model(self):
+        return nn.MLP(self.sizes, self.activation, seed=0, dtype=self.dtype)
+
+    def weights(self):
+        return [p.data for p in self.model().parameters()]
+
+    def steps(self):
+        """Enough for about a tenth of a second in JAX."""
+        work = self.batch * sum(a * b for a, b in pairwise(self.sizes))
+        return max(100, int(1e9 / (work + 2e4)))
+
+
+def both_dtypes(*nets):
+    return [Workload(*net, dtype) for net in nets for dtype in (np.float64, np.float32)]
+
+
+WORKLOADS = both_dtypes(
+    ([2, 4, 2], "tanh", 4),
+    ([2, 16, 16, 2], "relu", 100),
+    ([2, 32, 32, 3], "tanh", 300),
+    ([64, 64, 10], "relu", 32),
+    ([784, 128, 10], "relu", 128),
+)
+ODD_WORKLOADS = both_dtypes(
+    ([3, 7, 5], "tanh", 1),
+    ([5, 37, 19, 7], "relu", 53),
+    ([13, 9, 9, 9, 9, 9, 3], "tanh", 211),
+    ([30, 101, 67, 4], "relu", 17),
+    ([100, 250, 120, 11], "tanh", 500),
+)
+
+
+def our_fit(workload, backend=None):
+    X, y = workload.data()
+    options = {"lr": RATE, "epochs": workload.steps(), "batch_size": None, "backend": backend}
+    return lambda **changes: mg.fit(workload.model(), X, y, **options | changes)
+
+
+def our_step(workload, wrap=lambda step: step):
+    model, (X, y) = workload.model(), workload.data()
+    adam = optim.Adam(model.parameters(), RATE)
+    step = wrap(lambda X, y: adam.step(lambda: nn.cross_entropy(model(X), y)))
+    return lambda: step(X, y)
+
+
+def torch_step(workload):
+    import torch
+
+    layers = []
+    for a, b in pairwise(workload.sizes):
+        layers += [
+            torch.nn.Linear(a, b),
+            {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[workload.activation](),
+        ]
+    X, y = map(torch.from_numpy, workload.data())
+    model = torch.nn.Sequential(*layers[:-1]).to(X.dtype)
+    for p, start in zip(model.parameters(), workload.weights()):
+        p.data = torch.from_numpy(start.T.copy())
+    adam = torch.optim.Adam(model.parameters(), RATE)
+
+    def step():
+        adam.zero_grad()
+        torch.nn.functional.cross_entropy(model(X), y).backward()
+        adam.step()
+
+    return step
+
+
+def _jax_parts(workload):
+    import jax
+    import optax
+
+    jax.config.update("jax_enable_x64", True)
+    activation = {"relu": jax.nn.relu, "tanh": jax.numpy.tanh}[workload.activation]
+    adam = optax.adam(RATE)
+
+    def loss(weights, X, y):
+        for w, b in zip(weights[:-2:2], weights[1:-2:2]):
+            X = activation(X @ w + b)
+        logits = X @ weights[-2] + weights[-1]
+        return optax.softmax_cross_entropy_with_integer_labels(logits, y).mean()
+
+    def step(state, X, y):
+        weights, moments = state
+        value, gradients = jax.value_and_grad(loss)(weights, X, y)
+        updates, moments = adam.update(gradients, moments)
+        return (optax.apply_updates(weights, updates), moments), value
+
+    weights = jax.device_put(workload.weights())
+    return jax, step, (weights, adam.init(weights)), *jax.device_put(workload.data())
+
+
+def jax_step(workload, calls=1):
+    """`calls` steps, and one wait for them all, since JAX runs ahead of its results."""
+    jax, step, state, X, y = _jax_parts(workload)
+    step = jax.jit(step, donate_argnums=0)
+
+    def run():
+        nonlocal state
+        for _ in range(calls):
+            state, loss = step(state, X, y)
+        loss.block_until_ready()
+
+    return run
+
+
+def jax_scan(workload):
+    jax, step, start, X, y = _jax_parts(workload)
+
+    @jax.jit
+    def train(state, X, y):
+        return jax.lax.scan(lambda state, _: step(state, X, y), state, length=workload.steps())
+
+    return lambda: jax.block_until_ready(train(start, X, y))
