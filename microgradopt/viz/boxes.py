@@ -28,8 +28,7 @@ def put_in_boxes(nodes: dict[Any, Node], model: Any = None) -> None:
             places.update({id(inner): place for place, inner in module.named_modules().items()})
             for place, p in parameters.items():
                 if p in nodes and (node := nodes[p]).op != "parameter":
-                    node.name = place if place.endswith(node.name) else f"{node.name} ({place})"
-                    node.op = "parameter"
+                    node.name, node.op = _with_place(node.name, place), "parameter"
 
     if model is not None:
         learn(model)
@@ -45,6 +44,12 @@ def put_in_boxes(nodes: dict[Any, Node], model: Any = None) -> None:
             if leaf.op == "parameter":
                 holders = tuple(box for box in nodes[user].boxes if leaf in owned[id(box.module)])
                 leaf.boxes = holders or leaf.boxes
+
+
+def _with_place(name: str, place: str) -> str:
+    """The fuller of the two if one ends the other, as "layers.0.bias" and "bias" do. Else both."""
+    short, full = sorted((name, place), key=len)
+    return full if not short or f".{full}".endswith(f".{short}") else f"{name} ({place})"
 
 
 def chooser(collapse: Any, nodes: list[Node]) -> Callable[[Box], bool]:
@@ -69,17 +74,21 @@ def chooser(collapse: Any, nodes: list[Node]) -> Callable[[Box], bool]:
 
 def collapsed(nodes: list[Node], is_closed: Callable[[Box], bool]) -> list[Node]:
     """Each closed box becomes one node, which shows the layer's output."""
+    closed = {node: next(filter(is_closed, node.boxes), None) for node in nodes}
+    for node in nodes:  # a weight that is used elsewhere too stays in sight, or its arrows mislead
+        for x in node.inputs:
+            if x.op == "parameter" and (box := closed[x]) and box is not closed[node]:
+                x.boxes, closed[x] = x.boxes[: x.boxes.index(box)], None
     members: dict[Box, list[Node]] = defaultdict(list)
-    for node in nodes:
-        if box := next(filter(is_closed, node.boxes), None):
+    for node, box in closed.items():
+        if box:
             members[box].append(node)
     stand_ins: dict[Node, Node] = {}
     for box, inside in members.items():
         output = inside[-1]
         around = output.boxes[: output.boxes.index(box)]
         layer = replace(output, op=kind_of(box), boxes=around, inside=inside, is_ordered=False)
-        layer.name = f"{output.name} ({box.place})" if output.name and box.place else ""
-        layer.name = layer.name or output.name or box.place
+        layer.name = _with_place(output.name, box.place)
         stand_ins |= dict.fromkeys(inside, layer)
     return _merged(nodes, stand_ins)
 

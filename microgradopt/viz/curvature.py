@@ -45,7 +45,7 @@ def spectrum(hessian: Any, path: Target = None, *, ax: Axes | None = None) -> Fi
             dots += ax.plot(ranks[chosen], values[chosen], marker, c=colour, ms=size, label=label)
     ax.set_yscale("symlog", linthresh=zero)
     ax.set_ylim(min(3 * values[-1], -zero / 2), max(3 * values[0], zero / 2))
-    ax.locator_params(axis="x", integer=True)
+    ax.locator_params(axis="x", integer=True, nbins=6)
     ax.set_title(f"largest {values[0]:.4g}, smallest {values[-1]:.4g}", fontsize="medium")
     tidy(ax, "rank", "eigenvalue of the Hessian")
     legend(ax, dots)
@@ -77,6 +77,7 @@ def top_eigenvalue(
     )
     if lr is not None:
         lines.append(ax.axhline(2 / lr, color=BLACK, ls="--", lw=1, label=f"2/η = {2 / lr:.3g}"))
+    ax.locator_params(axis="x", integer=True, nbins=6)
     ax.set_ylim(bottom=min(0, ax.get_ylim()[0]))
     tidy(ax, "step", "top eigenvalue of the Hessian")
     legend(ax, lines)

@@ -1,26 +1,23 @@
 """`draw`: the computation graph, with its values and gradients."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import graphviz
 
 from ..compiler import Jitted
 from ..engine.modes import mode
 from ..engine.program import Program
 from ..engine.tensor import Tensor
 from ..engine.trees import leaves
-from . import labels
-from .boxes import chooser, collapsed, has_nan, kind_of, put_in_boxes, shortened
+from .boxes import chooser, collapsed, put_in_boxes, shortened
 from .files import FilePath, format_of
-from .nodes import Box, Node, gradients_by_arrival, read_program, read_tensors
+from .layout import lay_out
+from .nodes import Node, gradients_by_arrival, read_program, read_tensors
 from .rendering import FORMATS, Drawing
 
 MOST_NODES = 300
 KEPT_NODES = 24  # of a graph that is too large: few enough to take in at a glance
-DIRECTIONS = {"down": "TB", "right": "LR"}
-BOX_FILLS = ("#fafafa", "#eef2f6")
 
 
 def draw(
@@ -71,7 +68,7 @@ def draw(
             how.append("its middle is left out")
         notes += [f"The graph has {whole:,} nodes, so {' and '.join(how)}."]
         notes += ["To see it all, pass max_nodes=None."]
-    drawing = _drawing(nodes, notes, direction)
+    drawing = lay_out(nodes, notes, direction)
     if path is not None:
         drawing.write(path)
     return drawing
@@ -102,7 +99,7 @@ def backprop_frames(
         raise ValueError("there is no backprop to show: no Tensor here has requires_grad=True")
     nodes, legend = list(by_tensor.values()), _meaning(outputs, by_tensor)
     frames = [
-        _drawing(nodes, [f"step {k} of {len(waiting)}", *legend], direction, node, set(waiting[k:]))
+        lay_out(nodes, [f"step {k} of {len(waiting)}", *legend], direction, node, set(waiting[k:]))
         for k, node in enumerate(waiting, 1)
     ]
     if path is not None:
@@ -111,9 +108,6 @@ def backprop_frames(
         for k, frame in enumerate(frames, 1):
             frame.write(Path(path).with_stem(f"{Path(path).stem}-{k:0{digits}}"))
     return frames
-
-
-# ---- What to draw. ----
 
 
 def _tensor_nodes(
@@ -132,7 +126,7 @@ def _tensor_nodes(
         )
     given = {**(names or {}), **(y if isinstance(y, dict) else {})}
     # A notebook's locals() hold its latest results under names such as `_` and `_3`.
-    by_id = {id(x): str(name) for name, x in given.items() if str(name).strip("_0123456789")}
+    by_id = {id(x): str(name) for name, x in given.items() if not re.fullmatch(r"_+\d*", str(name))}
     nodes = read_tensors(outputs, by_id)
     put_in_boxes(nodes, model)
     return outputs, nodes
@@ -167,65 +161,3 @@ def _meaning(outputs: list[Tensor], nodes: dict[Any, Node]) -> list[str]:
     name = (nodes[y].name or "output") if len(outputs) == 1 else "outputs"
     name = name if len(outputs) == y.size == 1 else f"sum({name})"
     return [f"grad = ∂ {name} / ∂ node; colour shows the largest |grad|"]
-
-
-# ---- Laying it out. ----
-
-
-def _drawing(
-    nodes: list[Node],
-    notes: list[str],
-    direction: str,
-    lit: Node | None = None,
-    waiting: Collection[Node] = (),
-) -> Drawing:
-    """In a frame of backprop, `lit` has just got its gradient and those `waiting` have none yet."""
-    if direction not in DIRECTIONS:
-        raise ValueError(f"direction is 'down' or 'right', not {direction!r}")
-    gradients = [node.grad for node in nodes if node.grad is not None]
-    scale = labels.Scale(gradients)
-    legend = scale.legend() if gradients else []
-    if any(node.is_gradient for node in nodes):
-        legend.append(("∇ a gradient", labels.SHADES[2]))
-    if not gradients and any(map(has_nan, nodes)):
-        legend.append(("NaN", labels.ALARM))
-
-    font = {"fontname": labels.SANS, "fontcolor": labels.FAINT}
-    drawing = Drawing(
-        graph_attr=font | {"ranksep": "0.2", "nodesep": "0.15", "pad": "0.15"},
-        node_attr=font | {"shape": "none", "margin": "0.04", "width": "0", "height": "0"},
-        edge_attr=font | {"color": labels.FAINT, "arrowsize": "0.7", "fontsize": "10"},
-    )
-    ids = {node: f"n{position}" for position, node in enumerate(nodes)}
-
-    def fill(graph: graphviz.Digraph, members: list[Node], depth: int) -> None:
-        inner: dict[Box, list[Node]] = {}
-        for node in members:
-            if len(node.boxes) > depth:
-                inner.setdefault(node.boxes[depth], []).append(node)
-            elif node.shape is None:
-                graph.node(ids[node], node.name, shape="box", style="dashed,rounded")
-            else:
-                glow = {"style": "filled", "fillcolor": labels.SPOTLIGHT} if node is lit else {}
-                graph.node(ids[node], labels.node_label(node, scale, node not in waiting), **glow)
-        for box, inside in inner.items():
-            with graph.subgraph(name=f"cluster_{ids[inside[0]]}_{depth}") as cluster:
-                gap = "  " if len(inside) > 1 else "<br/>"  # a lone node's arrow needs the room
-                title = gap.join(labels.escape(x) for x in (box.place, kind_of(box)) if x)
-                cluster.attr(label=f"<{title}>", labeljust="l", labelloc="t", fontsize="11")
-                cluster.attr(
-                    style="rounded,filled", color="#c3cad1", fillcolor=BOX_FILLS[depth % 2]
-                )
-                fill(cluster, inside, depth + 1)
-
-    fill(drawing, nodes, 0)
-    for node in nodes:
-        for position, source in enumerate(node.inputs, 1):
-            style = {"label": f" {position}"} if node.is_ordered else {}
-            if source is lit:  # the gradient comes back along every arrow that left the node
-                style |= {"color": labels.SPOTLIGHT, "penwidth": "3", "dir": "back"}
-            drawing.edge(ids[source], ids[node], **style)
-    drawing.graph_attr["rankdir"] = DIRECTIONS[direction]
-    if notes or legend:
-        drawing.graph_attr["label"] = labels.footer(notes, legend)
-    return drawing

@@ -41,7 +41,7 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
             lines += [] if colour else dot
     if spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
         ax.set_yscale("log")
-    ax.locator_params(axis="x", integer=True)
+    ax.locator_params(axis="x", integer=True, nbins=6)
     tidy(ax, "epoch", "loss")
     legend(ax, lines, beside=len(lines) > 4)
     return canvas.finish()

@@ -31,10 +31,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 AGAINST = ("steps", "evaluations", "time")
-DECADES = 16  # shown below the starting loss; past that is rounding error
+FAR = 1e100  # beyond any view, and still safe to square
+DECADES = 12  # shown below the starting loss; a curve that goes lower runs off the axes
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class Run:
     """One method's part in a race."""
 
@@ -88,7 +89,7 @@ class Racetrack:
         measures = [against] if isinstance(against, str) else list(against)
         if not measures or not set(measures) <= set(AGAINST):
             raise ValueError(f"against is one or more of {AGAINST}, not {against!r}")
-        rows = math.ceil(len(self.runs) / (5 if len(self.runs) > 8 or len(self.runs) == 5 else 4))
+        rows = math.ceil(len(self.runs) / 5)
         columns = math.ceil(len(self.runs) / rows)
         heights = [2.3 * rows, 3.2 * len(measures)]
         canvas = Canvas(path, ax, (max(2.3 * columns + 0.4, 7), sum(heights)))
@@ -96,18 +97,18 @@ class Racetrack:
             self._plot_losses(canvas.given, self.runs, measures[0])
             return canvas.finish()
 
-        above, below = canvas.figure.add_gridspec(2, 1, height_ratios=heights)  # type: ignore[misc]
-        for k, (run, cell) in enumerate(zip(self.runs, above.subgridspec(rows, columns))):
-            panel = canvas.figure.add_subplot(cell)
+        halves = canvas.figure.add_gridspec(2, 1, height_ratios=heights)
+        above, below = halves[0].subgridspec(rows, columns), halves[1]
+        for k, run in enumerate(self.runs):
+            panel = canvas.figure.add_subplot(above[k])
             self.plot_path(panel, run)
             if run.path.shape[1] <= 2:  # all panels have one view, so the outer ticks will do
                 panel.tick_params(labelleft=k % columns == 0)
                 panel.tick_params(labelbottom=k + columns >= len(self.runs))
         grid = below.subgridspec(len(measures), len(self._groups))
-        for row, measure in zip(grid.subplots(sharey=True, squeeze=False), measures):
+        for row, measure in zip(grid.subplots(squeeze=False), measures):
             for panel, group in zip(row, self._groups):
                 self._plot_losses(panel, group, measure)
-                panel.set_ylabel(panel.get_ylabel() if panel is row[0] else "")
         return canvas.finish()
 
     @cached_property
@@ -122,8 +123,9 @@ class Racetrack:
 
     def _plot_losses(self, ax: Axes, runs: Sequence[Run], against: str) -> None:
         start = self.runs[0].losses[0]
-        reached = np.concatenate([run.losses for run in self._sound_runs])
-        base = min(reached.min(), 0)  # a logarithmic axis cannot show a loss below zero
+        reached = np.concatenate([_in_view(run).losses for run in runs])
+        # A logarithmic axis cannot show a loss below zero.
+        base = min(0, *(_in_view(run).losses.min() for run in self.runs))
         floor = (start - base) * 10.0**-DECADES
         low, high = (
             max(reached.min() - base, floor),
@@ -131,11 +133,12 @@ class Racetrack:
         )
         lines = []
         for position, run in enumerate(runs):
-            spent, losses = run.progress[against], np.clip(run.losses - base, floor, 1e100)
+            spent, losses = run.progress[against], np.clip(run.losses - base, floor / 1e6, FAR)
             style = line_style(position)
             lines += ax.plot(spent, losses, lw=1.6, label=run.name, **style)
             ax.plot(spent[-1], losses[-1], _end_marker(run), color=style["color"], ms=5)
         if low < high and spans_decades([low, high]):
+            high *= 100 if any(run.status == "diverged" for run in runs) else 1  # room to see it go
             ax.set(yscale="log", ylim=(low / 3, high * 3))
         else:
             ax.set(ylim=padded([low, high], 0.05))
@@ -143,21 +146,13 @@ class Racetrack:
         if spans_decades(ends):  # or the quick methods would be one upright line
             unit = 10.0 ** math.floor(math.log10(min(x for x in ends if x > 0)))
             ax.set_xscale("symlog", linthresh=unit if against == "time" else 1, linscale=0.4)
+            ax.set_xlim(right=1.4 * max(ends))
+        else:
+            ax.locator_params(axis="x", nbins=6, integer=against != "time")
         ax.set_xlim(left=0)
-        ax.locator_params(axis="x", **({} if spans_decades(ends) else {"nbins": 6}))
         xlabel = {"steps": self.step_name, "time": "seconds"}.get(against, against)
         tidy(ax, xlabel, "loss − lowest loss" if base else "loss")
         legend(ax, lines, beside=True)
-
-    @cached_property
-    def _sound_runs(self) -> Sequence[Run]:
-        """What the view must hold. Of a run that diverged, that is only its start."""
-        return [
-            replace(run, losses=run.losses[:1], path=run.path[:1])
-            if run.status == "diverged"
-            else run
-            for run in self.runs
-        ]
 
     # ---- Paths. ----
 
@@ -175,10 +170,9 @@ class Racetrack:
         else:
             terrain, trail = self._own_plane(run)
             contours(ax, terrain)
-        group = next(group for group in self._groups if any(run is other for other in group))
-        colour = line_style([other is run for other in group].index(True))["color"]
-        trail = np.clip(trail, -1e30, 1e30)
-        ax.plot(*trail.T, ".-" if len(trail) < 80 else "-", color=colour, lw=1.4, ms=4)
+        colour = next(line_style(g.index(run))["color"] for g in self._groups if run in g)
+        trail = np.clip(trail, -FAR, FAR)
+        ax.plot(*trail.T, ".-" if len(trail) < 80 else "-", color=colour, lw=1.2, ms=4)
         ax.plot(*trail[0], "o", color="white", mec=BLACK, ms=5)
         ax.plot(*trail[-1], _end_marker(run), color=colour, mec=BLACK, ms=5)
         rate = f", lr {run.rate}" if run.rate else ""
@@ -190,16 +184,13 @@ class Racetrack:
 
     @cached_property
     def _view(self) -> list[tuple[float, float]]:
-        """The range of each coordinate: that of the points that are no higher than the start."""
-        runs = self._sound_runs
-        points = np.concatenate([run.path[run.losses <= run.losses[0]] for run in runs])
+        """The range of each coordinate, leaving out wild swings uphill."""
+        runs = list(map(_in_view, self.runs))
         if self.bounds is None:
+            points = np.concatenate([run.path[run.losses <= run.losses[0]] for run in runs])
             return [padded(column, 0.25) for column in points.T]
-        return [
-            (min(low, near[0]), max(high, near[1]))
-            for (low, high), column in zip(self.bounds, points.T)
-            for near in [padded(column, 0.05) if np.ptp(column) else (column[0], column[0])]
-        ]
+        ends = np.concatenate([run.path[[0, np.argmin(run.losses)]] for run in runs])
+        return [padded([*bounds, *column], 0.03) for bounds, column in zip(self.bounds, ends.T)]
 
     @cached_property
     def _profile(self) -> tuple[Array, Array]:
@@ -213,18 +204,25 @@ class Racetrack:
 
     def _own_plane(self, run: Run) -> tuple[Terrain, Array]:
         """The plane through a path's start and end that comes closest to the rest of it."""
-        moves = np.clip(run.path - run.path[0], -1e30, 1e30)
+        moves = np.clip(run.path - run.path[0], -FAR, FAR)
         along = moves[-1] if moves[-1].any() else np.eye(1, moves.shape[1])[0]
         along = along / np.linalg.norm(along)
         across = np.linalg.svd(moves - np.outer(moves @ along, along), full_matrices=False)[2][0]
         # For a straight path any direction will do, so long as it is at right angles.
         directions = np.linalg.qr(np.column_stack([along, across]))[0].T
-        directions *= np.sign(directions[0] @ along)
+        for direction, ahead in zip(directions, (along, moves.sum(0))):  # rightwards and upwards
+            direction *= math.copysign(1, direction @ ahead)
         trail = moves @ directions.T
         xs = np.linspace(*padded(trail[:, 0], 0.25), 25)
         reach = np.ptp(xs) / 4
         ys = np.linspace(*padded([-reach, reach, *trail[:, 1]], 0.15), 25)
         return survey(self.height, run.path[0], directions, xs, ys), trail
+
+
+def _in_view(run: Run) -> Run:
+    """What the axes must have room for. Of a run that diverged, that is only its start."""
+    kept = slice(1 if run.status == "diverged" else None)
+    return replace(run, losses=run.losses[kept], path=run.path[kept])
 
 
 def _end_marker(run: Run) -> str:

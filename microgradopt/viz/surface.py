@@ -34,9 +34,9 @@ def survey(height: Height, origin: Array, directions: Array, xs: Array, ys: Arra
     return Terrain(xs, ys, np.ma.masked_invalid(np.array(heights, float)))
 
 
-def contours(ax: Axes, terrain: Terrain, darkest: float = 0.25) -> Any:
+def contours(ax: Axes, terrain: Terrain, darkest: str = "#ccd6e0") -> Any:
     """Shaded contours, lightest where lowest. A flat terrain has none."""
-    from matplotlib import colormaps
+    from matplotlib.colors import LinearSegmentedColormap
 
     ax.set(xlim=terrain.xs[[0, -1]], ylim=terrain.ys[[0, -1]])
     # Levels that enclose set shares of the area suit any sign and scale, and crowd into valleys.
@@ -45,9 +45,11 @@ def contours(ax: Axes, terrain: Terrain, darkest: float = 0.25) -> Any:
     levels = np.unique(np.quantile(heights, shares)) if heights.size else heights
     if len(levels) < 2:
         return None
-    shades = colormaps["bone_r"](np.linspace(0, darkest, len(levels) - 1))
+    shades = LinearSegmentedColormap.from_list("", ["white", darkest])(
+        np.linspace(0, 1, len(levels) - 1)
+    )
     bands = ax.contourf(*terrain, levels, colors=shades)
-    ax.contour(*terrain, levels, colors="#93a3b1", linewidths=0.4, linestyles="solid")
+    ax.contour(*terrain, levels, colors="#a5b2bf", linewidths=0.4, linestyles="solid")
     return bands
 
 
@@ -110,7 +112,7 @@ def loss_surface(
     height = height_of(loss, parameters)
     with model.in_mode(training=False) if hasattr(model, "in_mode") else nullcontext():
         terrain, here = survey(height, weights, directions, steps, steps), height(weights)
-    if bands := contours(ax, terrain, darkest=0.75):
+    if bands := contours(ax, terrain, darkest="#2f4b6b"):
         ax.figure.colorbar(bands, ax=ax, label="loss", format="%.3g")
     ax.plot(0, 0, "o", color=RED, mec="white", ms=8)
     ax.set_title(f"the loss around the weights, where it is {here:.3g}", fontsize="medium")
