@@ -1,0 +1,117 @@
+"""Deciding what each column is: numbers, categories, or of no use to a network."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from ..engine.ops import Array
+from .columns import Categorical, Numeric, categories_of, checked
+from .spelling import Numbers, fold, numeral
+from .table import Table, counted, listed
+
+MAX_CATEGORIES = 100  # the most common ones are kept
+FEW = 10  # up to this many different numbers may be codes rather than amounts
+SAMPLE_ROWS = 20_000  # enough to tell identifiers and free text from categories
+
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|no\.?|nr\.?|#|row|unnamed: 0)|.*[a-z]I[dD]"
+    r"|.*(编号|序号|学号)"
+)
+_AXIS = re.compile(r"(?i)(.*[\W_])?(x|t|time|age|year|month|week|day|hour)s?([\W_].*)?")
+_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T].*)?|\d\d?([-/.])\d\d?\3\d{2,4}( .*)?")
+
+
+class Useless(Exception):
+    """Why a column is set aside."""
+
+
+def learn_column(
+    table: Table, column: int, training: Array, kind: str | None, notes: list[str]
+) -> tuple[Numeric | Categorical, Array]:
+    """Learn a column's encoding from the training rows, and encode all of its cells.
+
+    `kind` is "numeric" or "categorical" if the user has said which.
+    """
+    name, cells = table.names[column], table.columns[column]
+    if kind != "categorical" and (kind or _has_numerals(cells)):
+        numbers = table.numbers(column)
+        seen = numbers.values[training]
+        known = seen[~np.isnan(seen)]
+        is_code = _IDENTIFIER.fullmatch(name) and (known % 1 == 0).all()
+        if kind or (not is_code and holds_numbers(cells, numbers, training)):
+            if not len(known) or known.min() == known.max():
+                if not len(known) or len(known) == len(seen) or kind:
+                    raise Useless("always the same" if len(known) else "no values")
+                return _learn_categories(table, column, training, kind, notes)  # a tick or a blank
+            if not kind and len(table.names) > 2 and _numbers_rows(name, known):
+                raise Useless("an identifier: it numbers the rows")
+            cure = (
+                "choose: --missing TEXT, --numeric COLUMN (words are blanks), --categorical COLUMN"
+            )
+            values = checked(table, column, numbers, None if kind else cure)
+            if blanks := int(np.isnan(values).sum()):
+                notes.append(f"filled {counted(blanks, 'blank')} in {name!r} with the median")
+            numeric = Numeric.learn(name, seen, numbers.unit, words_are_blank=bool(kind))
+            return numeric, numeric.encode(values)
+        if not is_code and 5 * len(known) > len(seen):
+            word = listed(cells[numbers.is_word][:1].tolist())
+            notes.append(
+                f"{name!r} mixes numbers with text such as {word}, so it is taken as text: "
+                "--numeric would take the text as blank"
+            )
+    return _learn_categories(table, column, training, kind, notes)
+
+
+def _has_numerals(cells: Array) -> bool:
+    """A quick look, which spares a long column of text from being read as numbers."""
+    filled = cells[cells != ""] if (cells[:100] == "").any() else cells
+    return any(map(numeral, set(filled[:: len(filled) // SAMPLE_ROWS + 1].tolist())))
+
+
+def holds_numbers(cells: Array, numbers: Numbers, rows: Array) -> bool:
+    """Are any words in these rows strays among amounts, and not fellow categories such as 3+?"""
+    values = numbers.values[rows]
+    known, words = values[~np.isnan(values)], cells[rows[numbers.is_word[rows]]].tolist()
+    if not words:
+        return bool(len(known))
+    if len(words) <= max(len(known) / 20, len(known) > 3):
+        return True
+    # Numbers in other units are no new words: 3 kg and 500 g are amounts both.
+    vocabulary = {found.unit if (found := numeral(word)) else fold(word) for word in set(words)}
+    return len(np.unique(known)) > FEW and len(vocabulary) <= 5
+
+
+def _numbers_rows(name: str, values: Array) -> bool:
+    """Whole numbers with no repeats and few gaps: no measurement comes out like that."""
+    if len(values) < 2 * FEW or _AXIS.fullmatch(name) or (values % 1 != 0).any():
+        return False
+    return bool(np.ptp(values) < 2 * len(values) and len(np.unique(values)) == len(values))
+
+
+def _learn_categories(
+    table: Table, column: int, training: Array, kind: str | None, notes: list[str]
+) -> tuple[Categorical, Array]:
+    name, cells, mark = table.names[column], table.columns[column], table.notation.mark
+    if not kind:
+        _check_repeats(categories_of(cells[training[:: len(training) // SAMPLE_ROWS + 1]], mark))
+    counts = categories_of(cells[training], mark)
+    if len(counts) == 1:
+        raise Useless("no values" if "" in counts else "always the same")
+    kept = dict(counts.most_common(MAX_CATEGORIES))
+    if len(kept) < len(counts):
+        notes.append(f"kept the {len(kept)} most common of {len(counts):,} categories in {name!r}")
+    if "" in kept:
+        notes.append(f"took blanks in {name!r} as a category of their own")
+    categorical = Categorical(name, list(kept), [n / len(training) for n in kept.values()])
+    return categorical, categorical.encode(cells, mark)
+
+
+def _check_repeats(counts: Counter[str]) -> None:
+    """Text teaches a network something only if it comes up again."""
+    del counts[""]
+    if len(counts) > FEW and all(map(_DATE.fullmatch, counts)):
+        raise Useless("dates")
+    if len(counts) > max(counts.total() / 2, FEW) or len(counts) == counts.total() > 3:
+        words = np.mean([len(text.split()) for text in counts])
+        raise Useless("free text" if words > 2 else "an identifier: its values hardly repeat")

@@ -1,0 +1,131 @@
+"""Where the table is in a grid of cells: below any title, with or without a header."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .spelling import NO_NUMBER, fold, numeral
+
+TOP_ROWS = 50  # a header is looked for among these
+
+
+class Layout(NamedTuple):
+    header: int | None
+    start: int  # the first row of data
+
+
+def loosely(name: str) -> str:
+    """What spellings of a column's name have in common.
+
+    >>> loosely("Body mass (g)") == loosely("body_mass_g")
+    True
+    """
+    return re.sub(r"[\s_\-.()\[\]]", "", fold(name))
+
+
+class Top:
+    """The first rows of a grid, none of them empty, and what their columns usually hold."""
+
+    def __init__(self, rows: list[list[str]], known_names: Collection[str]) -> None:
+        self.rows = rows
+        self.known_names = {loosely(name) for name in known_names if not numeral(name)}
+        self.counts = [Counter(map(fold, column)) for column in zip(*rows)]
+        lower_half = list(zip(*rows[len(rows) // 2 :][-20:]))
+        kinds = [Counter(map(_kind, column)) for column in lower_half]
+        self.numeric = [i for i, kind in enumerate(kinds) if kind["number"] > kind["word"]]
+        self.width = sum(any(column) for column in lower_half)
+
+    def layout(self, has_header: bool | None) -> Layout:
+        """Find the header, unless told that there is none, and the first row of data."""
+        top = range(min(len(self.rows), TOP_ROWS))
+        full = [i for i in top if self._is_full(i)] or [0]
+        body = next((i for i in full if self._numbers_less_words(i) > 0), full[0])
+        if not self.numeric:  # with no numbers to show where data begin, a title is a narrower row
+            body = next((i for i in full if self._filled(i) >= self.width), body)
+        header = None if has_header is False else self._header(body, full, has_header)
+        if header is None:
+            titles = [i for i in range(body) if self._is_title(i)]
+            return Layout(None, max(titles, default=-1) + 1)
+        below = header + 1
+        return Layout(header, below + (below < body and self._is_units(below)))
+
+    def _header(self, body: int, full: list[int], has_header: bool | None) -> int | None:
+        # Best of all is a row with the names that the caller is looking for.
+        named = max(range(body, -1, -1), key=self._names_known)
+        if self._names_known(named) and (named in full or len(self.known_names) > 1):
+            return named
+        # Then the row of words above the numbers that has the most different cells.
+        wordy = [i for i in reversed(full) if i < body and self._numbers_less_words(i) < 0]
+        wordy = [i for i in wordy if not self._is_units(i)] or wordy
+        if wordy:
+            return max(wordy, key=lambda i: len(set(self.rows[i]) - {""}))
+        return body if has_header or self._stands_out(body) else None
+
+    def _stands_out(self, i: int) -> bool:
+        """Is this row a header, though numbers below it do not show that it is?"""
+        row = self.rows[i]
+        counting = [str(n) for n in range(len(self.numeric))]
+        if len(counting) > 2 and [row[c] for c in self.numeric] == counting:
+            return True  # as pandas names columns
+        alike = unlike = 0
+        for c, (cell, counts) in enumerate(zip(row, self.counts)):
+            if _kind(cell) == "blank":
+                continue
+            if c in self.numeric:
+                alike += _kind(cell) == "number"
+                unlike += _kind(cell) == "word"
+            elif counts[fold(cell)] > 1:
+                alike += 1
+            elif 20 * sum(n == 1 for n in counts.values()) <= len(self.rows):
+                unlike += 1  # the one odd word in a column of repeated ones
+        if 0 < unlike <= alike:
+            raise ValueError(
+                f"cannot tell whether the row {', '.join(row)[:60]!r} holds names or data: "
+                "say which with --header or --no-header"
+            )
+        return unlike >= alike
+
+    def _filled(self, i: int) -> int:
+        return sum(map(bool, self.rows[i]))
+
+    def _is_full(self, i: int) -> bool:
+        return 2 * self._filled(i) > self.width
+
+    def _numbers_less_words(self, i: int) -> int:
+        """In the columns that usually hold numbers."""
+        kinds = Counter(_kind(self.rows[i][c]) for c in self.numeric)
+        return kinds["number"] - kinds["word"]
+
+    def _is_new_word(self, i: int, c: int) -> bool:
+        cell = self.rows[i][c]
+        return _kind(cell) == "word" and self.counts[c][fold(cell)] == 1
+
+    def _names_known(self, i: int) -> int:
+        """How many of the known names the row has. A word that repeats down a column is data."""
+        return sum(
+            loosely(cell) in self.known_names
+            and 2 * (counts[fold(cell)] - 1) <= len(self.rows) / 10
+            for cell, counts in zip(self.rows[i], self.counts)
+            if cell
+        )
+
+    def _is_title(self, i: int) -> bool:
+        first = next(c for c, cell in enumerate(self.rows[i]) if cell)
+        return self._is_new_word(i, first) and (first in self.numeric or self._filled(i) <= 2)
+
+    def _is_units(self, i: int) -> bool:
+        """A row such as mm, mm, g: short words over the numbers, below a row of longer ones."""
+        if i == 0 or not self._is_full(i - 1) or self._numbers_less_words(i - 1) >= 0:
+            return False
+        kinds = [_kind(self.rows[i][c]) for c in self.numeric]
+        if "number" in kinds or 2 * kinds.count("word") < len(kinds):
+            return False
+        names, cells = ([cell for cell in self.rows[row] if cell] for row in (i - 1, i))
+        all_named = len(set(names)) >= self.width  # so the row above is no row of group names
+        bracketed = all(cell[0] in "([" for cell in cells)
+        return all_named and (bracketed or len("".join(cells)) < len("".join(names)))
+
+
+def _kind(cell: str) -> str:
+    return "blank" if fold(cell) in NO_NUMBER else "number" if numeral(cell) else "word"

@@ -1,0 +1,163 @@
+"""From a table's columns to a network's inputs. It is learned once and saved with the model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..engine.ops import Array
+from .columns import UNSEEN, Categorical, Numeric, checked
+from .kinds import Useless, learn_column
+from .table import Table, counted, listed
+
+Column = Numeric | Categorical
+KINDS: dict[str, type[Column]] = {"numeric": Numeric, "categorical": Categorical}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """`encode` gives one number for each column of a table, and `expand` makes those one-hot."""
+
+    inputs: Sequence[Column]
+    target: Column
+    names: Sequence[str]  # all the training table's columns, for files that have no header
+    has_header: bool
+    missing: Sequence[str] = ()  # the user's own words for a blank
+
+    @cached_property
+    def _features(self) -> tuple[Array, Array, Array]:
+        """For each of the network's inputs: its column, its category (or none), and its mean."""
+        features: list[tuple[int, int, float]] = []
+        for i, column in enumerate(self.inputs):
+            if isinstance(column, Numeric):
+                features.append((i, UNSEEN, 0.0))
+            else:
+                features += [(i, *pair) for pair in enumerate(column.shares)]
+        source, category, share = map(np.array, zip(*features))
+        return source, category, share
+
+    @property
+    def width(self) -> int:
+        """How many inputs the network has."""
+        return len(self._features[0])
+
+    def expand(self, encoded: Array) -> Array:
+        """One-hot, less each category's share. So an unseen one, all zeros, is the average one."""
+        source, category, share = self._features
+        x = encoded[:, source]
+        return np.where(category == UNSEEN, x, (x == category) - share * (x != UNSEEN))
+
+    def encode(self, table: Table, notes: list[str]) -> Array:
+        """A new table's rows. What had to be filled in is added to `notes`."""
+        encoded = np.empty((len(table), len(self.inputs)))
+        table = replace(table, names=self._wanted, columns=self._match(table, notes))
+        for i, (column, cells) in enumerate(zip(self.inputs, table.columns)):
+            if isinstance(column, Categorical):
+                encoded[:, i] = column.encode(cells, table.notation.mark)
+                if len(unseen := cells[encoded[:, i] == UNSEEN]):
+                    which = listed(dict.fromkeys(unseen.tolist()), 3)
+                    notes.append(
+                        f"took {which} in {column.name!r} as average: not seen in training"
+                    )
+                continue
+            numbers = table.numbers(i)
+            cure = None if column.words_are_blank else "count it as blank with --missing TEXT"
+            values = checked(table, i, numbers, cure)
+            if numbers.unit and column.unit and numbers.unit != column.unit:
+                cell = table.cite(i, int(np.argmin(np.isnan(values))))
+                raise ValueError(f"{cell}, but the model learned it in {column.unit}: convert it")
+            if blanks := int(np.isnan(values).sum()):
+                notes.append(
+                    f"filled {counted(blanks, 'blank')} in {column.name!r} with the median"
+                )
+            encoded[:, i] = column.encode(values)
+        return encoded
+
+    @property
+    def _wanted(self) -> list[str]:
+        return [column.name for column in self.inputs]
+
+    def _match(self, table: Table, notes: list[str]) -> list[Array]:
+        """The cells of each input: by name if both tables have names, or else by position."""
+        wanted = self._wanted
+        if not (table.has_header and (self.has_header or set(wanted) <= set(table.names))):
+            notes.append("matched the columns by position, for want of a header")
+            return self._match_by_place(table, wanted)
+        found = [table.named(name) for name in wanted]
+        # A column stands for one input only: 'X' is not found in the place of 'x' as well.
+        lacking = [
+            name
+            for name, i in zip(wanted, found)
+            if i is None or (table.names[i] != name and table.names[i] in self.names)
+        ]
+        if lacking:
+            raise ValueError(
+                f"the table lacks {listed(lacking)}, which the model needs: "
+                f"its columns are {listed(table.names, 12)}"
+            )
+        return [table.columns[i] for i in found if i is not None]
+
+    def _match_by_place(self, table: Table, wanted: list[str]) -> list[Array]:
+        """The table is laid out as in training, with or without the target."""
+        layouts = [list(self.names), [name for name in self.names if name != self.target.name]]
+        readings = set()
+        for names in layouts:
+            places = [names.index(name) for name in wanted]
+            if len(names) == len(table.names):
+                readings.add(tuple(table.places[i] for i in places))
+            if len(names) == table.width:  # an empty column may be an input left blank
+                readings.add(tuple(places))
+        if len(readings) != 1:
+            cause = "some are empty" if readings else f"it has {len(table.names)}"
+            raise ValueError(
+                f"cannot match the columns by position: the model knows {len(self.names) - 1} "
+                f"besides the target, and {cause}. Give the table a header that names "
+                f"{listed((name for name in self.names if name in wanted), 12)}"
+            )
+        return [table.at_place(place) for place in readings.pop()]
+
+    def describe(self) -> dict[str, Any]:
+        """As plain data, which `from_description` takes back."""
+
+        def tagged(column: Column) -> dict[str, Any]:
+            return {"kind": type(column).__name__.lower(), **asdict(column)}
+
+        columns = {"inputs": list(map(tagged, self.inputs)), "target": tagged(self.target)}
+        return asdict(self) | columns
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> "Preprocessing":
+        def column(tagged: Mapping[str, Any]) -> Column:
+            return KINDS[tagged["kind"]](**{k: v for k, v in tagged.items() if k != "kind"})
+
+        inputs, target = list(map(column, description["inputs"])), column(description["target"])
+        return cls(**{**description, "inputs": inputs, "target": target})
+
+
+def learn_inputs(
+    table: Table, kinds: Mapping[int, str | None], training: Array, notes: list[str]
+) -> tuple[list[Column], Array]:
+    """Learn these columns from the training rows. Returns those of use, and all rows encoded."""
+    learned, reasons, details = [], [], list[str]()
+    for position, kind in kinds.items():
+        try:
+            if kind == "ignore":
+                raise Useless("as asked")
+            learned.append(learn_column(table, position, training, kind, details))
+        except Useless as reason:
+            reasons.append(f"{table.names[position]!r} ({reason})")
+    if not learned:
+        raise ValueError(
+            f"no column is left to learn from: set aside {', '.join(reasons[:5])}. "
+            "--numeric or --categorical keeps a column"
+        )
+    if numeric := [c.name for c, _ in learned if isinstance(c, Numeric)]:
+        notes.append(f"scaled as numbers: {listed(numeric, 20)}")
+    if categorical := [c.name for c, _ in learned if isinstance(c, Categorical)]:
+        notes.append(f"encoded as categories: {listed(categorical, 20)}")
+    notes += details + [f"set aside {reason}" for reason in reasons]
+    # Ordered by content, so that neither the columns' order nor their names change the model.
+    learned.sort(key=lambda pair: pair[1][training[:100]].tolist())
+    return [column for column, _ in learned], np.column_stack([x for _, x in learned]).astype(float)

@@ -1,0 +1,67 @@
+"""A saved model's answers for the rows of a table, as comma-separated text."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import nn
+from ..datasets.columns import Numeric
+from ..datasets.table import Table
+from ..engine.ops import Array
+from .saving import preprocessing_of
+from .task import predict
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_ROWS_AT_ONCE = 10_000
+
+
+@dataclass
+class Predictions:
+    values: Array  # for each row, a label or a number in the target's units
+    classes: list[str]  # empty for a regression
+    probabilities: Array  # for each row and class
+    notes: list[str]  # what was skipped or filled in
+
+    def to_csv(self) -> str:
+        """The column `prediction`, and a column `probability_<label>` for each class."""
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["prediction", *(f"probability_{label}" for label in self.classes)])
+        spelled = {label: as_cell(label) for label in self.classes}
+        for start in range(0, len(self.values), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            pairs = zip(self.values[rows].tolist(), self.probabilities[rows].tolist())
+            writer.writerows([spelled.get(value, value), *chances] for value, chances in pairs)
+        return text.getvalue()
+
+
+def as_cell(label: str) -> str:
+    """A spreadsheet would run a label that starts like a formula, unless an apostrophe leads.
+
+    >>> [as_cell(label) for label in ["=1+1", "-1", "-x"]]
+    ["'=1+1", '-1', "'-x"]
+    """
+    is_formula = label.startswith(tuple("=+-@\t\r＝＋－＠")) and not _NUMBER.fullmatch(label)
+    return "'" + label if is_formula else label
+
+
+def predict_table(model: nn.Module, table: Table) -> Predictions:
+    """One prediction for each row, by a model that was trained on a table."""
+    preprocessing = preprocessing_of(model)
+    if preprocessing is None:
+        raise ValueError("the model was not trained on a table, so it knows no columns")
+    notes, target = list(table.notes), preprocessing.target
+    with np.errstate(all="ignore"):
+        X = np.clip(preprocessing.encode(table, notes), -1e300, 1e300)
+        outputs = predict(nn.Sequential(preprocessing.expand, model), X)
+        outputs = target.decode(outputs) if isinstance(target, Numeric) else outputs
+    if len(failed := table.rows[~np.isfinite(outputs).all(1) | (np.abs(X) == 1e300).any(1)]):
+        raise ValueError(f"row {failed[0]} has a number too large for the model")
+    if isinstance(target, Numeric):
+        return Predictions(outputs[:, 0], [], outputs[:, :0], notes)
+    classes = list(target.categories)
+    labels = np.array(classes, object)[outputs.argmax(1)]
+    return Predictions(labels, classes, np.asarray(nn.softmax(outputs)), notes)
