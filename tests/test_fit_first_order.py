@@ -128,6 +128,22 @@ def test_divergence_names_the_step_and_keeps_the_last_finite_weights(way):
     assert_array_equal(weights(model), weights(reference))
 
 
+def test_an_interrupted_run_ends_at_a_whole_epoch():
+    calls = iter(range(5))  # two steps an epoch, so the third epoch is cut in half
+
+    def loss(logits, labels):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return nn.cross_entropy(logits, labels)
+
+    model = net()
+    optimizer = optim.Adam(model.parameters(), 0.01)
+    with pytest.raises(KeyboardInterrupt):
+        mg.fit(model, X, Y, loss, optimizer, callbacks=lambda history: None)
+    assert optimizer.steps == 4
+    assert_array_equal(weights(model), weights(mg.fit(net(), X, Y, epochs=2, jit=False).model))
+
+
 def test_a_nan_in_a_loss_of_ones_own_is_traced():
     with pytest.raises(FloatingPointError, match=r"step 1: .*`log`"):
         mg.fit(net(1), X, Y, loss=lambda p, t: np.log(-abs(p)).mean())

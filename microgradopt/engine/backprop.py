@@ -41,6 +41,7 @@ def history(outputs: Sequence[Tensor], sources: Sequence[Tensor] | None = None) 
         for x in node.inputs:
             if isinstance(x, Tensor) and x in on_path:
                 on_path.add(node)
+                break
     return [node for node in nodes if node in on_path]
 
 
@@ -75,16 +76,17 @@ def backprop(
 
 def _unbroadcast(g: Array, x: Tensor, op: ops.Op) -> Array:
     """Give g the shape and dtype of x. An element that was copied gets its copies' gradients."""
-    added = g.ndim - x.ndim
+    shape = x.value.shape
+    added = g.ndim - len(shape)
     if added > 0:
         g = ops.total(g, axis=tuple(range(added)), keepdims=False)
-    if g.shape != x.shape and added >= 0:
-        stretched = tuple(axis for axis, length in enumerate(x.shape) if length == 1)
+    if g.shape != shape and added >= 0:
+        stretched = tuple(axis for axis, length in enumerate(shape) if length == 1)
         g = ops.total(g, axis=stretched, keepdims=True)
-    if g.shape != x.shape:
+    if g.shape != shape:
         raise ValueError(
             f"the rule of `{op.name}` gave a gradient of shape {g.shape} "
-            f"for an input of shape {x.shape}"
+            f"for an input of shape {shape}"
         )
     if g.dtype == x.value.dtype:
         return g
@@ -119,7 +121,7 @@ def seed_for(y: Tensor, gradient: Array = None) -> Array:
                 f"a gradient is of one number, but the result has shape {y.shape}: "
                 "reduce it with sum or mean, or use mg.jacobian"
             )
-        return np.ones(y.shape, y.dtype)[()]
+        return np.ones(y.shape, y.dtype) if y.shape else y.dtype.type(1)
     if np.shape(gradient) != y.shape:
         raise ValueError(f"expected a vector of shape {y.shape}, got {np.shape(gradient)}")
     return ops.astype(gradient, dtype=y.dtype)

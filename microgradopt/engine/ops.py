@@ -215,7 +215,7 @@ def _with_axes(reduced: Array, x: Array, axis: Axes) -> Array:
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
-    return broadcast_to(_with_axes(g, x, axis), shape=x.shape)
+    return broadcast_to(_with_axes(g, x, axis) if g.shape else g, shape=x.shape)
 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:

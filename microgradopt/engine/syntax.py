@@ -28,7 +28,8 @@ def _in_place(op: Op) -> Callable[[Any, Array], Array]:
         if not mode.grad_enabled:
             self.assign(result)
             return self
-        if not mode.differentiating and not hasattr(other, "apply_op") and self._grad is not None:
+        is_constant = not getattr(other, "requires_grad", False)
+        if is_constant and not mode.differentiating and self.grad is not None:  # meant as a step
             raise ValueError(
                 "this would make a new Tensor and leave the parameter as it was: "
                 "write `p.data -= ...` to update it, or `p = p - ...` to extend the graph"

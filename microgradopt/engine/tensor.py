@@ -96,6 +96,8 @@ class Tensor(ArraySyntax):
         """Overwrite a leaf's values in place, keeping its shape and dtype."""
         if mode.recording:
             mode.recording.assign(self, new)
+        elif self.op is None and type(self.value) is np.ndarray:  # a parameter: no detour
+            self.value[...] = new
         else:
             self.data[...] = new
 

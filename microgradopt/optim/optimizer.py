@@ -123,7 +123,8 @@ class FirstOrder(Optimizer):
                 raise ValueError("no parameter has a gradient: call backward(), or pass a closure")
         else:
             loss, gradients = self._differentiate(closure)
-        self._descend(gradients, self.rate_at(self.steps) if lr is None else lr)
+        taken = self.steps
+        self._descend(gradients, self.rate_at(taken) if lr is None else lr, t=taken + 1)
         return loss
 
     def _differentiate(self, closure: Closure) -> tuple[Tensor, dict[Tensor, Array]]:
@@ -141,13 +142,13 @@ class FirstOrder(Optimizer):
             raise ValueError("the loss does not depend on any of this optimizer's parameters")
         return loss.detach(), {p: found[p] for p in self.parameters if p in found}
 
-    def _descend(self, gradients: dict[Tensor, Array], lr: Array) -> None:
-        t = self.steps + 1
-        clipped = dict(zip(gradients, self._clip(list(gradients.values()))))
+    def _descend(self, gradients: dict[Tensor, Array], lr: Array, t: Array) -> None:
+        if self.clip_value is not None or self.clip_norm is not None:
+            gradients = dict(zip(gradients, self._clip(list(gradients.values()))))
         changes = [(self._steps, t)]
         for p, state in zip(self.parameters, self.state):
-            if p in clipped:
-                changes += zip([p, *state], self._updated(p, clipped[p], state, lr, t))
+            if p in gradients:
+                changes += zip([p, *state], self._updated(p, gradients[p], state, lr, t))
         for tensor, value in changes:  # only now, so that an error above changes nothing
             tensor.assign(value)
 
@@ -165,8 +166,10 @@ class FirstOrder(Optimizer):
                 f"training diverged at step {t}: {p.name or 'a parameter'} would not be finite, so "
                 "the step was not taken. Try a lower learning rate, clip_norm, or scaled inputs"
             )
-        if not set(map(id, old)).isdisjoint(map(id, new)):  # kept, and about to be overwritten
-            return [np.array(value) for value in new]
+        for value in new:
+            for array in old:
+                if value is array:  # kept as state, yet about to be overwritten
+                    return [np.array(value) for value in new]
         return new
 
     def _clip(self, gradients: list[Array]) -> list[Array]:
