@@ -8,14 +8,13 @@ import numpy as np
 from ..compiler.backends import choose_backend
 from ..engine import grad, vjp
 from ..engine.backprop import as_tensor
-from ..engine.modes import mode
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..optim.checks import whole
-from .flat import FlatFunction, LinearMap
+from .flat import FlatFunction, LinearMap, Product
 from .krylov import lanczos
 from .limits import MEMORY_LIMIT, require_room
-from .objective import Objective, plain
+from .objective import Objective, plain, symmetric_matrix
 
 BASIS_SIZE, RESTARTS = 40, 200  # of Lanczos's method
 EXACT_TRACE_SIZE, TRACE_SAMPLES = 1000, 100
@@ -46,8 +45,7 @@ class Curvature:
         self._objective = Objective(self._function, choose_backend(None) if jit else None)
         self.x = self._function.read()
         self.shape = (len(self.x), len(self.x))
-        self._make = self._product_maker()
-        self._product = self._objective.linear_at_any_x(self._make)(self.x)
+        self._product = self._objective.linear_at_any_x(self._product_maker())(self.x)
 
     def _product_maker(self) -> Callable[[], LinearMap]:
         return self._function.hessian_product
@@ -76,7 +74,7 @@ class Curvature:
     def dense(self, memory_limit: float = MEMORY_LIMIT) -> Array:
         """The whole matrix."""
         require_room("the full Hessian", *self.shape, 3, memory_limit)
-        return self._objective.matrix_at_any_x(self._make)(self.x)
+        return symmetric_matrix(self._product, len(self.x))
 
     def top(self, k: int = 1) -> tuple[Array, Array]:
         """The k largest eigenvalues, largest first, and their eigenvectors as columns."""
@@ -137,10 +135,10 @@ class GaussNewton(Curvature):
         function, loss = self._function, self._loss
 
         def make() -> LinearMap:
-            y, recorded = as_tensor(function.output()), mode.recording is not None
-            J = function.jacobian_product(y)
+            y = as_tensor(function.output())
+            J, J_transposed = function.jacobian_product(y), Product(y, function.parameters)
             L = (lambda u: u) if loss is None else vjp(grad(loss), y.detach())[1]
-            return lambda v: function.pull(y, L(J(v).reshape(y.shape)), recorded)
+            return lambda v: J_transposed(L(J(v).reshape(y.shape)))
 
         return make
 

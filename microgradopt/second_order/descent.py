@@ -21,8 +21,8 @@ MESSAGES = {
     "converged": "at a minimum: the Newton step is negligible, and no direction leads lower",
     "saddle": "the gradient vanishes, but this is no minimum: some direction leads lower",
     "diverged": "the loss or the variables grew without bound, or became NaN",
-    "stalled": "no lower point was found, but this is no smooth minimum: a kink, the edge of the "
-    "function's domain, or rounding is in the way",
+    "stalled": "the method can go no lower, but the best point is no smooth minimum: it may be at "
+    "a kink or the edge of the domain, be blurred by rounding, or have been overshot",
     "out of iterations": "max_iter was reached before a minimum",
     "callback": "the callback stopped the run",
 }
@@ -80,15 +80,14 @@ class Descent:
     def outcome(self) -> tuple[str, Point]:
         """The status, and the best point seen. Of two that rounding blurs, a verified minimum."""
         assert self.status and self.objective.best
-        point, best = self.point, self.objective.best
+        point, lowest, best = self.point, self._lowest, self.objective.best
         if self.status == "saddle":  # not the lower point that showed it up, which no step reached
-            return self.status, self._lowest
-        if self.status != "converged":
+            return self.status, lowest
+        if self.status != "converged" or (self._steps and self._is_negligible(best)):
             return self.status, best
-        lowest = self._lowest
-        is_here = (abs(lowest.x - point.x) <= self.rough_tol * self._sizes()).all()
         if lowest.loss >= point.loss - self._blur():
             return self.status, point
+        is_here = (abs(lowest.x - point.x) <= self.rough_tol * self._sizes()).all()
         return (self.status, lowest) if is_here else ("stalled", best)
 
     # ---- When the method's own steps lead nowhere. ----
@@ -96,9 +95,9 @@ class Descent:
     def _rescue(self) -> Point | None:
         """A lower point found with the true curvature; or None, with the status set."""
         objective, point, eps = self.objective, self.point, self.objective.eps
-        if objective.best and objective.best.loss < point.loss - self._blur():
-            if not self._is_negligible(objective.best):
-                return objective.best  # a trial that the line search passed over
+        best = objective.best or point
+        if best.loss < point.loss - self._blur() and not self._is_negligible(best):
+            return best  # a trial that the line search passed over
         found = survey(objective, point, self._sizes())
         if not self._is_near(found, self.tol, eps):
             trial = search(objective, point, found.newton_step(len(point.x) * eps), StrongWolfe())
@@ -126,13 +125,14 @@ class Descent:
     def _way_down(self, found: Survey) -> Point | None:
         """A clearly lower point along a flat or falling direction: a way off a saddle."""
         point, sizes = self.point, self._sizes()
-        # Near f = 0, rounding is relative to the terms that cancelled, and not to f.
-        cancelled = min(float(np.sum(found.stiffness * point.x**2)), self._drop())
-        level = point.loss - self.objective.noise(point) - self.objective.eps * cancelled
+        # To be lower than this point is not enough: it must beat the minimum just beside it.
+        gain = -float(point.gradient @ found.newton_step(math.sqrt(self.objective.eps))) / 2
+        level = point.loss - self.objective.noise(point) - 4 * gain
         for direction in found.flattest():
             stride = direction * (10 * self.rough_tol / abs(direction / sizes).max())
             for sign in (1, -1):
-                if (lowest := walk(self.objective, point, sign * stride)).loss < level:
+                lowest = walk(self.objective, point, sign * stride, found.gradient_noise)
+                if lowest.loss < level:
                     return lowest
         return None
 

@@ -1,6 +1,5 @@
 """A closure over parameters, seen as a function of one flat vector, and its derivatives."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
@@ -8,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import random
-from ..engine.backprop import as_tensor, pull_back, seed_for
+from ..engine import random, vmap
+from ..engine.backprop import as_tensor, history, pull_back, seed_for
 from ..engine.modes import mode, using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
@@ -96,21 +95,36 @@ class FlatFunction:
         """vᵀ·∂y/∂x as a flat vector; if `symbolic`, with a graph of its own."""
         return pull_flat(y, v, self.parameters, symbolic)
 
-    def value_and_gradient(self) -> tuple[Array, Array, bool]:
-        """The loss, its gradient, and whether it was computed from the parameters at all."""
+    def value_and_gradient(self) -> tuple[Array, Array]:
         y = self.loss()
-        return y.data, self.pull(y, None, mode.recording is not None), y.requires_grad
+        return y.data, self.pull(y, None, mode.recording is not None)
 
-    def hessian_product(self) -> LinearMap:
+    def uses_parameters(self) -> bool:
+        return bool(history([self.loss()], self.parameters))
+
+    def hessian_product(self) -> "Product":
         """v ↦ Hv. H is the Jacobian of the gradient, so Hv is one backward pass through that."""
-        gradient, recorded = self.pull(self.loss(), None, True), mode.recording is not None
-        return lambda v: self.pull(as_tensor(gradient), v, recorded)
+        return Product(as_tensor(self.pull(self.loss(), None, True)), self.parameters)
 
-    def jacobian_product(self, y: Tensor) -> LinearMap:
+    def jacobian_product(self, y: Tensor) -> "Product":
         """v ↦ Jv, for the Jacobian of y. Jᵀu is linear in u, and its derivative by u is J."""
-        u, recorded = Tensor(np.ones(y.shape, y.dtype), True), mode.recording is not None
-        pulled = as_tensor(self.pull(y, u, True))
-        return lambda v: pull_flat(pulled, v, [u], recorded)
+        u = Tensor(np.ones(y.shape, y.dtype), requires_grad=True)
+        return Product(as_tensor(self.pull(y, u, True)), [u])
+
+
+class Product:
+    """v ↦ vᵀ·∂y/∂sources. It keeps y's graph, so it still works when the parameters have moved."""
+
+    def __init__(self, y: Tensor, sources: list[Tensor]) -> None:
+        self.y, self.sources, self._recorded = y, sources, mode.recording is not None
+
+    def __call__(self, v: Array) -> Array:
+        return pull_flat(self.y, v.reshape(self.y.shape), self.sources, self._recorded)
+
+    @property
+    def width(self) -> int:
+        """About how many numbers one product holds."""
+        return sum(node.size for node in history([self.y]))
 
 
 def pull_flat(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool) -> Array:
@@ -120,16 +134,13 @@ def pull_flat(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool) -> Arr
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def batch_size(count: int, width: int) -> int:
-    """How many of `count` products to make at once, if each holds about `width` numbers."""
-    most = max(1, BATCH_NUMBERS // (width + count))
-    return math.ceil(count / math.ceil(count / most))
-
-
-def on_unit_vectors(products: LinearMap, count: int, batch: int) -> Array:
-    """The products with each unit vector, as rows. Zeros fill up the last batch."""
-    parts = [products(np.eye(batch, count, start)) for start in range(0, count, batch)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)[:count]
+def on_unit_vectors(product: LinearMap, count: int) -> Array:
+    """The product with each unit vector, as rows. Only an eager graph gains from batches."""
+    if not isinstance(product, Product):
+        return np.array([product(np.eye(1, count, k)[0]) for k in range(count)])
+    batch = max(1, BATCH_NUMBERS // (product.width + count))
+    batches = (np.eye(min(batch, count - k), count, k) for k in range(0, count, batch))
+    return np.concatenate([vmap(product)(units) for units in batches])
 
 
 def _numbers(x: Any) -> Array:

@@ -9,81 +9,91 @@ import numpy as np
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..optim.optimizer import Closure
-from .limits import MEMORY_LIMIT, require_room
+from .limits import require_room
 from .line_search import Trial, rise
 from .objective import Objective, Point, length
 from .residuals import FlatResiduals
 from .solver import Solver
 
-SVD_SIZE = 50  # up to this many weights an SVD is cheap, and it loses half as many digits as JᵀJ
-MOST_TRIALS = 40
-SCALE, GEO, MU0, DOWN = "none", 0.75, 1e-3, 3
+FEW_WEIGHTS = 50  # up to here an SVD is cheap, and it loses half as many digits as JᵀJ does
+FIRST_DAMPING, MOST_TRIALS = 1e-3, 40
+PROBE, SHARPEST_BEND = 0.1, 0.75  # where a step's bend is measured, and how large it may be
+
+DampedSolver = Callable[[Array, float], Array]
 
 
 class LevenbergMarquardt(Solver):
-    """Minimises ½‖r‖² by steps (JᵀJ + μD)p = −Jᵀr. Its closure returns the residuals r."""
+    """Minimises ½‖r‖² by steps (JᵀJ + μD)p = −Jᵀr. Its closure returns the residuals r.
+
+    The damping μ falls after a step that gains what was predicted, and rises until one gains at
+    all. It does the work of a line search and of `lr`, which has no effect.
+
+    scaled: D is the largest diag(JᵀJ) so far, so the weights' units do not matter; or else a
+        multiple of I, which suits a network. By default, scaled for up to 50 weights.
+    accelerated: bend each step to follow a curved valley (geodesic acceleration).
+    """
 
     function_type = FlatResiduals
     state_shapes: ClassVar[dict[str, str]] = {"damping": "", "scale": "n"}
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: Any = 1.0, *, memory_limit: float = MEMORY_LIMIT
+        self,
+        parameters: Iterable[Tensor],
+        lr: Any = 1.0,
+        scaled: bool | None = None,
+        accelerated: bool = True,
+        *,
+        line_search: None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(parameters, lr, line_search=None, memory_limit=memory_limit)
+        if line_search is not None:
+            raise ValueError("Levenberg-Marquardt adapts its damping, and takes no line search")
+        super().__init__(parameters, lr, line_search=None, **options)
+        self.scaled = self.size <= FEW_WEIGHTS if scaled is None else scaled
+        self.accelerated = accelerated
 
     @property
     def is_guarded(self) -> bool:
         return True
 
     def advance(self, objective: Objective, point: Point) -> Point | None:
-        if not point.gradient.any():
-            return None
-        require_room(
-            "Levenberg-Marquardt", objective.residual_count, self.size, 4, self.memory_limit
-        )
+        rows = objective.residual_count
+        require_room("Levenberg-Marquardt", rows, self.size, 4, self.memory_limit)
         r, J = objective.linearised(point)
-        columns = np.sqrt(np.einsum("ij,ij->j", J, J))
-        if not 0 < columns.max() < math.inf:
+        scale = self._scale(J)  # √D
+        if scale is None or not point.gradient.any():
             return None
-        if SCALE == "none":
-            scale = np.maximum(self.state.get("scale", 0), np.full(self.size, columns.max()))
-        elif SCALE == "max":
-            scale = np.maximum(self.state.get("scale", 0), columns)
-        elif SCALE == "decay":
-            scale = np.maximum(self.state.get("scale", 0) / 2, columns)
-        scale = np.where(scale > 0, scale, columns.max())
         solve = _damped_solver(J / scale)
-        damping, growth = float(self.state.get("damping", MU0)), 2.0
+        damping, growth = float(self.state.get("damping", FIRST_DAMPING)), 2.0
         for _ in range(MOST_TRIALS):
             p = solve(r, damping) / scale
             if np.array_equal(point.x + p, point.x):
                 break
             Jp = J @ p
             predicted = -float((r + Jp / 2) @ Jp)
-            ok = True
-            if (
-                GEO
-                and length(Jp) > 1e-6 * length(r)
-                and length(p * scale) > 1e-6 * length(point.x * scale)
-            ):
-                bend = 2 / 0.1 * ((objective.residuals(point.x + 0.1 * p) - r) / 0.1 - Jp)
-                a = solve(bend, damping)
-                ok = length(a) <= GEO * length(p * scale)
-                p = p + a / scale / 2
-            if ok:
+            # For a tiny step, the second difference of r would be all rounding.
+            tiny = objective.eps**0.4 * max(length(r), length(point.x * scale))
+            if self.accelerated and length(Jp) > tiny:
+                r_pp = 2 / PROBE * ((objective.residuals(point.x + PROBE * p) - r) / PROBE - Jp)
+                bend = solve(r_pp, damping)
+                is_gentle = length(bend) <= SHARPEST_BEND * length(p * scale)
+                p = p + bend / scale / 2 if is_gentle else None
+            if p is not None and predicted > 0:
                 new = objective(point.x + p)
-                ends = (
-                    Trial(0, point.loss, point.gradient @ p),
-                    Trial(1, new.loss, new.gradient @ p),
-                )
-                gain = -rise(*ends, objective.noise(point))
-                if new.is_finite and gain > 0 and predicted > 0:
-                    damping *= max(1 / DOWN, 1 - (2 * min(gain / predicted, 1) - 1) ** 3)
-                    self.state = {"damping": max(damping, 1e-40), "scale": scale}
+                if (gain := _gain(point, new, objective.noise(point))) > 0:
+                    damping *= max(1 / 3, 1 - (2 * min(gain / predicted, 1) - 1) ** 3)  # Nielsen
+                    self.state = {"damping": max(damping, objective.eps**2), "scale": scale}
                     return new
             damping, growth = damping * growth, growth * 2
         self.state.clear()
         return None
+
+    def _scale(self, J: Array) -> Array | None:
+        columns = np.sqrt(np.einsum("ij,ij->j", J, J))
+        if not 0 < columns.max() < math.inf:
+            return None
+        scale = np.maximum(columns, self.state.get("scale", 0))
+        return np.where(self.scaled & (scale > 0), scale, scale.max())
 
     def step(self, closure: Closure | None = None) -> Tensor:
         """Take one step, and return the residuals as they were before it."""
@@ -96,6 +106,12 @@ class LevenbergMarquardt(Solver):
         return before
 
 
+def _gain(point: Point, new: Point, noise: float) -> float:
+    s = new.x - point.x
+    before, after = Trial(0, point.loss, point.gradient @ s), Trial(1, new.loss, new.gradient @ s)
+    return -rise(before, after, noise) if after.is_finite else 0.0
+
+
 def require_residuals(output: Any) -> Any:
     """A single number is almost surely a loss, and its square has other minima."""
     if not isinstance(output, (list, tuple, dict)) and np.ndim(output) == 0:
@@ -106,19 +122,18 @@ def require_residuals(output: Any) -> Any:
     return output
 
 
-def _damped_solver(J: Array) -> Callable[[Array, float], Array]:
+def _damped_solver(J: Array) -> DampedSolver:
     """(r, μ) ↦ the solution p of (JᵀJ + μI)p = −Jᵀr."""
     rows, columns = J.shape
-    if columns <= SVD_SIZE:
+    if columns <= FEW_WEIGHTS:
         U, S, Vt = np.linalg.svd(J, full_matrices=False)
-        S[S[0] * 1e-16 > S] = 0
         return lambda r, damping: -(S / (S * S + damping) * (r @ U)) @ Vt
 
     gram = J @ J.T if rows < columns else J.T @ J  # Jᵀ(JJᵀ + μI)⁻¹ = (JᵀJ + μI)⁻¹Jᵀ
     diagonal = np.diag(gram).copy()
 
     def solve(r: Array, damping: float) -> Array:
-        np.fill_diagonal(gram, diagonal + max(damping, 1e-15 * diagonal.max()))
+        np.fill_diagonal(gram, diagonal * (1 + 1e-14) + damping)  # never lost in rounding
         return -(np.linalg.solve(gram, r) @ J if rows < columns else np.linalg.solve(gram, r @ J))
 
     return solve

@@ -11,7 +11,7 @@ def require_room(what: str, rows: int, columns: int, copies: int, limit: float) 
     needed = 8 * rows * columns * copies
     if needed > limit:
         raise TooLargeError(
-            f"{what} needs {needed / 2**30:,.1f} GiB for its {rows:,} × {columns:,} matrices, above "
-            f"memory_limit ({limit / 2**30:,.1f} GiB). Use L-BFGS ('lbfgs') or Newton-CG "
+            f"{what} needs {needed / 2**30:,.1f} GiB for its {rows:,} × {columns:,} matrices, "
+            f"above memory_limit ({limit / 2**30:,.1f} GiB). Use L-BFGS ('lbfgs') or Newton-CG "
             "('newton-cg'), which keep only vectors"
         )

@@ -10,7 +10,7 @@ from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..optim.checks import whole
 from .krylov import conjugate_gradients
-from .objective import Objective, Point, length
+from .objective import ROUNDINGS, Objective, Point, length
 from .solver import Solver
 
 FIRST_RADIUS = 1000  # times the size of x: so wide that only a curvature near 0 reaches it
@@ -68,12 +68,20 @@ class Newton(_WithRadius):
         if not H.any():
             return None
         curvatures, V = np.linalg.eigh(H)
-        slopes, radius = g @ V, self.radius(point)
+        slopes = real_slopes(g @ V, curvatures, point.x, objective.eps)
+        radius = self.radius(point)
         if self.modification == "abs":
             modified = np.maximum(abs(curvatures), abs(slopes) / radius)
         else:
             modified = curvatures - 2 * min(curvatures[0], 0) + length(g) / radius
         return -V @ (slopes / np.maximum(modified, objective.eps * abs(curvatures).max()))
+
+
+def real_slopes(slopes: Array, curvatures: Array, x: Array, eps: float) -> Array:
+    """The slope along each eigenvector; but 0 where both it and the curvature are mere rounding."""
+    blur = ROUNDINGS * eps * abs(curvatures).max()
+    noise = blur * length(x) + ROUNDINGS * eps * length(slopes)
+    return np.where((abs(curvatures) <= blur) & (abs(slopes) <= noise), 0, slopes)
 
 
 def _solve_if_positive(H: Array, b: Array, eps: float) -> Array | None:

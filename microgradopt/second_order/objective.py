@@ -9,13 +9,13 @@ import numpy as np
 
 from ..compiler import Jitted
 from ..compiler.staged import staged
-from ..engine import no_grad, vmap
-from ..engine.backprop import as_tensor, history
+from ..engine import no_grad
 from ..engine.ops import Array
 from ..engine.trees import leaves
-from .flat import FlatFunction, LinearMap, batch_size, on_unit_vectors
+from .flat import FlatFunction, LinearMap, on_unit_vectors
 from .residuals import FlatResiduals
 
+OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)  # at a trial point, as good as a NaN
 ROUNDINGS = 16  # losses that differ by this few roundings cannot be told apart
 
 
@@ -34,7 +34,8 @@ class Objective:
         """With no back end, the function runs eagerly."""
         self.function, self.backend = function, backend
         self.eps = max(float(np.finfo(p.dtype).eps) for p in function.parameters)
-        self.evaluations = self.jacobians = self.products = 0
+        self.evaluations = 0  # forward passes, whatever they were for
+        self.gradients = self.jacobians = self.products = 0
         self.best: Point | None = None  # the lowest point evaluated, even if only as a trial
         self._value_and_gradient = self._at_any_x(function.value_and_gradient)
         self._by_rows = True
@@ -48,11 +49,11 @@ class Objective:
 
         return evaluate if self.backend is None else Jitted(evaluate, self.backend)
 
-    def linear_at_any_x(self, make: Callable[[], LinearMap]) -> Callable[..., LinearMap]:
+    def linear_at_any_x(self, make: Callable[[], LinearMap]) -> Callable[[Array], LinearMap]:
         """x ↦ (v ↦ a product), where all the work that does not depend on v is done once."""
         function = self.function
 
-        def prepared(x: Array, like: Array = None) -> LinearMap:
+        def prepared(x: Array) -> LinearMap:
             with function.at(x):
                 return make()
 
@@ -61,21 +62,6 @@ class Objective:
                 return make()(v)
 
         return prepared if self.backend is None else staged(product, self.backend)
-
-    def matrix_at_any_x(self, make: Callable[[], LinearMap]) -> Callable[[Array], Array]:
-        """x ↦ the symmetric matrix of that product, from batches of unit vectors."""
-        function, size = self.function, self.function.size
-        with function.at(function.read()):
-            nodes = history([as_tensor(y) for y in leaves(function.output())])
-        batch = batch_size(size, 2 * sum(node.size for node in nodes))
-        products_at = self.linear_at_any_x(lambda: vmap(make()))
-
-        def matrix(x: Array) -> Array:
-            with np.errstate(all="ignore"):
-                H = plain(on_unit_vectors(products_at(x, np.zeros((batch, size))), size, batch))
-                return (H + H.T) / 2
-
-        return matrix
 
     def noise(self, point: Point) -> float:
         """How far rounding alone may move the loss."""
@@ -87,18 +73,21 @@ class Objective:
         if not np.isfinite(x).all():
             raise ValueError("the starting point holds a NaN or an infinity")
         self.best = None
-        point, is_connected = self._evaluate(x)
+        point = self._evaluate(x)
         if not point.is_finite:
             culprit = "gradient" if math.isfinite(point.loss) else "loss"
             raise NotFiniteError(
                 f"the {culprit} is NaN or infinite at the starting point (the loss is "
                 f"{point.loss}): start inside the function's domain"
             )
-        if not is_connected:
-            raise ValueError(
-                "the loss does not depend on the variables: compute it from them with NumPy's "
-                "functions, not through .data or .item()"
-            )
+        if not point.gradient.any():
+            self.evaluations += 1
+            with self.function.at(x):
+                if not self.function.uses_parameters():
+                    raise ValueError(
+                        "the loss does not depend on the variables: compute it from them with "
+                        "NumPy's functions, not through .data or .item()"
+                    )
         return point
 
     def __call__(self, x: Array) -> Point:
@@ -106,17 +95,18 @@ class Objective:
         if self.function.dtype != x.dtype:
             x = x.astype(self.function.dtype).astype(np.float64)
         try:
-            return self._evaluate(x)[0]
-        except (ArithmeticError, np.linalg.LinAlgError):
+            return self._evaluate(x)
+        except OUTSIDE_DOMAIN:
             return Point(x, math.nan, np.full_like(x, math.nan))
 
-    def _evaluate(self, x: Array) -> tuple[Point, bool]:
+    def _evaluate(self, x: Array) -> Point:
         self.evaluations += 1
-        loss, gradient, is_connected = self._value_and_gradient(x)
+        self.gradients += 1
+        loss, gradient = self._value_and_gradient(x)
         point = Point(x, float(loss), plain(gradient))
         if (self.best is None or point.loss <= self.best.loss) and point.is_finite:
             self.best = point
-        return point, is_connected
+        return point
 
     def finish_step(self, x: Array) -> None:
         """Move the parameters to x, and the random streams on, so the next step has new masks."""
@@ -131,11 +121,8 @@ class Objective:
     def _hessian_product(self) -> Callable[[Array], LinearMap]:
         return self.linear_at_any_x(self.function.hessian_product)
 
-    @cached_property
-    def _hessian(self) -> Callable[[Array], Array]:
-        return self.matrix_at_any_x(self.function.hessian_product)
-
     def hessian_product(self, x: Array) -> LinearMap:
+        self.evaluations += 1
         product = self._hessian_product(x)
 
         def counted(v: Array) -> Array:
@@ -145,8 +132,9 @@ class Objective:
         return counted
 
     def hessian(self, x: Array) -> Array:
+        self.evaluations += 1
         self.products += len(x)
-        return self._hessian(x)
+        return symmetric_matrix(self._hessian_product(x), len(x))
 
     @cached_property
     def _linearised(self) -> dict[bool, Callable[[Array], Any]]:
@@ -160,15 +148,20 @@ class Objective:
 
     @cached_property
     def residual_count(self) -> int:
+        self.evaluations += 1
         with self.function.at(self.function.read()):
             return sum(np.size(block) for block in leaves(self.function.output()))
 
     def residuals(self, x: Array) -> Array:
         self.evaluations += 1
-        return plain(self._residuals(x))
+        try:
+            return plain(self._residuals(x))
+        except OUTSIDE_DOMAIN:
+            return np.full(self.residual_count, math.nan)
 
     def linearised(self, point: Point) -> tuple[Array, Array]:
         """The residuals r and their Jacobian J."""
+        self.evaluations += 1
         self.jacobians += 1
         r, J = map(plain, self._linearised[self._by_rows](point.x))
         # The quick way assumes independent rows. If they are not, Jᵀr is not the gradient.
@@ -183,9 +176,15 @@ class NotFiniteError(FloatingPointError, ValueError):
     """A NaN or an infinity where a solver has nowhere to back away to."""
 
 
+def symmetric_matrix(product: LinearMap, size: int) -> Array:
+    with np.errstate(all="ignore"):
+        H = plain(on_unit_vectors(product, size))
+        return (H + H.T) / 2
+
+
 def length(v: Array) -> float:
     """‖v‖, even where its square would overflow or underflow."""
-    square = float(v @ v)
+    square = float(np.vdot(v, v))
     if 1e-280 < square < 1e280:
         return math.sqrt(square)
     largest = float(np.abs(v).max())

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..engine import ops, vmap
+from ..engine import ops
 from ..engine.backprop import as_tensor, backprop, history
 from ..engine.modes import mode, using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..engine.trees import leaves
-from .flat import FlatFunction, batch_size, on_unit_vectors
+from .flat import FlatFunction, Product, on_unit_vectors
 
 
 class FlatResiduals(FlatFunction):
@@ -41,12 +41,9 @@ class FlatResiduals(FlatFunction):
 
     def _jacobian(self, r: Tensor) -> Array:
         """A backward pass for each residual or, if that is fewer, a forward one for each weight."""
-        width, recorded = sum(node.size for node in history([r])), mode.recording is not None
         if r.size <= 2 * self.size:
-            rows = vmap(lambda u: self.pull(r, u, recorded))
-            return on_unit_vectors(rows, r.size, batch_size(r.size, width))
-        columns = vmap(self.jacobian_product(r))
-        return on_unit_vectors(columns, self.size, batch_size(self.size, width)).T
+            return on_unit_vectors(Product(r, self.parameters), r.size)
+        return on_unit_vectors(self.jacobian_product(r), self.size).T
 
     def _by_rows(self, block: Tensor) -> Array | None:
         """The Jacobian of a network's outputs, from one backward pass for each output column.

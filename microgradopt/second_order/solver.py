@@ -86,7 +86,8 @@ class Solver(Optimizer):
             trial = search(objective, point, p, self.line_search)
             if trial is None:  # then what it has learnt is of no use here
                 self.state.clear()
-                trial = search(objective, point, -g / length(g), self.line_search, rate or 1.0)
+                first = max(rate, math.sqrt(objective.eps) * length(point.x)) or 1.0
+                trial = search(objective, point, -g / length(g), self.line_search, first)
         if trial is None:
             return None
         new: Point = trial.point
@@ -124,7 +125,7 @@ class Solver(Optimizer):
         if mode.recording:
             raise RecordingError(
                 f"{type(self).__name__}.step branches on values, so it cannot run inside "
-                f"{mode.recording.owner}: call it outside, or pass jit=True to mg.fit or mg.minimize"
+                f"{mode.recording.owner}: call it outside, or pass jit=True to fit or minimize"
             )
         if not callable(closure):
             raise TypeError(

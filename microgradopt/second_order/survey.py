@@ -8,7 +8,8 @@ import numpy as np
 from ..engine.ops import Array
 from .flat import LinearMap
 from .krylov import conjugate_gradients, lanczos
-from .objective import Objective, Point, length
+from .newton import real_slopes
+from .objective import ROUNDINGS, Objective, Point, length
 
 DENSE_SIZE = 200  # up to this many variables the Hessian is formed; beyond, only products
 MOST_PRODUCTS, LANCZOS_STEPS = 200, 20
@@ -16,20 +17,21 @@ FLATTEST = 3  # how many directions of least curvature are tried
 
 
 class DenseSurvey:
-    def __init__(self, H: Array, g: Array) -> None:
-        self._H, self._g = H, g
+    def __init__(self, H: Array, point: Point, eps: float) -> None:
+        self._H = H
         # In units that make H's diagonal ±1, its eigenvalues do not depend on the variables' units.
         self._scale = np.sqrt(abs(np.diag(H)))
         self._scale = np.maximum(self._scale, abs(H).max(1) / (math.sqrt(abs(H).max()) or 1))
         self._scale[self._scale == 0] = self._scale.max() or 1
         self._curvatures, self._V = np.linalg.eigh(H / self._scale / self._scale[:, None])
-        self.stiffness = abs(np.diag(H))
+        slopes = (point.gradient / self._scale) @ self._V
+        self._slopes = real_slopes(slopes, self._curvatures, point.x * self._scale, eps)
+        self.gradient_noise = ROUNDINGS * eps * (abs(H) @ abs(point.x))
 
     def newton_step(self, floor: float) -> Array:
         """−|H|⁻¹g, with each curvature at least `floor` times the largest."""
         curvatures = np.maximum(abs(self._curvatures), floor * abs(self._curvatures).max())
-        slopes = (self._g / self._scale) @ self._V
-        return -(self._V @ np.where(slopes == 0, 0, slopes / curvatures)) / self._scale
+        return -(self._V @ np.where(self._slopes, self._slopes / curvatures, 0)) / self._scale
 
     def flattest(self) -> Iterator[Array]:
         """The directions in which a lower point is likeliest to hide."""
@@ -41,17 +43,18 @@ class DenseSurvey:
 
 
 class KrylovSurvey:
-    def __init__(self, product: LinearMap, g: Array, radius: float) -> None:
-        self._product, self._size = product, len(g)
+    def __init__(self, product: LinearMap, point: Point, eps: float, radius: float) -> None:
+        g = point.gradient
+        self._product, self._slope = product, length(g)
         self._step = conjugate_gradients(product, g, 1e-6, MOST_PRODUCTS, radius) if g.any() else g
         self._random = np.random.default_rng(0).normal(size=len(g))
-        self.stiffness = length(product(self._random)) / length(self._random)
-        if not math.isfinite(self.stiffness + length(self._step)):
+        self._stiffness = length(product(self._random)) / length(self._random)
+        if not math.isfinite(self._stiffness + length(self._step)):
             raise FloatingPointError("the curvature is not finite")
-        self._g = g
+        self.gradient_noise = ROUNDINGS * eps * self._stiffness * abs(point.x)
 
     def newton_step(self, floor: float) -> Array:
-        longest = length(self._g) / (floor * self.stiffness) if self.stiffness else math.inf
+        longest = self._slope / (floor * self._stiffness) if self._stiffness else math.inf
         return self._step * min(1, longest / (length(self._step) or 1))
 
     def flattest(self) -> Iterator[Array]:
@@ -63,32 +66,38 @@ Survey = DenseSurvey | KrylovSurvey
 
 def survey(objective: Objective, point: Point, sizes: Array) -> Survey:
     """`sizes` are the variables' typical sizes."""
-    x, g = point.x, point.gradient
+    x, g, eps = point.x, point.gradient, objective.eps
     try:
         if len(x) > DENSE_SIZE:
-            return KrylovSurvey(objective.hessian_product(x), g, length(sizes))
+            return KrylovSurvey(objective.hessian_product(x), point, eps, length(sizes))
         if np.isfinite(H := objective.hessian(x)).all():
-            return DenseSurvey(H, g)
+            return DenseSurvey(H, point, eps)
     except (FloatingPointError, TypeError):
         pass
 
     # Some functions have no second derivative here, as ‖x‖ at 0, or an Op with a plain NumPy rule.
     def difference(v: Array) -> Array:
-        h = math.sqrt(objective.eps) / abs(v / sizes).max()
+        h = math.sqrt(eps) / abs(v / sizes).max()
         return np.nan_to_num((objective(x + h * v).gradient - g) / h, posinf=0, neginf=0)
 
     if len(x) > DENSE_SIZE:
-        return KrylovSurvey(difference, g, length(sizes))
+        return KrylovSurvey(difference, point, eps, length(sizes))
     H = np.array([difference(unit) for unit in np.eye(len(x))])
-    return DenseSurvey((H + H.T) / 2, g)
+    return DenseSurvey((H + H.T) / 2, point, eps)
 
 
-def walk(objective: Objective, point: Point, stride: Array) -> Point:
-    """The lowest point on a walk of ever longer strides, which ends where the ground rises."""
-    lowest, far = point, np.maximum(abs(point.x), 1)
+def walk(objective: Objective, point: Point, stride: Array, gradient_noise: Array) -> Point:
+    """The lowest point on a walk of ever longer strides, which ends where the ground rises.
+
+    Rounding alone can give a lower value, so one counts only if the slope, too, has pointed down.
+    """
+    lowest, far, has_fallen = point, np.maximum(abs(point.x), 1), False
     while (abs(stride) <= 2 * far).all():
         new = objective(point.x + stride)
         if not new.is_finite or new.loss > lowest.loss + objective.noise(lowest):
             break
-        lowest, stride = new if new.loss < lowest.loss else lowest, stride * 4
+        has_fallen = has_fallen or new.gradient @ stride < -gradient_noise @ abs(stride)
+        if has_fallen and new.loss < lowest.loss:
+            lowest = new
+        stride = stride * 4
     return lowest

@@ -20,7 +20,7 @@ from ..second_order import Solver
 from .batches import Batches
 from .gradient_epochs import GradientEpochs
 from .history import History
-from .methods import make_optimizer
+from .methods import make_optimizer, method_name
 from .solver_epochs import SolverEpochs
 from .task import ROWS_AT_ONCE, Loss, Task, is_library_model
 
@@ -28,6 +28,7 @@ Callback = Callable[[History], Any]
 SECONDS_AT_ONCE = 0.05  # epochs run in bursts of about this long, unless each must be looked at
 ROWS_PER_BURST = 2**16  # and the row numbers drawn for a burst stay in the processor's cache
 DEFAULT_BATCH = 32
+SGD_RATE_FOR_LABELS = 0.4  # 4 × SGD's own: cross-entropy has at most ¼ of mse's curvature
 
 
 class Epochs(Protocol):
@@ -81,7 +82,7 @@ def fit(
     if patience is not None and whole("patience", patience) and not validation:
         raise ValueError("patience watches the validation loss: pass validation=0.2 or (X, y) too")
     task, held_out = _split(Task(model, X, y, loss, l2), validation, seed)
-    optimizer = _optimizer_for(model, optimizer, lr)
+    optimizer = _optimizer_for(task, optimizer, lr)
     if batch_size == "auto":
         batch_size = DEFAULT_BATCH if isinstance(optimizer, FirstOrder) else None
     size = None if batch_size is None else whole("batch_size", batch_size)
@@ -142,7 +143,7 @@ class Validator:
         compiles = backend is not None and len(task) <= ROWS_AT_ONCE
         self._measure = Jitted(task.measure, backend) if compiles else task.measure
         self._patience = patience
-        self._parameters = task.model.parameters()
+        self._tensors = list(task.model.named_tensors().values())
         self._lowest = math.inf
         self._best: list[Array] = []
 
@@ -153,13 +154,13 @@ class Validator:
         if loss < self._lowest:
             self._lowest, history.best_epoch = loss, history.epochs - 1
             if self._patience is not None:
-                self._best = [p.data.copy() for p in self._parameters]
+                self._best = [p.data.copy() for p in self._tensors]
         waited = history.epochs - 1 - (history.best_epoch or 0)
         return self._patience is not None and waited >= self._patience
 
     def restore_best(self) -> None:
-        for parameter, best in zip(self._parameters, self._best):
-            parameter.assign(best)
+        for tensor, best in zip(self._tensors, self._best):
+            tensor.assign(best)
 
 
 def _split(task: Task, validation: Any, seed: int | None) -> tuple[Task, Task | None]:
@@ -177,8 +178,12 @@ def _split(task: Task, validation: Any, seed: int | None) -> tuple[Task, Task | 
     return task.on_rows(np.sort(order[count:])), task.on_rows(np.sort(order[:count]))
 
 
-def _optimizer_for(model: Module, optimizer: str | Optimizer, lr: Any) -> Any:
+def _optimizer_for(task: Task, optimizer: str | Optimizer, lr: Any) -> Any:
+    model = task.model
     if not isinstance(optimizer, Optimizer):
+        is_cross_entropy = task.has_library_loss and task.metric == "accuracy"
+        if lr is None and method_name(optimizer) == "sgd" and is_cross_entropy:
+            lr = SGD_RATE_FOR_LABELS
         return make_optimizer(optimizer, model.parameters(), lr)
     if set(optimizer.parameters).isdisjoint(model.parameters()):
         raise ValueError("the optimizer holds the parameters of another model")

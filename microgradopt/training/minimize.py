@@ -115,6 +115,7 @@ def least_squares(
     )
     result.fun = objective.residuals(best.x)
     result.jac = objective.linearised(best)[1] if result.method == "lm" else None
+    result.nfev = objective.evaluations
     return result
 
 
@@ -153,6 +154,8 @@ def _run(
                 descent.status = "callback"
 
     status, best = descent.outcome()
+    if status == "converged" and nit:  # the last, negligible, step is not counted as one
+        path.add(nit, best, objective.evaluations)
     x, gradient, points = restore(best.x), restore(best.gradient), path.points()
     result = Result(
         x=x,
@@ -163,7 +166,7 @@ def _run(
         method=method_name(method),
         nit=nit,
         nfev=objective.evaluations,
-        njev=objective.jacobians or objective.evaluations,
+        njev=objective.jacobians or objective.gradients,
         nhev=objective.products,
         jac=gradient,
         path=points.reshape(len(points), *getattr(x, "shape", [-1])),

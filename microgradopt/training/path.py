@@ -30,8 +30,9 @@ class Path:
         self._began = time.perf_counter()
 
     def add(self, iteration: int, point: Point, evaluations: int) -> None:
-        if self._kept and self._kept[-1][0].iteration % self._stride:
-            self._kept.pop()  # it was kept only for being the latest
+        latest = self._kept[-1][0].iteration if self._kept else None
+        if latest is not None and (latest % self._stride or latest == iteration):
+            self._kept.pop()  # it was kept only for being the latest, or is being corrected
         if len(self._kept) >= self._room:
             self._kept, self._stride = self._kept[::2], self._stride * 2
         seconds = time.perf_counter() - self._began

@@ -35,6 +35,7 @@ class SolverEpochs:
             return _residuals(task, rows) if wants_residuals else task.objective(rows)
 
         self._objective = Objective(solver.function_type(closure, solver.parameters), backend)
+        self._is_never_negative = task.has_library_loss
         self._descent: Descent | None = None
 
     def run(self, epochs: int) -> list[float]:
@@ -64,6 +65,9 @@ class SolverEpochs:
             if objective.function.is_random:
                 return self._full_epoch()
         loss = descent.point.loss
+        if loss == 0 and self._is_never_negative:  # going on would only inflate the weights
+            self.stopped = "converged"
+            return 0.0
         if descent.step():
             objective.finish_step(descent.point.x)
             self.solver.steps += 1

@@ -1,0 +1,112 @@
+"""Linear regression: by the closed form, or by any method that minimises the squared error."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..engine.ops import Array
+from .methods import method_name
+from .minimize import Result, least_squares
+from .task import _checked
+
+WIDE = np.longdouble  # 11 more bits than float64 on x86, and more on some other processors
+REFINEMENTS = 3
+
+
+@dataclass
+class LinearFit:
+    """y ≈ X @ coef + intercept."""
+
+    coef: Array
+    intercept: Any
+    success: bool = True
+    status: str = "converged"
+    runs: list[Result] = field(default_factory=list, repr=False)  # one for each column of y
+
+    def predict(self, X: Array) -> Array:
+        X = _as_columns(X)
+        if X.shape[1] != len(self.coef):
+            raise ValueError(f"the fit is for rows of {len(self.coef)} numbers, not {X.shape[1]}")
+        return X @ self.coef + self.intercept
+
+
+def linear_regression(
+    X: Array, y: Array, method: str = "lstsq", intercept: bool = True, **settings: Any
+) -> LinearFit:
+    """The least-squares fit of y, a vector or a matrix of columns, to the columns of X.
+
+    method: "lstsq" for the closed form, or a method of `minimize`, which is given the `settings`.
+    Of equally good fits, as with a repeated column, it is the smallest in standardised units.
+
+    >>> line = linear_regression([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+    >>> line.coef.round(6), round(line.intercept, 6)
+    (array([2.]), 1.0)
+    """
+    X, y = _as_columns(X), _numbers("y", y)
+    if y.ndim > 2 or len(X) != len(y):
+        raise ValueError(f"X has {len(X)} rows, so y needs as many, but its shape is {y.shape}")
+    Z, x_centre, x_scale = _standardised(X, intercept)
+    T, y_centre, y_scale = _standardised(y.reshape(len(y), -1), intercept)
+
+    runs: list[Result] = []
+    if str(method).lower() == "lstsq":
+        if settings:
+            raise TypeError(f"the closed form takes no settings, but got {', '.join(settings)}")
+        weights = _closed_form(Z, T)
+    else:
+        runs = [_iterate(Z, t, method_name(method), settings) for t in T.T]
+        weights = np.column_stack([run.x for run in runs])
+
+    coef = weights / x_scale[:, None] * y_scale
+    offset = (y_centre - x_centre @ coef).astype(np.float64)
+    status = next((run.status for run in runs if not run.success), "converged")
+    return LinearFit(
+        coef.astype(np.float64).reshape(-1, *y.shape[1:]),
+        offset if y.ndim == 2 else float(offset[0]),
+        status == "converged",
+        status,
+        runs,
+    )
+
+
+def _standardised(A: Array, centred: bool) -> tuple[Array, Array, Array]:
+    """Columns of length 1, so that their units do not matter; and their centres and scales."""
+    Z = A.astype(WIDE, order="F")
+    centre = Z.mean(0) if centred else np.zeros(A.shape[1], WIDE)
+    if centred:
+        Z -= centre
+        Z[:, (A[0] == A).all(0)] = 0  # exactly, so that no rounding error is scaled up and fitted
+    largest = np.maximum(Z.max(0), -Z.min(0))
+    scale = np.where(largest > 0, largest, 1)
+    Z /= scale  # first, so that no square overflows
+    lengths = np.maximum(np.sqrt(np.einsum("ij,ij->j", Z, Z)), 1)
+    Z /= lengths
+    return Z, centre, scale * lengths
+
+
+def _closed_form(Z: Array, T: Array) -> Array:
+    """w = VS⁻¹UᵀT, from the SVD of Z. Then its error is solved for, from wider residuals."""
+    U, S, Vt = np.linalg.svd(Z.astype(np.float64), full_matrices=False)
+    kept = S[0] * max(Z.shape) * np.finfo(np.float64).eps < S  # the rest are dependent columns
+    inverse = Vt[kept].T / S[kept]
+    weights = (inverse @ (U.T @ T.astype(np.float64))[kept]).astype(WIDE)
+    for _ in range(REFINEMENTS):
+        weights += inverse @ (inverse.T @ (Z.T @ (T - Z @ weights)))
+    return weights
+
+
+def _iterate(Z: Array, t: Array, method: str, settings: dict[str, Any]) -> Result:
+    A, b = Z.astype(np.float64), t.astype(np.float64)
+    return least_squares(lambda w: A @ w - b, np.zeros(A.shape[1]), method, **settings)
+
+
+def _numbers(name: str, data: Array) -> Array:
+    return _checked(name, data, np.dtype(np.float64)).astype(np.float64, copy=False)
+
+
+def _as_columns(X: Array) -> Array:
+    X = _numbers("X", X)
+    if X.ndim > 2:
+        raise ValueError(f"X has one row for each sample, so 1 or 2 axes, not shape {X.shape}")
+    return X.reshape(len(X), -1)
