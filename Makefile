@@ -21,6 +21,7 @@ test-install: .venv/has-tests
 	$(BIN)/pytest -q tests/install
 
 bench: .venv/has-tests .venv/has-peers
+	$(BIN)/python -m compileall -q microgradopt
 	$(BIN)/python examples/benchmarks/run.py $(ONLY)
 
 .venv/has-package: pyproject.toml

@@ -3,36 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import nn, optim
-from .engine import (
-    Op,
-    RecordingError,
-    Tensor,
-    allow_nan,
-    gelu,
-    grad,
-    gradcheck,
-    gradients,
-    hessian,
-    hvp,
-    jacobian,
-    jvp,
-    leaky_relu,
-    log_softmax,
-    logsumexp,
-    no_grad,
-    relu,
-    sigmoid,
-    softmax,
-    softplus,
-    value_and_grad,
-    vjp,
-    vmap,
-)
-
 if TYPE_CHECKING:
-    from . import datasets, second_order, viz
+    from . import datasets, nn, optim, second_order, viz
     from .compiler import jit
+    from .engine import (
+        Op,
+        RecordingError,
+        Tensor,
+        allow_nan,
+        gelu,
+        grad,
+        gradcheck,
+        gradients,
+        hessian,
+        hvp,
+        jacobian,
+        jvp,
+        leaky_relu,
+        log_softmax,
+        logsumexp,
+        no_grad,
+        relu,
+        sigmoid,
+        softmax,
+        softplus,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
     from .training.fit import fit
     from .training.history import History
     from .training.minimize import least_squares, minimize
@@ -44,20 +42,21 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# These rooms are imported when first used, so that `import microgradopt` stays quick.
-_LATER = {
-    "compiler": ["jit"],
-    "datasets": [],
-    "second_order": [],
-    "training.fit": ["fit"],
-    "training.history": ["History"],
-    "training.minimize": ["least_squares", "minimize"],
-    "training.race": ["race"],
-    "training.regression": ["linear_regression"],
-    "training.saving": ["load", "save"],
-    "training.task": ["evaluate", "predict"],
-    "viz": [],
-    "viz.graph": ["draw"],
+# Each name is imported when first used, so a program pays only for the rooms that it enters.
+_ROOMS = ("compiler", "datasets", "engine", "nn", "optim", "second_order", "training", "viz")
+_HOMES = {  # a name that is not listed here is the engine's
+    "jit": "compiler",
+    "fit": "training.fit",
+    "History": "training.history",
+    "minimize": "training.minimize",
+    "least_squares": "training.minimize",
+    "linear_regression": "training.regression",
+    "race": "training.race",
+    "save": "training.saving",
+    "load": "training.saving",
+    "evaluate": "training.task",
+    "predict": "training.task",
+    "draw": "viz.graph",
 }
 
 __all__ = [
@@ -70,12 +69,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    for room, names in _LATER.items():
-        if name == room or name in names:
-            module = import_module(f".{room}", __name__)
-            globals()[name] = module if name == room else getattr(module, name)
-            return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in _ROOMS:
+        return import_module(f".{name}", __name__)
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f".{_HOMES.get(name, 'engine')}", __name__), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

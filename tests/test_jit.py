@@ -284,6 +284,41 @@ def test_a_failed_check_changes_nothing(jit):
     assert trainer.opt.steps == 3
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_step_that_would_overflow_is_not_taken(jit):
+    w = mg.Tensor([1.0, 2.0], requires_grad=True)
+    sgd = optim.SGD([w], lr=1e10)
+    step = jit(lambda scale: sgd.step(lambda: (w * scale).sum()))
+    for _ in range(3):
+        step(0.0)
+    with pytest.raises(FloatingPointError, match="diverged at step 4"):
+        step(1e300)
+    np.testing.assert_array_equal(w.data, [1, 2])
+
+
+def test_eager_steps_both_back_ends_and_copies_share_one_state():
+    eager, mixed = Trainer(), Trainer()
+    for _ in range(2):
+        steps = [mixed.step, mg.jit(mixed.step, "numpy"), mg.jit(mixed.step, "native")]
+        for step in steps * 3:
+            eager.step(X, LABELS), step(X, LABELS)
+        assert_same_weights(eager.opt, mixed.opt)
+        mixed.model, mixed.opt = copy.deepcopy((mixed.model, mixed.opt))
+    assert_same_weights(eager.model, mixed.model)
+
+
+def test_a_rule_that_is_not_elementwise_sees_each_parameter_alone(jit):
+    class Normalised(optim.SGD):
+        def update(self, x, g, *, lr, t):
+            return (x - lr * g / np.linalg.norm(g),)
+
+    a, b = mg.Tensor([3.0, 4.0], requires_grad=True), mg.Tensor([5.0], requires_grad=True)
+    opt = Normalised([a, b], lr=1)
+    opt.step(lambda: (a * a).sum() + (b * b).sum())
+    jit(lambda: opt.step(lambda: (a * a).sum() + (b * b).sum()))()
+    np.testing.assert_allclose([*a.data, *b.data], [1.8, 2.4, 3])
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_nan_is_traced_to_its_op(jit):
     slope = jit(mg.grad(lambda x: np.where(x > 0, np.sqrt(x), 2 * x).sum()))

@@ -86,8 +86,9 @@ def compare(measure, label, ours, peer, theirs, goal, unit="s", rounds=3):
 
 def rows():
     importing = "start = clock(); import {}; print(clock() - start)".format
-    ours, numpy = importing("microgradopt"), importing("numpy")
-    yield compare(printed, "import", ours, "NumPy alone", numpy, 1 / 1.5, rounds=9)
+    for label in ("numpy, microgradopt", "microgradopt.nn, microgradopt.optim"):
+        ours, numpy = importing(label), importing("numpy")
+        yield compare(printed, f"`import {label}`", ours, "NumPy", numpy, 1 / 1.5, rounds=9)
     yield compare(whole_process, "start to a trained two-moons net", OUR_MOONS, "JAX", JAX_MOONS, 3)
     ours = FIRST_CALL.format("our_step(WORKLOADS[2], mg.jit)")
     theirs = FIRST_CALL.format("jax_step(WORKLOADS[2])")

@@ -26,11 +26,15 @@ class Jitted:
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any], backend: str | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], backend: str | None = None, trusted: bool = False
+    ) -> None:
+        """A `trusted` function, all of it this library's own, is not recorded a second time."""
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         self.backend = choose_backend(backend)
+        self._trusted = trusted
         self._variants: dict[Hashable, list[Variant]] = {}
         self._latest: Variant | None = None
 
@@ -52,7 +56,7 @@ class Jitted:
         signature = (mode.grad_enabled, mode.check_nan, not kwargs, *kinds)
         for variant in self._variants.get(signature, ()):
             if variant.is_current():
-                if not variant.confirmed:
+                if not (variant.confirmed or self._trusted):
                     self._confirm(variant, args, kwargs)
                 break
         else:
@@ -85,7 +89,7 @@ class Jitted:
 
     @property
     def source(self) -> str:
-        """The program of the latest call, as the Python that the NumPy back end runs."""
+        """The program of the latest call, as Python. It is what the NumPy back end runs."""
         name = getattr(self, "__name__", "")
         return Source(self.program, name if name.isidentifier() else "program").code
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..engine.ops import Array, Shape
 from .jit import Jitted
+from .variant import Variant
 
 
 class Run(NamedTuple):
@@ -31,28 +32,42 @@ def arguments(runs: Sequence[Run], streams: Sequence[Array], rounds: int) -> Ite
                 yield [piece[call, ...] for piece in pieces]
 
 
-def loop(
-    step: Callable[..., Any], runs: Sequence[Run], streams: Sequence[Array], rounds: int
-) -> Array:
-    """Go through `runs` this many times, and return the one number that each call of `step` gave.
+class Loop:
+    """Goes through `runs` for some rounds, and returns the number that each call of `step` gave.
 
     Each argument of `step` is cut from its own stream, a flat array. A round is an epoch, say: a
     run of full batches, and then a run of one short batch. If `step` is jitted, its guards are
-    checked once, and machine code makes the calls.
+    checked once for all the rounds, and machine code makes the calls.
     """
-    if not isinstance(step, Jitted):
-        return np.array([float(step(*inputs)) for inputs in arguments(runs, streams, rounds)])
 
-    examples = [tuple(next(arguments([run], streams, 1))) for run in runs]
-    variants = [step.prepare(example, {})[0] for example in examples]
-    programs: list[Any] = [variant.executable for variant in variants]
-    if step.backend == "native" and all(program.is_all_native for program in programs):
-        from .native import Repeater
+    def __init__(self, step: Callable[..., Any], runs: Sequence[Run]) -> None:
+        self.step, self.runs = step, runs
+        self._variants: list[Variant] = []
+        self._repeater: Callable[[Sequence[Array], int], Array] | None = None
 
-        for variant, program in zip(variants, programs):
-            program.load(variant.hidden_arguments(), variant.state, first=len(streams))
-        return Repeater(programs, [run.calls for run in runs], len(streams))(streams, rounds)
+    def __call__(self, streams: Sequence[Array], rounds: int) -> Array:
+        if not isinstance(self.step, Jitted):
+            return np.array([float(self.step(*x)) for x in arguments(self.runs, streams, rounds)])
+        if not self._variants or not all(v.is_current() for v in self._variants):
+            self._prepare(self.step, streams)
+        if self._repeater is not None:
+            for variant in self._variants:
+                native: Any = variant.executable
+                native.load(variant.hidden_arguments(), variant.state, first=len(streams))
+            return self._repeater(streams, rounds)
+        order = [v for v, run in zip(self._variants, self.runs) for _ in range(run.calls)]
+        calls = zip(cycle(order), arguments(self.runs, streams, rounds))
+        return np.array([float(variant.run(inputs)) for variant, inputs in calls])
 
-    order = [variant for variant, run in zip(variants, runs) for _ in range(run.calls)]
-    calls = zip(cycle(order), arguments(runs, streams, rounds))
-    return np.array([float(variant.run(inputs)) for variant, inputs in calls])
+    def _prepare(self, step: Jitted, streams: Sequence[Array]) -> None:
+        examples = [tuple(next(arguments([run], streams, 1))) for run in self.runs]
+        # Twice, so that a step that does not repeat itself is found out before it trains anything.
+        self._variants = [step.prepare(example, {})[0] for example in examples * 2][
+            -len(examples) :
+        ]
+        programs: list[Any] = [variant.executable for variant in self._variants]
+        self._repeater = None
+        if step.backend == "native" and all(program.is_all_native for program in programs):
+            from .native import Repeater
+
+            self._repeater = Repeater(programs, [run.calls for run in self.runs], len(streams))

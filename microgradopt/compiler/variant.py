@@ -37,7 +37,7 @@ class Variant:
         self.backend = backend
         self.confirmed = False  # has a second recording come out the same?
         self._fixed = [x for x in leaves((args, kwargs)) if not is_input(x)]
-        recording = Recording("jit", Guard(function, self._fixed).array_ids)
+        recording = Recording("jit", Guard(function, self._fixed).array_ids, backend == "native")
 
         def stand_ins(name: str, tree: Any) -> Any:
             return tree_map(lambda x: recording.argument(x, name) if is_input(x) else x, tree)
@@ -75,7 +75,7 @@ class Variant:
     def _adopt_state(self) -> None:
         """Compiled code works in the state's own memory, so each array must be one plain block."""
         for tensor, variable in zip(self.tensors, self.program.state):
-            needs: Any = ["C", "A", "W", "O"] if variable in self.program.updates else ["C", "A"]
+            needs: Any = ["C", "A", "W"] if variable in self.program.updates else ["C", "A"]
             tensor.value = np.require(tensor.value, requirements=needs)
         self.state = list(map(_value, self.tensors))
 

@@ -66,7 +66,7 @@ def _plain(x: Array) -> Array:
 
 
 def _random_projection(
-    f: Callable[[Any], Any], x: Any, rng: np.random.Generator
+    f: Callable[[Any], Any], x: Any, rng: "np.random.Generator"
 ) -> Callable[[Any], Array]:
     """One number that depends on every output of f."""
     weights = [rng.standard_normal(np.shape(y)) for y in leaves(f(tree_map(Tensor, x)))]

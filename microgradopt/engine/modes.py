@@ -1,8 +1,7 @@
 """The switches that change what an operation does. Each thread has its own."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,28 +15,32 @@ class Mode(threading.local):
         self.check_nan = True  # is a NaN loss or gradient an error?
         self.recording: Recording | None = None  # where `jit` or `vmap` is writing ops down
         self.draws: dict[Any, Any] | None = None  # where random streams stood, to rewind them
+        self.earlier: list[dict[str, Any]] = []  # the switches to go back to, innermost last
 
 
 mode = Mode()
 
 
-@contextmanager
-def using(**switches: Any) -> Iterator[None]:
-    """Set some switches for the length of a `with` block."""
-    current = vars(mode)
-    before = {name: current[name] for name in switches}
-    current.update(switches)
-    try:
-        yield
-    finally:
-        current.update(before)
+class using(ContextDecorator):
+    """Sets some switches for the length of a `with` block, or of a decorated function."""
+
+    def __init__(self, **switches: Any) -> None:
+        self.switches = switches
+
+    def __enter__(self) -> None:
+        current = vars(mode)
+        mode.earlier.append(current.copy())
+        current.update(self.switches)
+
+    def __exit__(self, *exception: object) -> None:
+        vars(mode).update(mode.earlier.pop())
 
 
-def no_grad() -> AbstractContextManager[None]:
+def no_grad() -> using:
     """Within `with no_grad():` no graph is built, so results are constants."""
     return using(grad_enabled=False)
 
 
-def allow_nan() -> AbstractContextManager[None]:
+def allow_nan() -> using:
     """Within `with allow_nan():` a NaN loss or gradient is returned, where it would be an error."""
     return using(check_nan=False)

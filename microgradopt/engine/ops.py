@@ -20,6 +20,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .tuning import reduce
+
 Array: TypeAlias = Any  # a number, a NumPy array or a Tensor: formulas work on all three
 Rule: TypeAlias = Callable[..., Array]
 Axes: TypeAlias = tuple[int, ...]
@@ -224,9 +226,9 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) ->
     return where(chosen, _with_axes(g, x, axis) / ties, 0)
 
 
-total: Op = Op("sum", np.add.reduce, _sum_rule)
-amax = Op("max", np.maximum.reduce, _extreme_rule)
-amin = Op("min", np.minimum.reduce, _extreme_rule)
+total: Op = Op("sum", partial(reduce, np.add), _sum_rule)
+amax = Op("max", partial(reduce, np.maximum), _extreme_rule)
+amin = Op("min", partial(reduce, np.minimum), _extreme_rule)
 argmax = Op("argmax", np.argmax)
 argmin = Op("argmin", np.argmin)
 cumsum: Op = Op(
@@ -289,8 +291,9 @@ def _index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
 
 def _scatter_add(g: Array, *arrays: Array, key: tuple[Any, ...], shape: Shape) -> Array:
     out = np.zeros(shape, g.dtype)
-    if arrays:
-        np.add.at(out, fill_key(key, arrays), g)  # `out[key] += g` would count a repeat only once
+    if arrays:  # `out[key] += g` would count a repeat only once; add.at is quickest when flat
+        positions = np.arange(out.size).reshape(shape)[fill_key(key, arrays)]
+        np.add.at(out.reshape(-1), positions.reshape(-1), g.reshape(-1))
     else:
         out[key] = g
     return out

@@ -20,7 +20,7 @@ def scramble(z: Array) -> Array:
     return z ^ (z >> 31)
 
 
-def new_stream(seed: int | np.random.Generator | None) -> Tensor:
+def new_stream(seed: "int | np.random.Generator | None") -> Tensor:
     """The state of a random stream: one counter, starting where the seed says."""
     return Tensor(np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64))
 

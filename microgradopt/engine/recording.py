@@ -24,10 +24,13 @@ class RecordingError(RuntimeError):
 
 
 class Recording:
-    def __init__(self, owner: str, live_arrays: set[int] | None = None) -> None:
+    def __init__(
+        self, owner: str, live_arrays: set[int] | None = None, fuses: bool = False
+    ) -> None:
         """Arrays whose id is in `live_arrays` are read again at each call; others are constants."""
         self.owner = owner
         self.for_vmap = owner == "vmap"  # its programs run on Tensors, and may be differentiated
+        self.fuses = fuses  # will chains of elementwise ops run as one loop?
         self.program = Program()
         self.state: list[Tensor] = []  # the Tensor behind each of `program.state`
         self.live: dict[int, tuple[Array, Variable]] = {}
@@ -144,9 +147,12 @@ class Recording:
             raise RecordingError(f"{self.owner} never writes to an argument: return the new value")
         if self.is_outside(tensor):
             self._values_before.setdefault(tensor, tensor.value)
-        new = ops.astype(self.as_array(new), dtype=tensor.dtype)
-        new = ops.broadcast_to(new, shape=tensor.shape)
-        tensor.value = np.array(new.value)
+        new = self.as_array(new) if self.for_vmap else new
+        found = self.variable(new)
+        if (found.shape, found.dtype, found.weak) != (tensor.shape, tensor.dtype, False):
+            new = ops.astype(self.as_array(new), dtype=tensor.dtype)
+            new = ops.broadcast_to(new, shape=tensor.shape)
+        tensor.value = np.array(new.value if isinstance(new, Tensor) else new)
         self._variables[tensor] = self.variable(new)
 
     def get_grad(self, tensor: Tensor) -> Array:

@@ -2,10 +2,10 @@
 
 from . import rules
 from .first_order import SGD, AdaDelta, AdaGrad, Adam, AdamW, Momentum, Nesterov, RMSprop
-from .optimizer import FirstOrder, Optimizer
+from .optimizer import FirstOrder, Optimizer, elementwise
 from .schedules import CosineDecay, ExponentialDecay, StepDecay, WarmUp
 
 __all__ = [
     "SGD", "AdaDelta", "AdaGrad", "Adam", "AdamW", "CosineDecay", "ExponentialDecay", "FirstOrder",
-    "Momentum", "Nesterov", "Optimizer", "RMSprop", "StepDecay", "WarmUp", "rules",
+    "Momentum", "Nesterov", "Optimizer", "RMSprop", "StepDecay", "WarmUp", "elementwise", "rules",
 ]  # fmt: skip

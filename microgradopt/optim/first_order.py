@@ -10,7 +10,7 @@ from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from . import rules
 from .checks import fraction, non_negative, positive
-from .optimizer import FirstOrder
+from .optimizer import FirstOrder, elementwise
 from .schedules import Schedule
 
 Parameters: TypeAlias = Iterable[Tensor]
@@ -24,6 +24,7 @@ class SGD(FirstOrder):
     def __init__(self, parameters: Parameters, lr: Rate = 0.1, **options: Any) -> None:
         super().__init__(parameters, lr, **options)
 
+    @elementwise
     def update(self, x: Array, g: Array, *, lr: Array, t: Array) -> Updated:
         return (rules.sgd(x, g, lr),)
 
@@ -39,6 +40,7 @@ class Momentum(FirstOrder):
         super().__init__(parameters, lr, **options)
         self.momentum = fraction("momentum", momentum)
 
+    @elementwise
     def update(self, x: Array, g: Array, v: Array, *, lr: Array, t: Array) -> Updated:
         return rules.momentum(x, g, v, lr, self.momentum)
 
@@ -46,6 +48,7 @@ class Momentum(FirstOrder):
 class Nesterov(Momentum):
     """v ← γv + ηg;  x ← x − (γv + ηg)"""
 
+    @elementwise
     def update(self, x: Array, g: Array, v: Array, *, lr: Array, t: Array) -> Updated:
         return rules.nesterov(x, g, v, lr, self.momentum)
 
@@ -67,6 +70,7 @@ class AdaGrad(FirstOrder):
         self.eps = non_negative("eps", eps)
         self.eps_inside_sqrt = eps_inside_sqrt
 
+    @elementwise
     def update(self, x: Array, g: Array, s: Array, *, lr: Array, t: Array) -> Updated:
         return rules.adagrad(x, g, s, lr, self.eps, self.eps_inside_sqrt)
 
@@ -90,6 +94,7 @@ class RMSprop(FirstOrder):
         self.eps = non_negative("eps", eps)
         self.eps_inside_sqrt = eps_inside_sqrt
 
+    @elementwise
     def update(self, x: Array, g: Array, s: Array, *, lr: Array, t: Array) -> Updated:
         return rules.rmsprop(x, g, s, lr, self.rho, self.eps, self.eps_inside_sqrt)
 
@@ -111,6 +116,7 @@ class AdaDelta(FirstOrder):
         self.rho = fraction("rho", rho)
         self.eps = positive("eps", eps)  # it sets the size of the first step
 
+    @elementwise
     def update(self, x: Array, g: Array, s: Array, d: Array, *, lr: Array, t: Array) -> Updated:
         return rules.adadelta(x, g, s, d, self.rho, self.eps, lr)
 
@@ -133,6 +139,7 @@ class Adam(FirstOrder):
         self.betas = fraction("betas[0]", beta1), fraction("betas[1]", beta2)
         self.eps = non_negative("eps", eps)
 
+    @elementwise
     def update(self, x: Array, g: Array, v: Array, s: Array, *, lr: Array, t: Array) -> Updated:
         return rules.adam(x, g, v, s, t, lr, self.betas, self.eps)
 
@@ -154,5 +161,6 @@ class AdamW(Adam):
     def _decay(self, x: Array, g: Array) -> Array:
         return g
 
+    @elementwise
     def update(self, x: Array, g: Array, v: Array, s: Array, *, lr: Array, t: Array) -> Updated:
         return rules.adamw(x, g, v, s, t, lr, self.betas, self.eps, self.weight_decay)

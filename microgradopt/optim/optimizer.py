@@ -1,7 +1,7 @@
 """The step protocol: what every optimizer offers, and the part that first-order rules share."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from ..engine.ops import Array, Op
 from ..engine.snapshots import load_tensors, snapshot
 from ..engine.tensor import Tensor
 from .checks import non_negative, positive
+from .packing import Pack, join
 from .rules import clip_by_norm
 from .schedules import Schedule
 
 Closure = Callable[[], Array]
+Update = TypeVar("Update", bound=Callable[..., Any])
 
 
 class Optimizer:
@@ -50,6 +52,12 @@ def _rate_from(schedule: Schedule, step: int) -> float:
 _scheduled_rate = Op("schedule", lambda step, schedule: _rate_from(schedule, int(step)))
 
 
+def elementwise(update: Update) -> Update:
+    """Marks an `update` in which no element affects another: no norms, means or shapes."""
+    vars(update)["is_elementwise"] = True
+    return update
+
+
 class FirstOrder(Optimizer):
     """An optimizer that needs only gradients. A new one names its state and writes `update`:
 
@@ -62,7 +70,8 @@ class FirstOrder(Optimizer):
 
     `lr` is a number, or a schedule: any function from the steps taken so far to a rate.
     Before `update`, each gradient is clipped to ±`clip_value`, then all together to the length
-    `clip_norm`, and then `weight_decay`·x is added.
+    `clip_norm`, and then `weight_decay`·x is added. If `update` treats each element alone, mark it
+    `@elementwise`, and it is given many small parameters at once.
     """
 
     state_names: tuple[str, ...] = ()
@@ -89,6 +98,16 @@ class FirstOrder(Optimizer):
             for p in self.parameters
         ]
         self.lr = lr
+        self._join_state()
+
+    def _join_state(self) -> None:
+        is_elementwise = getattr(getattr(self, "update", None), "is_elementwise", False)
+        state_of = dict(zip(self.parameters, self.state))
+        self._pack = Pack(state_of, self.state_names) if is_elementwise else None
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._join_state()  # copying turns views into arrays of their own
 
     @property
     def lr(self) -> Any:
@@ -146,30 +165,36 @@ class FirstOrder(Optimizer):
         if self.clip_value is not None or self.clip_norm is not None:
             gradients = dict(zip(gradients, self._clip(list(gradients.values()))))
         changes = [(self._steps, t)]
+        # Machine code fuses a rule into one loop anyway, and would only lose by the copying.
+        is_fused = mode.recording is not None and mode.recording.fuses
+        if self._pack and not is_fused and self._pack.suits(gradients):
+            packed, state = self._pack.parameters, self._pack.state
+            x, g = join([p.data for p in packed]), join([gradients.pop(p) for p in packed])
+            x, *new_state = self._updated(x, g, state, lr, t)
+            changes += zip(packed + state, self._pack.split(x) + new_state)
         for p, state in zip(self.parameters, self.state):
             if p in gradients:
-                changes += zip([p, *state], self._updated(p, gradients[p], state, lr, t))
+                changes += zip([p, *state], self._updated(p.data, gradients[p], state, lr, t))
         for tensor, value in changes:  # only now, so that an error above changes nothing
             tensor.assign(value)
 
-    def _updated(self, p: Tensor, g: Array, state: list[Tensor], lr: Array, t: Array) -> Any:
-        """What `update` makes of one parameter and its state, checked."""
-        old = [p.data, *[s.data for s in state]]
-        new = self.update(old[0], self._decay(old[0], g), *old[1:], lr=lr, t=t)
+    def _updated(self, x: Array, g: Array, state: list[Tensor], lr: Array, t: Array) -> Any:
+        """What `update` makes of some weights and their state, checked."""
+        old = [x, *[s.data for s in state]]
+        new = self.update(x, self._decay(x, g), *old[1:], lr=lr, t=t)
         new = new if isinstance(new, (tuple, list)) else (new,)
         if len(new) != len(old):
             raise ValueError(f"update must return the new x and then {self.state_names}")
-        if mode.recording:
-            return new
-        if mode.check_nan and not is_finite(new[0]):
+        if mode.check_nan and not is_finite(new[0].value if mode.recording else new[0]):
             raise FloatingPointError(
-                f"training diverged at step {t}: {p.name or 'a parameter'} would not be finite, so "
-                "the step was not taken. Try a lower learning rate, clip_norm, or scaled inputs"
+                f"training diverged at step {self._steps.value + 1}: a weight would not be finite, "
+                "so the step was not taken. Try a lower learning rate, clip_norm, or scaled inputs"
             )
-        for value in new:
-            for array in old:
-                if value is array:  # kept as state, yet about to be overwritten
-                    return [np.array(value) for value in new]
+        if mode.recording:
+            if mode.check_nan:
+                ops.forbid(~np.isfinite(new[0]), error=FloatingPointError, message="diverged")
+        elif not set(map(id, old)).isdisjoint(map(id, new)):  # kept, yet about to be overwritten
+            return [np.array(value) for value in new]
         return new
 
     def _clip(self, gradients: list[Array]) -> list[Array]:

@@ -87,8 +87,8 @@ def adam(
     beta1, beta2 = betas
     v = beta1 * v + (1 - beta1) * g
     s = beta2 * s + (1 - beta2) * (g * g)
-    v_hat = v / (1 - beta1**t)
-    s_hat = s / (1 - beta2**t)
+    v_hat = 1 / (1 - beta1**t) * v  # one division, and not one for each weight
+    s_hat = 1 / (1 - beta2**t) * s
     return x - lr * v_hat / (_sqrt(s_hat) + eps), v, s
 
 

@@ -17,7 +17,7 @@ class Batches:
             whole, rest = whole + 1, 0
         self.sizes = np.array([size] * whole + [rest] * (rest > 0))
         self._rows, self._replacement = rows, replacement
-        self._seed = np.random.SeedSequence(seed)
+        self._generator, self._drawn = np.random.PCG64(seed), 0
         runs = [Run(whole, [(size,)]), Run(1, [(rest,)])][: 1 + (rest > 0)]
         self.runs = [Run(1, [])] if self.is_full else runs
 
@@ -32,9 +32,11 @@ class Batches:
         """
         if self.is_full:
             return []
-        stride = len(self) * int(self.sizes[0])
-        generator = np.random.PCG64(self._seed).advance(int(steps_taken * self.sizes[0]))
-        bits = generator.random_raw((epochs, stride))[:, : self.sizes.sum()]
+        size = int(self.sizes[0])
+        self._generator.advance(steps_taken * size - self._drawn)
+        bits = self._generator.random_raw((epochs, len(self) * size))
+        self._drawn = steps_taken * size + bits.size
+        bits = bits if self._replacement else bits[:, : self._rows]
         if self._replacement:
             return [(bits % np.uint64(self._rows)).ravel().view(np.int64)]
         # Sorting random keys shuffles. Each carries its row number in its low bits, since a plain

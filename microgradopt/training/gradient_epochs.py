@@ -5,14 +5,14 @@ from typing import NoReturn
 import numpy as np
 
 from ..compiler import Jitted
-from ..compiler.loop import Run, arguments, loop
+from ..compiler.loop import Loop, Run, arguments
 from ..engine import allow_nan, gradients, ops
 from ..engine.modes import using
 from ..engine.nans import is_finite
 from ..engine.ops import Array
 from ..optim import FirstOrder
 from .batches import Batches
-from .task import Task
+from .task import Task, is_library_code
 
 
 class GradientEpochs:
@@ -34,7 +34,11 @@ class GradientEpochs:
             rate = {"lr": ops.number(inputs[-1])} if feeds_rates else {}
             return optimizer.step(lambda: task.objective(rows), **rate)
 
-        self._step = step if backend is None else Jitted(step, backend)
+        self._step = (
+            step if backend is None else Jitted(step, backend, is_library_code(task, optimizer))
+        )
+        self._loop = Loop(self._step, self._runs)
+        self._shares = batches.sizes / batches.sizes.sum()
 
     def run(self, epochs: int) -> list[float]:
         """Train, and return each epoch's mean loss. If interrupted, none of these epochs counts."""
@@ -46,15 +50,15 @@ class GradientEpochs:
         before = self._save()
         try:
             with allow_nan(), np.errstate(all="ignore"):
-                losses = loop(self._step, self._runs, streams, epochs)
+                losses = self._loop(streams, epochs)
         except BaseException:
             self._restore(before)
             raise
         if not self._all_finite(losses):
             self._restore(before)
             self._find_divergence(streams, epochs)
-        shares = self.batches.sizes / self.batches.sizes.sum()
-        return list((losses.reshape(epochs, -1) * shares).sum(1).tolist())
+        means: list[float] = (losses.reshape(epochs, -1) * self._shares).sum(1).tolist()
+        return means
 
     def _save(self) -> list[Array]:
         return [np.array(x.value) for x in self._tensors]

@@ -100,6 +100,12 @@ def is_library_model(model: nn.Module) -> bool:
     )
 
 
+def is_library_code(task: Task, optimizer: object) -> bool:
+    """Are the model, the loss and the optimizer all our own?"""
+    is_ours = type(optimizer).__module__.startswith("microgradopt.")
+    return is_ours and task.has_library_loss and is_library_model(task.model)
+
+
 def _in_pieces(model: nn.Module, X: Tensor) -> Array:
     with model.in_mode(training=False):
         if len(X) <= ROWS_AT_ONCE:
