@@ -14,10 +14,11 @@ from ..engine.recording import Recording
 from ..engine.tensor import Tensor, wrap
 from ..engine.trees import leaves, tree_map
 from .backends import Executable, build
-from .guards import Guard
+from .guards import make_guard
+from .reach import Reach
 from .simplify import fingerprint, hashable, simplify
 
-_value, _requires_grad = attrgetter("value"), attrgetter("requires_grad")
+_value = attrgetter("value")
 NUMERIC = (Tensor, np.ndarray, np.generic)
 
 
@@ -37,7 +38,7 @@ class Variant:
         self.backend = backend
         self.confirmed = False  # has a second recording come out the same?
         self._fixed = [x for x in leaves((args, kwargs)) if not is_input(x)]
-        recording = Recording("jit", Guard(function, self._fixed).array_ids, backend == "native")
+        recording = Recording("jit", Reach(function, self._fixed).array_ids, backend == "native")
 
         def stand_ins(name: str, tree: Any) -> Any:
             return tree_map(lambda x: recording.argument(x, name) if is_input(x) else x, tree)
@@ -58,8 +59,8 @@ class Variant:
         self.tensors = recording.state
         self.state: list[Array] = []
         self._adopt_state()
-        self._trainable = list(map(_requires_grad, self.tensors))
-        self.guard = Guard(function, self._fixed)  # anew, since the function may change things
+        # Searched again, since the function may itself have changed things.
+        self.guard = make_guard(Reach(function, self._fixed), self.tensors)
 
     def _describe_outputs(self, recording: Recording, result: Any) -> None:
         """The program returns the arrays in `result`, and then the gradients that were set."""
@@ -85,7 +86,10 @@ class Variant:
 
     def is_current(self) -> bool:
         """Would the function, run now, still do what the program does?"""
-        if not self.guard.holds() or list(map(_requires_grad, self.tensors)) != self._trainable:
+        try:
+            if not self.guard():
+                return False
+        except (KeyError, AttributeError, ValueError):  # an entry, attribute or variable deleted
             return False
         if not all(map(is_, map(_value, self.tensors), self.state)):  # after `p.data = ...`
             if not all(map(_fits, self.tensors, self.program.state)):
@@ -113,7 +117,7 @@ class Variant:
             tensor._grad = None
         for tensor, g in zip(self._grads_set, arrays[len(self._finish) :]):
             tensor._grad = np.asarray(g)
-        if self._template is Tensor:
+        if self._template is Tensor:  # the usual case: one result
             return self._finish[0](arrays[0])
         results = (finish(y) for finish, y in zip(self._finish, arrays))
         return tree_map(lambda y: next(results) if y is Tensor else y, self._template)

@@ -6,6 +6,7 @@ choice, copies included, and takes the cheapest.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from .ir import DType, Type
 from .loops import Compute, Load, LoopKernel, Store
 from .machine import Kernel
 from .matmul import MatmulKernel, TransposeKernel
-from .views import View, collapse
+from .views import Buffer, View, collapse
 
 FEWEST_LANES = 4  # a narrower vector is not worth compiling another kernel for
 CYCLES_A_CALL = 30
@@ -64,7 +65,7 @@ class Calls:
         self.list: list[KernelCall | NumPyCall] = []
         self._cores = cores
         self._vector_bytes = vector_bytes
-        self._copies: dict[tuple[View, tuple[int, ...]], View] = {}
+        self._copies: dict[Buffer, dict[tuple[View, tuple[int, ...]], View]] = defaultdict(dict)
 
     def _add(
         self,
@@ -90,13 +91,19 @@ class Calls:
         body: Sequence[Compute],
         outputs: list[Output],
         checks: Sequence[tuple[int, int]] = (),
+        spent: Sequence[View] = (),
     ) -> list[View]:
-        """Add a fused loop, with a (value, error number) for each check. Returns the outputs."""
+        """Add a fused loop, with a (value, error number) for each check. Returns the outputs.
+
+        An output may overwrite one of the `spent` inputs, which is already in the cache.
+        """
         inputs = [x.broadcast(shape) for x in inputs]
         cycles, order, lanes = self._best_layout(shape, inputs, body, outputs)
         inputs = [x if lanes == 1 or _suits(x, order) else self.laid_out(x, order) for x in inputs]
         targets = [_target(out, shape, order, lanes) for out in outputs]
         lengths, axes = collapse(shape, order, [x.strides for x in inputs + targets])
+        if axes and lengths[-1] % lanes == 0:  # or else the last vector waits on the one before
+            self._reuse([x for x in spent if x in inputs], outputs, targets)
 
         read = {x.buffer for x in inputs}
         stores = [
@@ -130,6 +137,13 @@ class Calls:
             if out.target is not None and out.target is not target:
                 self.copy(target, out.target)
         return targets
+
+    def _reuse(self, spent: list[View], outputs: list[Output], targets: list[View]) -> None:
+        for k, out in enumerate(outputs):
+            twins = [x for x in spent if x == targets[k]._replace(buffer=x.buffer)]
+            if twins and out.target is None and out.reduction is None:
+                targets[k] = spent.pop(spent.index(twins[0]))
+                self._copies.pop(targets[k].buffer, None)  # they are of what it held before
 
     def _best_layout(
         self, shape: Shape, inputs: list[View], body: Sequence[Compute], outputs: list[Output]
@@ -201,11 +215,11 @@ class Calls:
 
     def laid_out(self, x: View, order: Sequence[int]) -> View:
         """A copy of x with its axes in this order in memory. What is broadcast stays so."""
-        key = (x, tuple(order))
-        if key not in self._copies:
-            self._copies[key] = _like(x, order)
-            self.copy(x.unbroadcast(), self._copies[key].unbroadcast())
-        return self._copies[key]
+        copies, key = self._copies[x.buffer], (x, tuple(order))
+        if key not in copies:
+            copies[key] = _like(x, order)
+            self.copy(x.unbroadcast(), copies[key].unbroadcast())
+        return copies[key]
 
     def contiguous(self, x: View) -> View:
         if x.is_contiguous():

@@ -51,7 +51,7 @@ class NativeExecutable:
                 with np.errstate(all="ignore"):
                     for stretch in self._stretches:
                         self.raise_if(stretch())
-            return [result.copy() for result in self.results]
+            return list(map(np.array, self.results))
 
     def load(self, arguments: list[Array], state: list[Array], first: int = 0) -> None:
         # Copied in, an argument may have any strides, be read-only, or alias anything.

@@ -45,6 +45,8 @@ class Plan:
                     origin[step.output] = origin.get(step.inputs[0], step.inputs[0])
 
         self._state = program.state
+        products = {step.output for step in program.instructions if step.op is ops.matmul}
+        self._products = products - set(origin.values())
         self._postponed: list[tuple[View, View]] = []
         for position, (kind, group) in enumerate(groups):
             if kind is not Kind.MAP:
@@ -108,11 +110,17 @@ class Plan:
                 outputs[out] = Output(len(inputs) + made[out], out.dtype, target)
 
         body = [step._replace(operands=tuple(map(number, step.operands))) for step in body]
-        views = self._calls.loop(loop_shape(group[0]), inputs, body, list(outputs.values()), checks)
+        spent = [self._views[x] for x in loaded if self._is_spent(x, position)]
+        shape = loop_shape(group[0])
+        views = self._calls.loop(shape, inputs, body, list(outputs.values()), checks, spent)
         for (out, output), view in zip(outputs.items(), views):
             if len(view.shape) != len(out.shape):
                 view = view.transpose([k for k in range(len(view.shape)) if k not in output.axes])
             self._views[out] = view
+
+    def _is_spent(self, x: Variable, position: int) -> bool:
+        """Is x a product that nothing else shares, and that is not read after this group?"""
+        return x in self._products and self._last_read[x] == position
 
     def _safe_target(self, target: View | None, inputs: list[View], position: int) -> View | None:
         """State is overwritten at once only if its old values are needed no more."""
