@@ -43,13 +43,12 @@ KIND_HELP = {
     "categorical": "take these as categories",
     "ignore": "set these aside",
 }
-RACE_HIDDEN, RACE_EPOCHS, RACE_ROWS = (16,), 50, 2000  # small, since a race is dozens of runs
+RACE_EPOCHS, RACE_ROWS = 50, 2000  # small, since a race is dozens of runs
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input is one line on standard error."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may be in any script
+    _set_stdout(errors="backslashreplace")  # a name may be in any script
     args = _parser().parse_args(argv)
     try:
         args.run(args)
@@ -63,7 +62,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, ArithmeticError, ImportError, MemoryError, RuntimeError) as error:
         return _fail(str(error) or type(error).__name__)
+    except Exception as error:
+        return _fail(f"unexpected {type(error).__name__}: {error}")
     return 0
+
+
+def _set_stdout(**settings: Any) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(**settings)
 
 
 def _fail(message: str, status: int = 1) -> int:
@@ -75,13 +81,12 @@ def _train(args: argparse.Namespace) -> None:
     _check_outputs([args.table], [args.output, args.plot, args.graph], args.plot)
     if args.graph:
         format_of(args.graph, FORMATS)
+    hidden = _given(args.hidden, tables.usual_hidden(args.optimizer))
     examples = _examples(args, args.holdout)
-    model = tables.network_for(
-        examples, _given(args.hidden, tables.HIDDEN), args.activation, args.dropout, args.seed
-    )
+    model = tables.network_for(examples, hidden, args.activation, args.dropout, args.seed)
     trained = tables.train(
         examples, model, optimizer=args.optimizer, lr=args.lr, epochs=args.epochs,
-        batch_size=args.batch_size, l2=args.l2, seed=args.seed,
+        batch_size=args.batch_size, l2=args.l2, seed=args.seed, curve=bool(args.plot),
     )  # fmt: skip
     if args.output:  # first, so that a picture that fails does not cost the model
         save(model, args.output)
@@ -103,14 +108,14 @@ def _predict(args: argparse.Namespace) -> None:
     with _about(args.table):
         table = _read(args, known.names if known.has_header else (), known.missing)
         predictions = predict_table(model, table)
-    contents = predictions.to_csv().encode()
     for note in predictions.notes:
         print(note, file=sys.stdout if args.output else sys.stderr)
     if args.output:
-        write_file(args.output, contents)
+        write_file(args.output, predictions.to_csv().encode())
         print(f"wrote {counted(len(table), 'prediction')} to {args.output}")
     else:
-        sys.stdout.buffer.write(contents)
+        _set_stdout(encoding="utf-8")
+        sys.stdout.write(predictions.to_csv())
 
 
 def _race(args: argparse.Namespace) -> None:
@@ -130,7 +135,11 @@ def _race(args: argparse.Namespace) -> None:
             raise ValueError("--start is for a function: on a table, --seed sets the start")
         examples = _examples(args, holdout=0.0)
         model = tables.network_for(
-            examples, _given(args.hidden, RACE_HIDDEN), args.activation, args.dropout, args.seed
+            examples,
+            _given(args.hidden, tables.SMALL_HIDDEN),
+            args.activation,
+            args.dropout,
+            args.seed,
         )
         X, y = tables.sample_of(examples, RACE_ROWS)
         print(f"racing on {counted(len(X), 'row')}: {model}")
@@ -234,7 +243,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--start", type=point, metavar="X,Y", help="on a function, as in --start=-1,2")
     option("--plot", metavar="FILE", help="draw the paths and the losses")
     option("--against", choices=["steps", "evaluations", "time"], default="steps")
-    _learning_options(race, RACE_HIDDEN, needs_target=False)
+    _learning_options(race, tables.SMALL_HIDDEN, needs_target=False)
 
     for each in (train, predict, race):
         _reading_options(each)

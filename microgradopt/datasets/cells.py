@@ -22,10 +22,10 @@ NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".npz", ".zip", ".g
 LAST_LINE = "end\x1fof\x1ffile"
 
 # The copy's path, the separator and the columns are parameters, so no user's text is ever SQL.
-_DIALECT = """header = false, quote = '"', escape = '"', comment = '', skip = 0, parallel = false"""
-_SNIFF = f"""SELECT Delimiter, len(Columns)
+_DIALECT = """header = false, quote = '"', escape = '"', comment = '', parallel = false"""
+_SNIFF = f"""SELECT Delimiter, len(Columns), SkipRows
     FROM sniff_csv($path, {_DIALECT}, all_varchar = true, null_padding = $padding)"""
-_READ = f"""CREATE TABLE cells AS FROM read_csv($path, {_DIALECT}, auto_detect = false,
+_READ = f"""CREATE TABLE cells AS FROM read_csv($path, {_DIALECT}, auto_detect = false, skip = 0,
     delim = $separator, columns = $columns, null_padding = true, nullstr = '\x1e',
     max_line_size = {4 * MAX_LINE}, buffer_size = {4 * MAX_LINE + 1})"""
 
@@ -38,7 +38,9 @@ class Grid(NamedTuple):
     separator: str
 
 
-def read_grid(path: str | os.PathLike[str], encoding: str, separator: str | None) -> Grid:
+def read_grid(
+    path: str | os.PathLike[str], encoding: str, separator: str | None, skip: int
+) -> Grid:
     """The cells of a local file. With no `separator`, DuckDB finds it."""
     if find_spec("duckdb") is None:
         raise ImportError("reading tables needs DuckDB: pip install 'microgradopt[tables]'")
@@ -51,7 +53,7 @@ def read_grid(path: str | os.PathLike[str], encoding: str, separator: str | None
     with tempfile.TemporaryDirectory() as folder:
         # DuckDB sees only a copy, since it would take the user's file name for a glob or a URL.
         copy = Path(folder, "table.csv")
-        lines = _copy_as_utf8(Path(path), copy, encoding, join_spaces=separator == " ")
+        lines = _copy_as_utf8(Path(path), copy, encoding, skip, join_spaces=separator == " ")
         with copy.open(encoding="utf-8") as file:
             filled = (line for line in islice(file, lines) if not line.isspace())
             sample = "".join(islice(filled, SAMPLE_LINES))
@@ -77,8 +79,8 @@ def _too_large(limit: str) -> ValueError:
     return ValueError(f"the table is too large: the limit is {limit}")
 
 
-def _copy_as_utf8(source: Path, copy: Path, encoding: str, join_spaces: bool) -> int:
-    """Copy the text with one kind of line end, and count its lines."""
+def _copy_as_utf8(source: Path, copy: Path, encoding: str, skip: int, join_spaces: bool) -> int:
+    """Copy the text with one kind of line end and the skipped lines emptied. Count the lines."""
     size = source.stat().st_size
     if size > MAX_BYTES:
         raise _too_large(f"{MAX_BYTES:,} bytes")
@@ -96,6 +98,8 @@ def _copy_as_utf8(source: Path, copy: Path, encoding: str, join_spaces: bool) ->
                 text = (text + rest).removesuffix("\n") + "\n"
                 if "\0" in text[:4]:  # UTF-16 passes for UTF-8 with every other character a NUL
                     raise UnicodeError
+                if lines < skip:
+                    text = re.sub(r".*\n", "\n", text, count=min(skip - lines, len(text)))
                 lines, characters = lines + text.count("\n"), characters + len(text)
                 if lines > MAX_ROWS or characters > MAX_BYTES or len(rest) == MAX_LINE:
                     raise _too_large(f"{MAX_ROWS:,} rows of {MAX_LINE:,} characters")
@@ -126,8 +130,9 @@ def _sniff(database: Any, sample: str, path: Path) -> str:
             found = database.execute(_SNIFF, {"path": str(path), "padding": padding}).fetchone()
         except duckdb.Error:
             continue
-        if found[1] > 1:
-            return str(found[0])
+        separator, columns, skipped = found
+        if columns > 1 and (padding or not skipped):
+            return str(separator)
     return ","
 
 

@@ -91,6 +91,8 @@ def prepare(
         hint = "" if values is None else " (--task regression would take them as amounts)"
         count, labels = len(shares), listed(encoding.categories, 10)
         notes.append(f"classification of {name!r} into {count} classes: {labels}{hint}")
+        if lone := [label for label, n in zip(encoding.categories, np.bincount(y)) if n == 1]:
+            notes.append(f"only one row has the class {listed(lone)}: is it a slip?")
     else:
         amounts = values.values[usable]
         training, held_out = split(np.zeros(len(table), int), holdout, seed)

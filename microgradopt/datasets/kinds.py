@@ -14,10 +14,8 @@ MAX_CATEGORIES = 100  # the most common ones are kept
 FEW = 10  # up to this many different numbers may be codes rather than amounts
 SAMPLE_ROWS = 20_000  # enough to tell identifiers and free text from categories
 
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|no\.?|nr\.?|#|row|unnamed: 0)|.*[a-z]I[dD]"
-    r"|.*(编号|序号|学号)"
-)
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]|.*(编号|序号|学号)")
+_SERIAL = re.compile(r"(?i)(.*[\W_])?(index|idx|no|nr|number|serial|code|key|row|#)\.?")
 _AXIS = re.compile(r"(?i)(.*[\W_])?(x|t|time|age|year|month|week|day|hour)s?([\W_].*)?")
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T].*)?|\d\d?([-/.])\d\d?\3\d{2,4}( .*)?")
 
@@ -38,8 +36,12 @@ def learn_column(
         numbers = table.numbers(column)
         seen = numbers.values[training]
         known = seen[~np.isnan(seen)]
-        is_code = _IDENTIFIER.fullmatch(name) and (known % 1 == 0).all()
-        if kind or (not is_code and holds_numbers(cells, numbers, training)):
+        is_code = not kind and _IDENTIFIER.fullmatch(name) and (known % 1 == 0).all()
+        if is_code and 2 * len(np.unique(known)) > len(training):
+            raise Useless("an identifier")
+        if is_code:
+            notes.append(f"{name!r} is named like a code, so it is no amount: --numeric says it is")
+        elif kind or holds_numbers(cells, numbers, training):
             if not len(known) or known.min() == known.max():
                 if not len(known) or len(known) == len(seen) or kind:
                     raise Useless("always the same" if len(known) else "no values")
@@ -54,7 +56,7 @@ def learn_column(
                 notes.append(f"filled {counted(blanks, 'blank')} in {name!r} with the median")
             numeric = Numeric.learn(name, seen, numbers.unit, words_are_blank=bool(kind))
             return numeric, numeric.encode(values)
-        if not is_code and 5 * len(known) > len(seen):
+        elif 5 * len(known) > len(seen):
             word = listed(cells[numbers.is_word][:1].tolist())
             notes.append(
                 f"{name!r} mixes numbers with text such as {word}, so it is taken as text: "
@@ -75,18 +77,20 @@ def holds_numbers(cells: Array, numbers: Numbers, rows: Array) -> bool:
     known, words = values[~np.isnan(values)], cells[rows[numbers.is_word[rows]]].tolist()
     if not words:
         return bool(len(known))
+    are_amounts = len(np.unique(known)) > FEW
     if len(words) <= max(len(known) / 20, len(known) > 3):
-        return True
+        return are_amounts or len(words) < 3 * len(set(words))
     # Numbers in other units are no new words: 3 kg and 500 g are amounts both.
     vocabulary = {found.unit if (found := numeral(word)) else fold(word) for word in set(words)}
-    return len(np.unique(known)) > FEW and len(vocabulary) <= 5
+    return are_amounts and len(vocabulary) <= 5
 
 
 def _numbers_rows(name: str, values: Array) -> bool:
-    """Whole numbers with no repeats and few gaps: no measurement comes out like that."""
-    if len(values) < 2 * FEW or _AXIS.fullmatch(name) or (values % 1 != 0).any():
+    """Whole numbers with no repeats, and a telling name or few gaps, which no measurement has."""
+    if (values % 1 != 0).any() or len(np.unique(values)) < len(values):
         return False
-    return bool(np.ptp(values) < 2 * len(values) and len(np.unique(values)) == len(values))
+    is_dense = len(values) >= 2 * FEW and np.ptp(values) < 2 * len(values)
+    return bool(_SERIAL.fullmatch(name) or (is_dense and not _AXIS.fullmatch(name)))
 
 
 def _learn_categories(

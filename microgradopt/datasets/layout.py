@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from .spelling import NO_NUMBER, fold, numeral
+from .spelling import BLANKS, NO_NUMBER, fold, numeral
 
 TOP_ROWS = 50  # a header is looked for among these
 
@@ -21,7 +21,7 @@ def loosely(name: str) -> str:
     >>> loosely("Body mass (g)") == loosely("body_mass_g")
     True
     """
-    return re.sub(r"[\s_\-.()\[\]]", "", fold(name))
+    return re.sub(r"[\s_()\[\]]|(?<=[^\W\d])[-.]", "", fold(name))
 
 
 class Top:
@@ -29,7 +29,7 @@ class Top:
 
     def __init__(self, rows: list[list[str]], known_names: Collection[str]) -> None:
         self.rows = rows
-        self.known_names = {loosely(name) for name in known_names if not numeral(name)}
+        self.known_names = set(map(loosely, known_names))
         self.counts = [Counter(map(fold, column)) for column in zip(*rows)]
         lower_half = list(zip(*rows[len(rows) // 2 :][-20:]))
         kinds = [Counter(map(_kind, column)) for column in lower_half]
@@ -40,25 +40,30 @@ class Top:
         """Find the header, unless told that there is none, and the first row of data."""
         top = range(min(len(self.rows), TOP_ROWS))
         full = [i for i in top if self._is_full(i)] or [0]
-        body = next((i for i in full if self._numbers_less_words(i) > 0), full[0])
+        numbered = (i for i in full if self._numbers_less_words(i) > 0)
+        body = next((i for i in numbered if not self._is_title(i)), full[0])
         if not self.numeric:  # with no numbers to show where data begin, a title is a narrower row
             body = next((i for i in full if self._filled(i) >= self.width), body)
-        header = None if has_header is False else self._header(body, full, has_header)
+        header = None if has_header is False else self._header(top, body, full, has_header)
         if header is None:
             titles = [i for i in range(body) if self._is_title(i)]
             return Layout(None, max(titles, default=-1) + 1)
         below = header + 1
         return Layout(header, below + (below < body and self._is_units(below)))
 
-    def _header(self, body: int, full: list[int], has_header: bool | None) -> int | None:
+    def _header(
+        self, top: range, body: int, full: list[int], has_header: bool | None
+    ) -> int | None:
         # Best of all is a row with the names that the caller is looking for.
-        named = max(range(body, -1, -1), key=self._names_known)
-        if self._names_known(named) and (named in full or len(self.known_names) > 1):
+        named = max([*reversed(top[: body + 1]), *top[body + 1 :]], key=self._names_known)
+        known, is_above = self._names_known(named), named <= body
+        if known > 1 or (
+            known and named in full and (is_above or self._numbers_less_words(named) < 0)
+        ):
             return named
-        # Then the row of words above the numbers that has the most different cells.
-        wordy = [i for i in reversed(full) if i < body and self._numbers_less_words(i) < 0]
-        wordy = [i for i in wordy if not self._is_units(i)] or wordy
-        if wordy:
+        # Then the first row of words above the numbers that has the most different cells.
+        wordy = [i for i in full if i < body and self._numbers_less_words(i) < 0]
+        if wordy := [i for i in wordy if has_header or not self._has_category(i)]:
             return max(wordy, key=lambda i: len(set(self.rows[i]) - {""}))
         return body if has_header or self._stands_out(body) else None
 
@@ -66,9 +71,10 @@ class Top:
         """Is this row a header, though numbers below it do not show that it is?"""
         row = self.rows[i]
         counting = [str(n) for n in range(len(self.numeric))]
-        if len(counting) > 2 and [row[c] for c in self.numeric] == counting:
-            return True  # as pandas names columns
-        alike = unlike = 0
+        counts_up = len(counting) > 2 and [row[c] for c in self.numeric] == counting
+        if counts_up and not all(self.rows[-1][c].isdecimal() for c in self.numeric):
+            return True  # 0, 1, 2, as pandas names columns
+        alike, unlike = 0, int(counts_up)
         for c, (cell, counts) in enumerate(zip(row, self.counts)):
             if _kind(cell) == "blank":
                 continue
@@ -79,7 +85,8 @@ class Top:
                 alike += 1
             elif 20 * sum(n == 1 for n in counts.values()) <= len(self.rows):
                 unlike += 1  # the one odd word in a column of repeated ones
-        if 0 < unlike <= alike:
+        expects_names = any(not numeral(name) for name in self.known_names)
+        if 0 < unlike <= alike or not (unlike or alike or expects_names):
             raise ValueError(
                 f"cannot tell whether the row {', '.join(row)[:60]!r} holds names or data: "
                 "say which with --header or --no-header"
@@ -97,34 +104,39 @@ class Top:
         kinds = Counter(_kind(self.rows[i][c]) for c in self.numeric)
         return kinds["number"] - kinds["word"]
 
+    def _has_category(self, i: int) -> bool:
+        """Does it have a word that repeats down a column of words? Then it is data."""
+        words = ((c, cell) for c, cell in enumerate(self.rows[i]) if _kind(cell) == "word")
+        return any(c not in self.numeric and self.counts[c][fold(cell)] > 2 for c, cell in words)
+
     def _is_new_word(self, i: int, c: int) -> bool:
         cell = self.rows[i][c]
         return _kind(cell) == "word" and self.counts[c][fold(cell)] == 1
 
     def _names_known(self, i: int) -> int:
         """How many of the known names the row has. A word that repeats down a column is data."""
+        cells = [(cell, counts) for cell, counts in zip(self.rows[i], self.counts) if cell]
+        known = [(cell, counts) for cell, counts in cells if loosely(cell) in self.known_names]
+        if len(known) == len(cells) == len(dict(known)) > 1:
+            return len(known)  # only together can names such as 2019 and 2020 be told from data
         return sum(
-            loosely(cell) in self.known_names
-            and 2 * (counts[fold(cell)] - 1) <= len(self.rows) / 10
-            for cell, counts in zip(self.rows[i], self.counts)
-            if cell
+            not numeral(cell) and 20 * (counts[fold(cell)] - 1) <= len(self.rows)
+            for cell, counts in known
         )
 
     def _is_title(self, i: int) -> bool:
         first = next(c for c, cell in enumerate(self.rows[i]) if cell)
-        return self._is_new_word(i, first) and (first in self.numeric or self._filled(i) <= 2)
+        is_narrow = self._filled(i) < self.width and (first in self.numeric or self._filled(i) <= 2)
+        return is_narrow and self._is_new_word(i, first)
 
     def _is_units(self, i: int) -> bool:
-        """A row such as mm, mm, g: short words over the numbers, below a row of longer ones."""
-        if i == 0 or not self._is_full(i - 1) or self._numbers_less_words(i - 1) >= 0:
+        """A row such as mm, mm, g: short words over the numbers, and nothing over the rest."""
+        cells = {c: cell for c, cell in enumerate(self.rows[i]) if cell.strip("-")}
+        if any(_kind(cell) == "number" or fold(cell) in BLANKS for cell in cells.values()):
             return False
-        kinds = [_kind(self.rows[i][c]) for c in self.numeric]
-        if "number" in kinds or 2 * kinds.count("word") < len(kinds):
-            return False
-        names, cells = ([cell for cell in self.rows[row] if cell] for row in (i - 1, i))
-        all_named = len(set(names)) >= self.width  # so the row above is no row of group names
-        bracketed = all(cell[0] in "([" for cell in cells)
-        return all_named and (bracketed or len("".join(cells)) < len("".join(names)))
+        if all(cell[0] in "([" for cell in cells.values()):
+            return True
+        return len(cells) > 1 and all(c in self.numeric and len(t) <= 12 for c, t in cells.items())
 
 
 def _kind(cell: str) -> str:

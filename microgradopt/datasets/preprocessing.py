@@ -85,12 +85,12 @@ class Preprocessing:
         if not (table.has_header and (self.has_header or set(wanted) <= set(table.names))):
             notes.append("matched the columns by position, for want of a header")
             return self._match_by_place(table, wanted)
-        found = [table.named(name) for name in wanted]
+        found, own_names = [table.named(name) for name in wanted], set(self.names)
         # A column stands for one input only: 'X' is not found in the place of 'x' as well.
         lacking = [
             name
             for name, i in zip(wanted, found)
-            if i is None or (table.names[i] != name and table.names[i] in self.names)
+            if i is None or (table.names[i] != name and table.names[i] in own_names)
         ]
         if lacking:
             raise ValueError(

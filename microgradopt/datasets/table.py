@@ -2,8 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from .layout import Top, loosely
 from .spelling import Notation, Numbers, fold, marks_shown, tidy
 
 SAMPLE_ROWS, SAMPLE_CELLS = 1000, 20_000  # enough to tell the layout and the decimal mark
+SPELLINGS: list[Callable[[str], str]] = [tidy, fold, loosely]  # from the strictest
 
 
 @dataclass
@@ -36,12 +39,17 @@ class Table:
             return self
         return replace(self, columns=[cells[kept] for cells in self.columns], rows=self.rows[kept])
 
+    @cached_property
+    def _positions(self) -> dict[tuple[Callable[[str], str], str], list[int]]:
+        positions: dict[tuple[Callable[[str], str], str], list[int]] = {}
+        for spelling, (i, name) in product(SPELLINGS, enumerate(self.names)):
+            positions.setdefault((spelling, spelling(name)), []).append(i)
+        return positions
+
     def named(self, name: str) -> int | None:
         """The position of the column of this name, however it is spelled."""
-        if name in self.names:
-            return self.names.index(name)
-        for spelling in (fold, loosely):
-            found = [i for i, own in enumerate(self.names) if spelling(own) == spelling(name)]
+        for spelling in SPELLINGS:
+            found = self._positions.get((spelling, spelling(name)), [])
             if len(found) > 1:
                 alike = listed(self.names[i] for i in found)
                 raise ValueError(f"{name!r} could be any of the columns {alike}: spell it exactly")
@@ -57,10 +65,12 @@ class Table:
         count = len(self.names)
         if str(column).removeprefix("-").isdecimal() and 1 <= abs(number := int(column)) <= count:
             return number - 1 if number > 0 else count + number
-        choices = f"one of {listed(self.names, 12)}" if self.has_header else "no name (no header)"
-        raise ValueError(
-            f"there is no column {column!r}: give {choices}, or a number from 1 to {count}"
+        choices = (
+            f"give {listed(self.names, 12)} or"
+            if self.has_header
+            else "no header was found (--header says that there is one), so give"
         )
+        raise ValueError(f"there is no column {column!r}: {choices} a number from 1 to {count}")
 
     def at_place(self, place: int) -> Array:
         """The cells of a column by its position in the file, where empty columns count too."""
@@ -85,7 +95,7 @@ def listed(names: Iterable[str], most: int = 5) -> str:
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def read_table(
@@ -107,9 +117,8 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"the decimal mark is '.' or ',', not {decimal!r}")
-    grid = read_grid(path, encoding, separator)
+    grid = read_grid(path, encoding, separator, skip)
     rows = np.flatnonzero(sum(cells != "" for cells in grid.columns))
-    rows = rows[rows >= skip]
     if not len(rows):
         raise ValueError("the table is empty")
     notes = []

@@ -78,6 +78,10 @@ def build_model(description: Description, state: Mapping[str, Array]) -> nn.Modu
         layer = kind.__new__(kind)  # the constructor would only draw weights to be thrown away
         for key in ("training", *LAYERS[kind]):
             setattr(layer, key, build(item[key]))
+        if isinstance(layer, nn.Linear):
+            _, outputs = layer.weight.shape
+            if layer.bias is not None and layer.bias.size != outputs:
+                raise ValueError(f"{layer} has {layer.bias.size} biases")
         return layer
 
     model = build(description)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import nn
 from ..datasets.columns import Numeric
+from ..datasets.preprocessing import Preprocessing
 from ..datasets.table import Table
 from ..engine.ops import Array
 from .saving import preprocessing_of
@@ -16,6 +17,16 @@ from .task import predict
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _ROWS_AT_ONCE = 10_000
+
+
+class Expanding(nn.Module):
+    """A network behind its one-hot step, so that only a batch of wide rows exists at a time."""
+
+    def __init__(self, preprocessing: Preprocessing, network: nn.Module) -> None:
+        self.preprocessing, self.network = preprocessing, network
+
+    def forward(self, encoded: Array) -> Array:
+        return self.network(self.preprocessing.expand(encoded))
 
 
 @dataclass
@@ -56,7 +67,7 @@ def predict_table(model: nn.Module, table: Table) -> Predictions:
     notes, target = list(table.notes), preprocessing.target
     with np.errstate(all="ignore"):
         X = np.clip(preprocessing.encode(table, notes), -1e300, 1e300)
-        outputs = predict(nn.Sequential(preprocessing.expand, model), X)
+        outputs = predict(Expanding(preprocessing, model), X)
         outputs = target.decode(outputs) if isinstance(target, Numeric) else outputs
     if len(failed := table.rows[~np.isfinite(outputs).all(1) | (np.abs(X) == 1e300).any(1)]):
         raise ValueError(f"row {failed[0]} has a number too large for the model")

@@ -1,10 +1,11 @@
 """Training a network on a table's examples, and scoring it beside two baselines."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,19 @@ from ..engine.ops import Array
 from ..optim.checks import whole
 from .fit import fit
 from .history import History
-from .methods import FIRST_ORDER, make_optimizer, method_name
+from .methods import make_optimizer, method_name
+from .predictions import Expanding
 from .saving import attach_preprocessing
-from .task import predict
+from .task import evaluate, predict
 
 HIDDEN = (64, 64)
+SMALL_HIDDEN = (16,)  # for the methods that hold a matrix of weights by weights
+MATRIX_METHODS = ("newton", "dfp", "bfgs", "ssbroyden", "lm")
 MAX_WEIGHTS = 10**7
 MAX_EXPANDED = 2**23  # more one-hot inputs than this are made a batch at a time
-MIN_VALIDATED = 200  # fewer training rows than this cannot spare any to choose the best epoch
+MOST_EPOCHS = 200  # unless more are asked for
+PENALTIES = (0.1, 0.5, 2.5, 12.0, 60.0)  # L2 times the number of rows
+SEARCHED_ROWS = range(30, 100_000)  # fewer cannot tell penalties apart, and more hardly need one
 LINEAR_ROWS = 20_000  # more rows would hardly change the linear baseline
 
 
@@ -30,6 +36,7 @@ class Trained:
     examples: Examples
     model: nn.Module  # with its `preprocessing`, ready to be saved
     history: History
+    l2: float
     scores: dict[str, float]  # on the held-out rows, if any: "network", "linear" and "trivial"
 
     def __str__(self) -> str:
@@ -38,10 +45,8 @@ class Trained:
         lines = [
             f"trained a {sizes}-{len(self.examples.classes) or 1} network on "
             f"{len(self.examples.training):,} rows: {history.epochs} epochs of "
-            f"{type(history.optimizer).__name__}"
+            f"{type(history.optimizer).__name__}, with L2 {self.l2:.3g}"
         ]
-        if history.best_epoch is not None:
-            lines[0] += f", keeping the weights of epoch {history.best_epoch + 1}"
         if not held_out:
             return f"{lines[0]}\nno rows were held out, so there is no score"
         if self.examples.classes:
@@ -54,6 +59,10 @@ class Trained:
             f"  trivial baseline: {self.scores['trivial']:.4f} ({trivial})",
         ]
         return "\n".join(lines)
+
+
+def usual_hidden(optimizer: str) -> Sequence[int]:
+    return SMALL_HIDDEN if method_name(optimizer) in MATRIX_METHODS else HIDDEN
 
 
 def network_for(
@@ -88,49 +97,95 @@ def train(
     batch_size: int | str | None = "auto",
     l2: float | None = None,
     seed: int = 0,
+    curve: bool = False,
     progress: bool | None = None,
 ) -> Trained:
-    """Fit the model to the training rows. What is not given is chosen from their number.
+    """Fit the model to the training rows. Settings that are not given are chosen from those rows.
 
-    A first-order rate falls from `lr` to 0 along a cosine. If there are enough rows, some of them
-    are set apart to choose the epoch whose weights are kept. The held-out rows choose nothing.
+    A first-order rate falls from `lr` to 0 along a cosine. With `curve`, the history has the
+    held-out rows' loss after each epoch as well. They are only watched, and choose nothing.
     """
-    rows, checking = examples.training, examples.training[:0]
-    if len(rows) >= MIN_VALIDATED:
-        groups = examples.y[rows] if examples.classes else np.zeros(len(rows), int)
-        share = min(0.1, 5000 / len(rows))
-        rows, checking = (rows[part] for part in split(groups, share, seed))
-
-    is_first_order = method_name(optimizer) in FIRST_ORDER
     if batch_size not in ("auto", None):
         whole("the batch size", batch_size)
-    if batch_size == "auto":
-        batch_size = int(np.clip(len(rows) // 250, 32, 256)) if is_first_order else None
-    if epochs is None:
-        epochs = int(np.clip(200_000 // len(rows), 10, 200)) if is_first_order else 200
-    if l2 is None:
-        l2 = 1 / len(rows)
     stepper = make_optimizer(optimizer, model.parameters(), lr)
-    if isinstance(stepper, optim.FirstOrder):
-        batches = math.ceil(len(rows) / batch_size) if isinstance(batch_size, int) else 1
-        stepper.lr = optim.CosineDecay(stepper.lr, max(epochs * batches, 1))
-
-    X, y, expand = examples.X, examples.y, examples.preprocessing.expand
-    network = model
-    if len(X) * examples.preprocessing.width <= max(MAX_EXPANDED, 2 * X.size):
-        X = expand(X)
-    else:
-        network = nn.Sequential(expand, model)
-    validation: dict[str, Any] = {}
-    if len(checking):
-        validation = {"validation": (X[checking], y[checking]), "patience": max(epochs, 1)}
-    history = fit(
-        network, X[rows], y[rows], loss_for(examples), stepper, None, epochs, batch_size,
-        l2=l2, seed=seed, progress=progress, jit=True, **validation,
-    )  # fmt: skip
+    runs = Runs(examples, seed)
+    if l2 is None:
+        l2 = runs.choose_l2(model)
+    watched = examples.held_out if curve else examples.held_out[:0]
+    history = runs.fit(model, stepper, examples.training, l2, epochs, batch_size, watched, progress)
     attach_preprocessing(model, examples.preprocessing)
     scores = _scores(examples, model) if len(examples.held_out) else {}
-    return Trained(examples, model, history, scores)
+    return Trained(examples, model, history, l2, scores)
+
+
+class Runs:
+    """Runs of `fit` on some of the examples' rows."""
+
+    def __init__(self, examples: Examples, seed: int) -> None:
+        self.examples, self.seed = examples, seed
+        X, preprocessing = examples.X, examples.preprocessing
+        self._is_expanded = len(X) * preprocessing.width <= max(MAX_EXPANDED, 2 * X.size)
+        self._X = preprocessing.expand(X) if self._is_expanded else X
+
+    def _data(self, rows: Array) -> tuple[Array, Array]:
+        return self._X[rows], self.examples.y[rows]
+
+    def _whole(self, model: nn.Module) -> nn.Module:
+        return model if self._is_expanded else Expanding(self.examples.preprocessing, model)
+
+    def fit(
+        self,
+        model: nn.Module,
+        optimizer: optim.Optimizer,
+        rows: Array,
+        l2: float,
+        epochs: int | None,
+        batch_size: int | str | None = "auto",
+        watched: Array = (),
+        progress: bool | None = False,
+    ) -> History:
+        if isinstance(optimizer, optim.FirstOrder):
+            epochs = _usual_epochs(len(rows)) if epochs is None else epochs
+            if batch_size == "auto":
+                batch_size = int(np.clip(len(rows) // 250, 32, 256))
+            batches = math.ceil(len(rows) / int(batch_size or len(rows)))
+            optimizer.lr = optim.CosineDecay(optimizer.lr, max(epochs * batches, 1))
+        return fit(
+            self._whole(model), *self._data(rows), loss_for(self.examples), optimizer,
+            epochs=MOST_EPOCHS if epochs is None else epochs, batch_size=batch_size, l2=l2,
+            validation=self._data(watched) if len(watched) else None, seed=self.seed,
+            progress=progress, jit=True,
+        )  # fmt: skip
+
+    def choose_l2(self, model: nn.Module) -> float:
+        """The penalty under which a short run on part of the training rows best fits the rest.
+
+        No one value will do: a noisy table needs a hundred times the penalty of an exact one.
+        """
+        examples, rows = self.examples, self.examples.training
+        position = len(PENALTIES) // 2
+        if len(rows) not in SEARCHED_ROWS:
+            return PENALTIES[position - 1] / len(rows)
+        groups = examples.y[rows] if examples.classes else np.zeros(len(rows), int)
+        fitted, checked = (rows[part] for part in split(groups, 0.25, self.seed))
+
+        @cache
+        def loss_at(position: int) -> float:
+            trial = copy.deepcopy(model)
+            adam, l2 = make_optimizer("adam", trial.parameters()), PENALTIES[position] / len(fitted)
+            self.fit(trial, adam, fitted, l2, _usual_epochs(len(rows)) // 2)
+            return evaluate(self._whole(trial), *self._data(checked), loss_for(examples)).loss
+
+        for step in (-1, 1):  # walk downhill, one way or the other
+            while 0 <= position + step < len(PENALTIES) and loss_at(position + step) < loss_at(
+                position
+            ):
+                position += step
+        return PENALTIES[position] / len(rows)
+
+
+def _usual_epochs(rows: int) -> int:
+    return int(np.clip(200_000 // rows, 10, MOST_EPOCHS))
 
 
 def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
@@ -145,7 +200,7 @@ def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
         return float(1 - np.sum((y - outputs[:, 0]) ** 2) / spread) if np.ptp(y) else math.nan
 
     def outputs(network: nn.Module) -> Array:
-        return predict(nn.Sequential(examples.preprocessing.expand, network), X)
+        return predict(Expanding(examples.preprocessing, network), X)
 
     return {
         "network": score(outputs(model)),

@@ -1,0 +1,211 @@
+"""Files as people save them give the same cells as clean ones, or a message with the cure."""
+
+import numpy as np
+import pytest
+
+from microgradopt.datasets import cells
+from microgradopt.datasets.spelling import numeral
+from microgradopt.datasets.table import read_table
+
+rng = np.random.default_rng(0)
+NAMES = ["length_mm", "mass_g", "depth", "kind"]
+NUMBERS = np.column_stack(
+    [rng.integers(10, 99, 40) / 10, rng.integers(900, 5000, 40), rng.integers(-300, 300, 40) / 100]
+)
+LABELS = ["Yes", "No"] * 20
+ROWS = [[*(f"{x:g}" for x in row), label] for row, label in zip(NUMBERS, LABELS)]
+
+
+def text(rows=ROWS, names=NAMES, separator=",", cell=str):
+    lines = [separator.join(names)] if names else []
+    return "\n".join(lines + [separator.join(map(cell, row)) for row in rows]) + "\n"
+
+
+def with_commas(cell):
+    return cell.replace(".", ",")
+
+
+def grouped(cell, mark):
+    return f"{int(cell):,}".replace(",", mark) if cell.isdecimal() else cell
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(contents, name="table.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+        return read_table(path, **options)
+
+    return read
+
+
+def forms(names):
+    clean = text(names=names)
+    return {
+        "clean": clean,
+        "tabs": text(names=names, separator="\t"),
+        "pipes": text(names=names, separator="|"),
+        "decimal commas": text(names=names, separator=";", cell=with_commas),
+        "tabs and decimal commas": text(names=names, separator="\t", cell=with_commas),
+        "quoted decimal commas": text(names=names, cell=lambda c: f'"{with_commas(c)}"'),
+        "thousands commas": text(names=names, cell=lambda c: f'"{grouped(c, ",")}"'),
+        "thousands points": text(
+            names=names, separator=";", cell=lambda c: grouped(with_commas(c), ".")
+        ),
+        "thousands spaces": text(names=names, cell=lambda c: grouped(c, "\xa0")),
+        "minus signs": clean.replace("-", "−"),
+        "byte-order mark": "\ufeff" + clean,
+        "crlf": clean.replace("\n", "\r\n"),
+        "cr": clean.replace("\n", "\r"),
+        "mixed line ends": clean.replace("\n", "\r\n", 7),
+        "no last line end": clean.rstrip(),
+        "spaces": text(names=names, separator=" , "),
+        "empty rows": "\n\n" + clean.replace("\n", "\n\n,,,\n  \n", 3) + ",,,\n\n",
+        "empty columns": "".join(f",{line.replace(',', ',,', 1)},\n" for line in clean.split()),
+        "title": "Survey of 2020\n\n" + clean,
+        "padded title": "Survey of 2020,,,\n,,,\n" + clean,
+        "title with commas": "Survey, spring\n" + text(ROWS, names, ";", with_commas),
+        "details": "Source,the field\nRows,40\n\n" + clean,
+        "separator line": "sep=;\n" + text(names=names, separator=";"),
+        "code fence": f"```csv\n{clean}```\n",
+    }
+
+
+@pytest.mark.parametrize("names", [NAMES, None], ids=["header", "no header"])
+@pytest.mark.parametrize("form", forms(NAMES))
+def test_each_form_gives_the_clean_table(read, form, names):
+    table = read(forms(names)[form])
+    assert table.names == (names or [f"column {i}" for i in (1, 2, 3, 4)])
+    assert table.columns[3].tolist() == LABELS
+    for column in range(3):
+        numbers = table.numbers(column)
+        assert numbers.in_doubt is None
+        assert numbers.values.tolist() == NUMBERS[:, column].tolist()
+
+
+@pytest.mark.parametrize("known", [[], ["kind"]])
+@pytest.mark.parametrize(
+    "top",
+    [
+        "size,size,sea,\nlength_mm,mass_g,depth,kind",
+        "length_mm,mass_g,depth,kind\nmm,g,m,",
+        "length_mm,mass_g,depth,kind\n-,-,-,-",
+    ],
+)
+def test_group_names_and_units_are_not_the_header(read, top, known):
+    table = read(top + "\n" + text(names=None), known_names=known)
+    assert (table.names, len(table)) == (NAMES, 40)
+
+
+def test_a_header_is_found_without_numbers_below_it(read):
+    rows = [["red", "round", "a"], ["blue", "flat", "b"]] * 15
+    assert read(text(rows, ["颜色", "形状", "类别"])).names == ["颜色", "形状", "类别"]
+    assert len(read(text(rows, None))) == 30
+
+
+def test_names_that_are_numbers(read):
+    assert read(text(names=["0", "1", "2", "kind"])).has_header
+    assert read("1,0\n3.5,1\n", known_names=["0", "1", "kind"]).names == ["1", "0"]
+    doubtful = text(names=["2019", "2020", "2021", "kind"])
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read(doubtful)
+    assert len(read(doubtful, header=True)) == len(read(doubtful, known_names=["kind"])) == 40
+    assert len(read(doubtful, header=False)) == 41
+
+
+def test_rows_that_are_mostly_blank_are_kept(read):
+    rows = [["", "", "", "No"], ["NA", "?", "n/a", ""], *ROWS, ["", "5", "", ""]]
+    for names in (NAMES, None):
+        assert len(read(text(rows, names))) == 43
+
+
+def test_quoted_cells_and_separators_inside_text(read):
+    table = read("a,b,tags\n" + '1,"x, ""y""\nz",p;q;r;s;t\n' * 30)
+    assert [cells[0] for cells in table.columns] == ["1", 'x, "y"\nz', "p;q;r;s;t"]
+    late = read(text(ROWS * 10) + '1,2,3,"a, b"\n')
+    assert late.columns[3][-1] == "a, b"
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("1e-3", 0.001), ("+.5", 0.5), ("$1,200.50", 1200.5), ("(3.5)", -3.5), ("3.5-", -3.5),
+        ("１２．５", 12.5), ("12.5 %", 12.5), ("1'234.5", 1234.5), ("12,34,567", 1234567),
+    ],
+)  # fmt: skip
+def test_numerals(cell, value):
+    assert numeral(cell).readings["."] == value
+
+
+@pytest.mark.parametrize("cell", ["1_0", "1.2.3", "2020-01-02", "inf", "1e999", "A1", "3+", "1-5"])
+def test_what_is_no_number(read, cell):
+    table = read(f"x,y\n{cell},a\n" + "1.5,b\n" * 9, header=True)
+    assert table.numbers(0).is_word.tolist() == [True] + [False] * 9
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_mark_that_nothing_settles_is_in_doubt(read, separator):
+    contents = text([['"1,234"', "a"], ["950", "b"]] * 5, ["x", "y"], separator)
+    assert read(contents).numbers(0).in_doubt == 0
+    assert read(contents, decimal=".").numbers(0).values[0] == 1234
+    assert read(contents, decimal=",").numbers(0).values[0] == 1.234
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-16-le", "utf-16-be"])
+def test_other_encodings_must_be_named(read, encoding):
+    contents = text(names=["x", "质量", "深度", "类别"]).encode(encoding)
+    with pytest.raises(ValueError, match=r"not UTF-8.*--encoding"):
+        read(contents)
+    assert read(contents, encoding=encoding).names[3] == "类别"
+
+
+def test_options_that_settle_the_rest(read):
+    assert read(text(separator="   "), separator="space").names == NAMES
+    assert read('"Odd" title\n' + text(), skip=1).rows[0] == 3
+    assert np.isnan(read("x,y\n-999,a\n2,b\n", missing=["-999"]).numbers(0).values[0])
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("", "empty"),
+        ("\n ,\n", "empty"),
+        (text() + "\n1,2,3,a,b\n", "row 43 has more cells"),
+        (text(ROWS * 10) + "1,2,3,a,b,c,d,e\n", "row 402 has more cells"),
+        (text() + '1,2,3,"a\n' + text(names=None), "row 42 is never closed"),
+        (text() + '1,2,3,"a" b\n', "row 42 has a stray quote"),
+    ],
+    ids=range(6),
+)
+def test_broken_files_lose_no_rows_silently(read, contents, message):
+    with pytest.raises(ValueError, match=message):
+        read(contents)
+
+
+@pytest.mark.parametrize("name", ["t*.csv", "t[1].csv", "it's; --.csv", "kind=x.csv"])
+def test_a_file_name_is_only_a_name(read, name):
+    read("other,table\n1,2\n", "t1.csv")
+    table = read(text(names=['a"; --', "b'", "$path", "kind"]), name)
+    assert (table.names[:3], len(table)) == (['a"; --', "b'", "$path"], 40)
+
+
+def test_a_pattern_is_not_expanded(read, tmp_path):
+    read(text())
+    with pytest.raises(FileNotFoundError):
+        read_table(tmp_path / "*.csv")
+
+
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])
+def test_limits(read, monkeypatch, limit):
+    monkeypatch.setattr(cells, limit, 3)
+    with pytest.raises(ValueError, match="too large: the limit is"):
+        read(text())
+
+
+def test_finding_columns(read):
+    table = read(text(names=["Body mass (g)", "x", "X", "x"]))
+    assert table.names[3] == "x (2)"
+    assert [table.find(c) for c in ["body_mass_g", "x", "X", "4", 1, "-1"]] == [0, 1, 2, 3, 0, 3]
+    for column in ["0", "5", "y"]:
+        with pytest.raises(ValueError, match="no column"):
+            table.find(column)
