@@ -62,12 +62,12 @@ def backprop(
         yield node, g
         if node.op is None:
             continue
-        operands = (node, *_unchanged_inputs(node)) if symbolic else (node.value, *node.saved)
+        args = (g, node, *_unchanged_inputs(node)) if symbolic else (g, node.value, *node.saved)
         for rule, x in zip_longest(node.op.rules, node.inputs):
             if isinstance(x, Tensor) and x in pending:
                 if rule is None:
                     raise TypeError(f"`{node.op.name}` needs a rule for each input that has a grad")
-                share = rule(g, *operands, **node.settings) if node.settings else rule(g, *operands)
+                share = rule(*args, **node.settings) if node.settings else rule(*args)
                 if share.shape != x.value.shape or share.dtype != x.value.dtype:
                     share = _unbroadcast(share, x, node.op)
                 so_far = pending[x]
@@ -132,11 +132,14 @@ def pull_back(
 ) -> dict[Tensor, Array]:
     """The gradient at each source that the seeds reach; with no sources given, at every node."""
     nodes = history(list(seeds), sources)
-    wanted = set(nodes if sources is None else sources)
     with np.errstate(all="ignore"):  # what NumPy would warn of is either harmless or found below
-        found = {x: g for x, g in backprop(nodes, seeds, symbolic) if x in wanted}
+        if sources is None:
+            found = dict(backprop(nodes, seeds, symbolic))
+            final = {x: found[x] for x in nodes if x.op is None}
+        else:  # the other gradients are dropped as soon as they are used
+            wanted = set(sources)
+            found = final = {x: g for x, g in backprop(nodes, seeds, symbolic) if x in wanted}
         if mode.check_nan:
-            final = {x: g for x, g in found.items() if sources is not None or x.op is None}
             check_for_nan(list(seeds), final, lambda: dict(backprop(nodes, seeds)))
     return found
 
@@ -149,14 +152,14 @@ def backward(y: Tensor, gradient: Array = None) -> None:
             "or from no Tensor with requires_grad=True"
         )
     with using(grad_enabled=False):
-        seeds = {y: seed_for(y, gradient)}
-        found = pull_back(seeds, None, symbolic=mode.recording is not None)
-        for x, g in found.items():
-            so_far = x.grad
-            if so_far is not None:
-                g = so_far + g
+        recording = mode.recording is not None
+        for x, g in pull_back({y: seed_for(y, gradient)}, None, symbolic=recording).items():
+            if recording:
+                x.grad = g if x.grad is None else x.grad + g
+                continue
+            g = g if x._grad is None else x._grad + g
             # One array can be the gradient of several nodes. A leaf's is its own, to change freely.
-            x.grad = np.array(g) if x.op is None and not mode.recording else g
+            x._grad = g if x.op else np.array(g)
 
 
 def gradients(y: Tensor, xs: Sequence[Tensor], gradient: Array = None) -> list[Tensor]:

@@ -73,7 +73,7 @@ elementwise = partial(Op, elementwise=True)
 
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     # y·x^(y−1), except that x⁰ is flat at x = 0 too, where the formula reads 0·∞.
-    if isinstance(y, int | float):
+    if isinstance(y, (int, float)):
         return g * (y * x ** (y - 1 if y else 0))
     return g * (y * x ** where((x == 0) & (y == 0), 0, y - 1.0))
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from .ops import Array, Op, Shape
 
+NUMBERS = (bool, int, float)
+
 
 @dataclass(eq=False, slots=True)
 class Variable:
@@ -25,7 +27,7 @@ class Variable:
     @classmethod
     def like(cls, example: Array, name: str | None = None) -> Variable:
         array = np.asarray(example)
-        return cls(array.shape, array.dtype, type(example) in (bool, int, float), name=name)
+        return cls(array.shape, array.dtype, type(example) in NUMBERS, None, name)
 
     @classmethod
     def constant(cls, value: Array) -> Variable:

@@ -73,9 +73,9 @@ class Recording:
 
     def variable(self, x: Array) -> Variable:
         """Where the program finds x."""
-        if isinstance(x, np.ndarray) and (id(x) in self._live_ids or id(x.base) in self._live_ids):
-            return self.live.setdefault(id(x), (x, Variable.like(x)))[1]
         if not isinstance(x, Tensor):
+            if isinstance(x, np.ndarray) and not self._live_ids.isdisjoint([id(x), id(x.base)]):
+                return self.live.setdefault(id(x), (x, Variable.like(x)))[1]
             return Variable.constant(x)
         if x not in self._variables:
             if self.is_outside(x):
@@ -95,10 +95,11 @@ class Recording:
     # ---- What the engine reports, or asks. ----
 
     def add(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any], out: Tensor) -> None:
-        variables = tuple(self.variable(x) for x in inputs)
-        if all(self.is_array(x) for x in inputs):
+        variables = tuple(map(self.variable, inputs))
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        if self._arrays.issuperset(tensors):
             self._arrays.add(out)
-        if all(variable.value is not None for variable in variables):
+        if not [variable for variable in variables if variable.value is None]:
             self._variables[out] = Variable.constant(out.value)
         elif op.composite and not self.for_vmap:
             # Its derivative is written out by now, so its parts will do.
@@ -106,14 +107,14 @@ class Recording:
                 self._variables[out] = self.variable(op.forward(*inputs, **settings))
         else:
             self._variables[out] = self._emit(op, variables, settings, out.value)
-            cut = not out.requires_grad and any(getattr(x, "requires_grad", False) for x in inputs)
-            if self.for_vmap and cut and op.rules:  # by no_grad, and it must stay cut
+            is_cut = self.for_vmap and op.rules and not mode.grad_enabled
+            if is_cut and any(x.requires_grad for x in tensors):  # by no_grad: it must stay cut
                 self._variables[out] = self._emit(ops.detach, (self.variable(out),), {}, out.value)
 
     def _emit(
         self, op: Op, inputs: tuple[Variable, ...], settings: dict[str, Any], example: Array
     ) -> Variable:
-        if any(isinstance(setting, Tensor) for setting in settings.values()):
+        if settings and any(isinstance(setting, Tensor) for setting in settings.values()):
             raise RecordingError(f"a setting of `{op.name}` is a Tensor: pass it as an input")
         output = Variable.like(example)
         self.program.instructions.append(Instruction(op, inputs, settings, output))

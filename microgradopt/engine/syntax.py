@@ -39,6 +39,10 @@ def _in_place(op: Op) -> Callable[[Any, Array], Array]:
     return method
 
 
+def _unary(op: Op) -> Callable[[Any], Array]:
+    return lambda self: self.apply_op(op, (self,))
+
+
 def _method(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
@@ -67,15 +71,15 @@ class ArraySyntax:
     __eq__: Any = _operator(ops.equal)
     __ne__: Any = _operator(ops.not_equal)
     __hash__ = object.__hash__  # by identity, so that Tensors can be keys
-    __neg__, __pos__ = _method(ops.negative), _method(np.positive)
-    __abs__, __invert__ = _method(ops.absolute), _method(ops.invert)
+    __neg__, __pos__ = _unary(ops.negative), _method(np.positive)
+    __abs__, __invert__ = _unary(ops.absolute), _unary(ops.invert)
 
-    exp, log, sqrt, abs = _method(ops.exp), _method(ops.log), _method(ops.sqrt), __abs__
-    sin, cos, tanh = _method(ops.sin), _method(ops.cos), _method(ops.tanh)
-    tan, sinh, cosh = _method(ops.tan), _method(ops.sinh), _method(ops.cosh)
-    expm1, log1p = _method(ops.expm1), _method(ops.log1p)
-    sign, square = _method(ops.sign), _method(np.square)
-    relu, sigmoid, softplus = _method(ops.relu), _method(ops.sigmoid), _method(ops.softplus)
+    exp, log, sqrt, abs = _unary(ops.exp), _unary(ops.log), _unary(ops.sqrt), __abs__
+    sin, cos, tanh = _unary(ops.sin), _unary(ops.cos), _unary(ops.tanh)
+    tan, sinh, cosh = _unary(ops.tan), _unary(ops.sinh), _unary(ops.cosh)
+    expm1, log1p = _unary(ops.expm1), _unary(ops.log1p)
+    sign, square = _unary(ops.sign), _method(np.square)
+    relu, sigmoid, softplus = _unary(ops.relu), _unary(ops.sigmoid), _unary(ops.softplus)
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
     max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
     argmax, argmin = _method(np.argmax), _method(np.argmin)

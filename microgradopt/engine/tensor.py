@@ -21,6 +21,7 @@ from .syntax import ArraySyntax
 from .trees import tree_map
 
 NO_SETTINGS: dict[str, Any] = {}
+_blank = object.__new__  # an instance, without running __init__
 next_serial = itertools.count().__next__
 
 # What `np.something(tensor)` does. The files in `numpy_api` fill this in.
@@ -197,7 +198,7 @@ class Tensor(ArraySyntax):
 
 def wrap(array: Array) -> Tensor:
     """A constant Tensor around this very array, with no copy and no conversion."""
-    out = Tensor.__new__(Tensor)
+    out = _blank(Tensor)
     out.value, out.op, out.inputs, out.serial = array, None, (), next_serial()
     out.requires_grad, out.name, out._grad = False, None, None
     return out
@@ -253,18 +254,20 @@ def apply(op: Op, inputs: tuple[Array, ...], settings: dict[str, Any] = NO_SETTI
     values = []
     for x in inputs:
         if not isinstance(x, Tensor):
-            value = x if isinstance(x, (float, int)) else _operand(x, tracked)
+            value = x if type(x) is float else _operand(x, tracked)
         elif tracked and x.op is None and op is not ops.index:  # index's rule reads only a shape
             value = _operand(x.value, True)
         else:
             value = x.value
         values.append(value)
 
-    out = Tensor.__new__(Tensor)
+    out = _blank(Tensor)
     out.value = op.forward(*values, **settings) if settings else op.forward(*values)
-    out.requires_grad, out.serial, out.name, out._grad = tracked, next_serial(), None, None
+    out.requires_grad, out.serial = tracked, next_serial()
+    out.name = out._grad = None
     if tracked:
-        out.op, out.inputs, out.saved, out.settings = op, inputs, values, settings
+        out.op, out.inputs = op, inputs
+        out.saved, out.settings = values, settings
         if type(out.value) is float:  # as from an op built on the math module
             out.value = np.float64(out.value)
     else:
