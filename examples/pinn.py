@@ -37,7 +37,7 @@ for step in range(300):
     loss = np.mean(solver.step(residuals).data ** 2)
     if step % 20 == 0:
         print(f"{step:4}  {loss:.1e}")
-    if loss < 1e-14:
+    if loss < 1e-12:
         break
 
 error = abs(u(elsewhere).data - np.sin(np.pi * elsewhere)).max()

@@ -172,6 +172,14 @@ def test_shapes_of_a_regression(method):
     assert mg.linear_regression([[1, 2]], [3], method).predict([[0, 0]]) == 3
 
 
+def test_a_large_regression_is_the_same_compiled():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20_001, 5)), rng.normal(size=20_001)
+    line = mg.linear_regression(X, y, "bfgs", intercept=False)
+    assert line.success
+    np.testing.assert_allclose(line.coef, np.linalg.lstsq(X, y)[0], rtol=1e-7)
+
+
 def test_a_regression_that_did_not_converge_says_so():
     line = mg.linear_regression(*table("plain")[:2], "gradient-descent", max_iter=2)
     assert (line.success, line.status) == (False, "out of iterations")

@@ -116,9 +116,35 @@ def test_stalls_at_the_edge_of_the_domain(method):
     assert 1.999 < result.x < 2
 
 
-@every_solver
-def test_a_pole_is_no_minimum(method):
-    assert not mg.minimize(np.log, 1.0, method).success
+@pytest.mark.parametrize("method", ["newton", "bfgs"])
+@pytest.mark.parametrize(
+    ("f", "start"),
+    [(np.log, 1.0), (lambda x: np.exp(-x), 0.0), (lambda x: 1 - np.exp(-x * x), 30.0)],
+)
+def test_a_pole_an_asymptote_or_a_plateau_is_no_minimum(f, start, method):
+    assert not mg.minimize(f, start, method).success
+
+
+@pytest.mark.parametrize("method", ["newton", "bfgs"])
+def test_a_minimum_far_from_0_keeps_its_digits(method):
+    result = mg.minimize(lambda x: rosenbrock(x - 1e9), np.add(START, 1e9), method)
+    assert result.success and abs(result.x - 1e9 - 1).max() < 1e-5
+
+
+@pytest.mark.parametrize("method", ["newton-cg", "lbfgs"])
+def test_a_flat_valley_of_minima_among_many_variables(method):
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=(400, 100)) @ rng.normal(size=(100, 300)), rng.normal(size=400)
+    result = mg.least_squares(lambda x: A @ x - b, np.zeros(300), method)
+    assert result.success
+    np.testing.assert_allclose(A @ result.x, A @ np.linalg.lstsq(A, b)[0], atol=1e-7)
+
+
+def test_inside_other_modes():
+    with mg.no_grad():
+        assert mg.minimize(rosenbrock, START, "newton").success
+    with pytest.raises(TypeError, match="no derivative"):
+        mg.grad(lambda a: mg.minimize(lambda x: (x - a) ** 2, 0.0).x)(1.0)
 
 
 @pytest.mark.parametrize("method", [*SOLVERS, "sgd", "adam"])

@@ -137,7 +137,9 @@ class GaussNewton(Curvature):
         def make() -> LinearMap:
             y = as_tensor(function.output())
             J, J_transposed = function.jacobian_product(y), Product(y, function.parameters)
-            L = (lambda u: u) if loss is None else vjp(grad(loss), y.detach())[1]
+            if loss is None:
+                return lambda v: J_transposed(J(v))
+            L = vjp(grad(loss), y.detach())[1]
             return lambda v: J_transposed(L(J(v).reshape(y.shape)))
 
         return make

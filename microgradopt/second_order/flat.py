@@ -15,6 +15,7 @@ from ..engine.tensor import Tensor
 from ..engine.trees import leaves, rebuild
 
 LinearMap = Callable[[Array], Array]
+SWITCHES = {"grad_enabled": True, "check_nan": False}
 BATCH_NUMBERS = 2**21  # how many numbers a batch of products may hold at once
 
 
@@ -26,6 +27,7 @@ class FlatFunction:
         ends = list(accumulate((p.size for p in self.parameters), initial=0))
         self.size, self._spans = ends[-1], tuple(slice(*span) for span in pairwise(ends))
         self.dtype = np.result_type(*{p.dtype for p in self.parameters})
+        self.eps = max(float(np.finfo(p.dtype).eps) for p in self.parameters)
         self.is_random = False  # has the closure drawn random numbers, as dropout does?
 
     @classmethod
@@ -45,6 +47,12 @@ class FlatFunction:
     def read(self) -> Array:
         """The parameters' values now. Solvers work in float64, whatever the weights' dtype."""
         return np.concatenate([p.data.ravel() for p in self.parameters], dtype=np.float64)
+
+    def rounded(self, x: Array) -> Array:
+        """The nearest point that the parameters can hold."""
+        if self.eps == np.finfo(np.float64).eps:
+            return x
+        return np.concatenate([piece.ravel() for piece in self.split(x)], dtype=np.float64)
 
     def write(self, x: Array) -> None:
         for parameter, piece in zip(self.parameters, self.split(x)):
@@ -66,7 +74,7 @@ class FlatFunction:
         try:
             for parameter, piece in zip(self.parameters, self.split(x)):
                 setattr(parameter, place, piece)
-            with random.rewound() as drawn, using(check_nan=False), np.errstate(all="ignore"):
+            with random.rewound() as drawn, using(**SWITCHES), np.errstate(all="ignore"):
                 yield
             if drawn:
                 self.is_random = True
@@ -76,7 +84,7 @@ class FlatFunction:
 
     def output(self) -> Any:
         """What the closure returns, with its graph."""
-        with using(grad_enabled=True, differentiating=True):
+        with using(differentiating=True):
             result = self.closure()
         if result is None:
             raise TypeError("the function returned None: it must return the value to minimise")
@@ -89,7 +97,7 @@ class FlatFunction:
                 "the function must return one number: sum its values or, if they are residuals, "
                 "use mg.least_squares or LevenbergMarquardt"
             )
-        return as_tensor(y).reshape(())
+        return as_tensor(y if np.ndim(y) == 0 else y.reshape(()))
 
     def pull(self, y: Tensor, v: Array = None, symbolic: bool = False) -> Array:
         """vᵀ·∂y/∂x as a flat vector; if `symbolic`, with a graph of its own."""
@@ -136,9 +144,9 @@ def pull_flat(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool) -> Arr
 
 def on_unit_vectors(product: LinearMap, count: int) -> Array:
     """The product with each unit vector, as rows. Only an eager graph gains from batches."""
-    if not isinstance(product, Product):
-        return np.array([product(np.eye(1, count, k)[0]) for k in range(count)])
-    batch = max(1, BATCH_NUMBERS // (product.width + count))
+    batch = BATCH_NUMBERS // (product.width + count) if isinstance(product, Product) else 1
+    if min(batch, count) <= 4:  # too few to repay vmap's recording
+        return np.stack([product(np.eye(1, count, k)[0]) for k in range(count)])
     batches = (np.eye(min(batch, count - k), count, k) for k in range(0, count, batch))
     return np.concatenate([vmap(product)(units) for units in batches])
 

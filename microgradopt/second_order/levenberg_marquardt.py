@@ -15,11 +15,12 @@ from .objective import Objective, Point, length
 from .residuals import FlatResiduals
 from .solver import Solver
 
-FEW_WEIGHTS = 50  # up to here an SVD is cheap, and it loses half as many digits as JᵀJ does
+FEW_WEIGHTS = 50  # up to here an SVD is cheap, and the weights are likely to have different units
+FADING = 0.99  # of √D at each step: a weight whose influence collapses is not let loose at once
 FIRST_DAMPING, MOST_TRIALS = 1e-3, 40
 PROBE, SHARPEST_BEND = 0.1, 0.75  # where a step's bend is measured, and how large it may be
 
-DampedSolver = Callable[[Array, float], Array]
+DampedSolver = Callable[[Array, float], Array]  # (r, μ) ↦ the solution p of (JᵀJ + μI)p = −Jᵀr
 
 
 class LevenbergMarquardt(Solver):
@@ -28,7 +29,7 @@ class LevenbergMarquardt(Solver):
     The damping μ falls after a step that gains what was predicted, and rises until one gains at
     all. It does the work of a line search and of `lr`, which has no effect.
 
-    scaled: D is the largest diag(JᵀJ) so far, so the weights' units do not matter; or else a
+    scaled: D is the largest recent diag(JᵀJ), so the weights' units do not matter; or else a
         multiple of I, which suits a network. By default, scaled for up to 50 weights.
     accelerated: bend each step to follow a curved valley (geodesic acceleration).
     """
@@ -60,20 +61,23 @@ class LevenbergMarquardt(Solver):
         rows = objective.residual_count
         require_room("Levenberg-Marquardt", rows, self.size, 4, self.memory_limit)
         r, J = objective.linearised(point)
-        scale = self._scale(J)  # √D
-        if scale is None or not point.gradient.any():
+        columns = np.sqrt(np.einsum("ij,ij->j", J, J))
+        if not 0 < columns.max() < math.inf or not point.gradient.any():
             return None
-        solve = _damped_solver(J / scale)
+        scale = np.maximum(columns, FADING * self.state.get("scale", 0))  # √D
+        scale = np.where(self.scaled & (scale > 0), scale, scale.max())
         damping, growth = float(self.state.get("damping", FIRST_DAMPING)), 2.0
+        is_delicate = self.size <= FEW_WEIGHTS or damping < 1e-12
+        solve = (_by_svd if is_delicate else _by_normal_equations)(J / scale)
+        # For a step shorter than this, the second difference of r would be all rounding.
+        tiny = objective.eps**0.4 * max(length(r), length(point.x * columns))
         for _ in range(MOST_TRIALS):
             p = solve(r, damping) / scale
             if np.array_equal(point.x + p, point.x):
                 break
             Jp = J @ p
             predicted = -float((r + Jp / 2) @ Jp)
-            # For a tiny step, the second difference of r would be all rounding.
-            tiny = objective.eps**0.4 * max(length(r), length(point.x * scale))
-            if self.accelerated and length(Jp) > tiny:
+            if self.accelerated and length(p * columns) > tiny:
                 r_pp = 2 / PROBE * ((objective.residuals(point.x + PROBE * p) - r) / PROBE - Jp)
                 bend = solve(r_pp, damping)
                 is_gentle = length(bend) <= SHARPEST_BEND * length(p * scale)
@@ -87,13 +91,6 @@ class LevenbergMarquardt(Solver):
             damping, growth = damping * growth, growth * 2
         self.state.clear()
         return None
-
-    def _scale(self, J: Array) -> Array | None:
-        columns = np.sqrt(np.einsum("ij,ij->j", J, J))
-        if not 0 < columns.max() < math.inf:
-            return None
-        scale = np.maximum(columns, self.state.get("scale", 0))
-        return np.where(self.scaled & (scale > 0), scale, scale.max())
 
     def step(self, closure: Closure | None = None) -> Tensor:
         """Take one step, and return the residuals as they were before it."""
@@ -122,13 +119,15 @@ def require_residuals(output: Any) -> Any:
     return output
 
 
-def _damped_solver(J: Array) -> DampedSolver:
-    """(r, μ) ↦ the solution p of (JᵀJ + μI)p = −Jᵀr."""
-    rows, columns = J.shape
-    if columns <= FEW_WEIGHTS:
-        U, S, Vt = np.linalg.svd(J, full_matrices=False)
-        return lambda r, damping: -(S / (S * S + damping) * (r @ U)) @ Vt
+def _by_svd(J: Array) -> DampedSolver:
+    """Slower than forming JᵀJ, but it loses only half as many digits."""
+    U, S, Vt = np.linalg.svd(J, full_matrices=False)
+    S[16 * np.finfo(float).eps * S[0] > S] = 0
+    return lambda r, damping: -(S / (S * S + damping) * (r @ U)) @ Vt
 
+
+def _by_normal_equations(J: Array) -> DampedSolver:
+    rows, columns = J.shape
     gram = J @ J.T if rows < columns else J.T @ J  # Jᵀ(JJᵀ + μI)⁻¹ = (JᵀJ + μI)⁻¹Jᵀ
     diagonal = np.diag(gram).copy()
 

@@ -33,7 +33,7 @@ class Objective:
     def __init__(self, function: FlatFunction, backend: str | None = None) -> None:
         """With no back end, the function runs eagerly."""
         self.function, self.backend = function, backend
-        self.eps = max(float(np.finfo(p.dtype).eps) for p in function.parameters)
+        self.eps = function.eps
         self.evaluations = 0  # forward passes, whatever they were for
         self.gradients = self.jacobians = self.products = 0
         self.best: Point | None = None  # the lowest point evaluated, even if only as a trial
@@ -92,8 +92,7 @@ class Objective:
 
     def __call__(self, x: Array) -> Point:
         """The loss and gradient at a trial point, which may be NaN or infinite."""
-        if self.function.dtype != x.dtype:
-            x = x.astype(self.function.dtype).astype(np.float64)
+        x = self.function.rounded(x)
         try:
             return self._evaluate(x)
         except OUTSIDE_DOMAIN:

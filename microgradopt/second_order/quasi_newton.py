@@ -60,7 +60,7 @@ class Broyden(Solver):
         if scale is None:
             return
         if not self.state:  # the first step gives G its units, so the scale of f does not matter
-            scale *= FIRST_BOOST
+            scale *= 10  # that step saw the steepest walls, and a G too small is slow to grow
             self.state["G"] = np.diag(np.full(self.size, scale))
             step = length(s) / length(g) / scale
         G = self.state["G"]
@@ -77,9 +77,6 @@ class Broyden(Solver):
         vectors = np.array([Gy, w, s])
         weights = np.array([-1 / yGy / tau, phi * yGy / tau, 1 / ys])
         G += (vectors.T * weights) @ vectors
-
-
-FIRST_BOOST = 1.0
 
 
 class DFP(Broyden):

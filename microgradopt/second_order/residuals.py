@@ -21,9 +21,8 @@ class FlatResiduals(FlatFunction):
         return blocks
 
     def loss(self) -> Tensor:
-        with using(grad_enabled=True):
-            r = _joined(self.blocks())
-            return as_tensor((r * r).sum() / 2)
+        r = _joined(self.blocks())
+        return as_tensor((r * r).sum() / 2)
 
     def residuals(self) -> Array:
         return _joined(self.blocks()).data
@@ -31,12 +30,10 @@ class FlatResiduals(FlatFunction):
     def linearised(self, by_rows: bool) -> tuple[Array, Array]:
         """r and its Jacobian. `by_rows` assumes that the rows of a block are independent."""
         blocks = self.blocks()
-        with using(grad_enabled=True):
-            r = _joined(blocks)
-            quick = [self._by_rows(block) if by_rows else None for block in blocks]
-            if all(rows is None for rows in quick):
-                return r.data, self._jacobian(r)
-            parts = [self._jacobian(b.ravel()) if J is None else J for b, J in zip(blocks, quick)]
+        r, quick = _joined(blocks), [self._by_rows(block) if by_rows else None for block in blocks]
+        if all(rows is None for rows in quick):
+            return r.data, self._jacobian(r)
+        parts = [self._jacobian(b.ravel()) if J is None else J for b, J in zip(blocks, quick)]
         return r.data, parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _jacobian(self, r: Tensor) -> Array:

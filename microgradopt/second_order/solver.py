@@ -81,18 +81,18 @@ class Solver(Optimizer):
             return None
         p, rate = self.direction(objective, point), self._rate()
         if self.line_search is None:
-            trial = Trial(rate, 0, 0, objective(point.x + rate * (-g if p is None else p)))
+            step, new = rate, objective(point.x + rate * (-g if p is None else p))
         else:
-            trial = search(objective, point, p, self.line_search)
+            trial = None if p is None else search(objective, point, p, self.line_search)
             if trial is None:  # then what it has learnt is of no use here
                 self.state.clear()
                 first = max(rate, math.sqrt(objective.eps) * length(point.x)) or 1.0
                 trial = search(objective, point, -g / length(g), self.line_search, first)
-        if trial is None:
-            return None
-        new: Point = trial.point
+            if trial is None:
+                return None
+            step, new = trial.step, trial.point
         if new.is_finite:
-            self.learn(new.x - point.x, new.gradient - g, g, trial.step)
+            self.learn(new.x - point.x, new.gradient - g, g, step)
         return new
 
     def _rate(self) -> float:
@@ -156,10 +156,10 @@ class Solver(Optimizer):
 
 
 def search(
-    objective: Objective, point: Point, p: Array | None, rule: LineSearch, step: float = 1.0
+    objective: Objective, point: Point, p: Array, rule: LineSearch, step: float = 1.0
 ) -> Trial | None:
     """Search along p. None if it does not lead downhill, or nothing lower lies along it."""
-    slope = math.nan if p is None else float(point.gradient @ p)
+    slope = float(point.gradient @ p)
     if not -math.inf < slope < 0:
         return None
 

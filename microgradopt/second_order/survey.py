@@ -17,6 +17,8 @@ FLATTEST = 3  # how many directions of least curvature are tried
 
 
 class DenseSurvey:
+    """From the whole Hessian."""
+
     def __init__(self, H: Array, point: Point, eps: float) -> None:
         self._H = H
         # In units that make H's diagonal ±1, its eigenvalues do not depend on the variables' units.
@@ -43,15 +45,21 @@ class DenseSurvey:
 
 
 class KrylovSurvey:
+    """The same from products alone: conjugate gradients for the step, Lanczos for the direction."""
+
     def __init__(self, product: LinearMap, point: Point, eps: float, radius: float) -> None:
         g = point.gradient
         self._product, self._slope = product, length(g)
-        self._step = conjugate_gradients(product, g, 1e-6, MOST_PRODUCTS, radius) if g.any() else g
         self._random = np.random.default_rng(0).normal(size=len(g))
         self._stiffness = length(product(self._random)) / length(self._random)
-        if not math.isfinite(self._stiffness + length(self._step)):
+        if not math.isfinite(self._stiffness):
             raise FloatingPointError("the curvature is not finite")
         self.gradient_noise = ROUNDINGS * eps * self._stiffness * abs(point.x)
+        noise = length(self.gradient_noise)  # solving beyond it would chase rounding errors
+        self._step = np.zeros_like(g)
+        if self._slope > noise:
+            tolerance = max(1e-6, noise / self._slope)
+            self._step = conjugate_gradients(product, g, tolerance, MOST_PRODUCTS, radius)
 
     def newton_step(self, floor: float) -> Array:
         longest = self._slope / (floor * self._stiffness) if self._stiffness else math.inf

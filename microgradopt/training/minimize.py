@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler.backends import choose_backend
-from ..engine.modes import mode
+from ..engine.modes import allow_nan, mode
 from ..engine.ops import Array
 from ..engine.recording import RecordingError
 from ..optim import Optimizer
@@ -114,7 +114,7 @@ def least_squares(
         function, restore, method, lr, max_iter, jit, tol, callback, settings
     )
     result.fun = objective.residuals(best.x)
-    result.jac = objective.linearised(best)[1] if result.method == "lm" else None
+    result.jac = objective.linearised(best)[1] if objective.jacobians else None
     result.nfev = objective.evaluations
     return result
 
@@ -132,6 +132,8 @@ def _run(
 ) -> tuple[Result, Objective, Point]:
     if mode.recording:
         raise RecordingError(f"a solver cannot run inside {mode.recording.owner}: pass jit=True")
+    if mode.differentiating:
+        raise TypeError("a solver's result has no derivative: run it outside grad, or any closure")
     max_iter = MAX_ITER if max_iter is None else whole("max_iter", max_iter, 0)
     optimizer = make_optimizer(method, function.parameters, lr, **settings)
     objective = Objective(function, choose_backend(None) if jit else None)
@@ -197,5 +199,6 @@ class _Rule:
         function = objective.function
         for parameter, g in zip(function.parameters, function.split(point.gradient)):
             parameter.grad = g
-        self.optimizer.step()
+        with allow_nan():  # the driver reports it
+            self.optimizer.step()
         return objective(function.read())

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..engine.ops import Array
-from .methods import method_name
 from .minimize import Result, least_squares
 from .task import _checked
 
 WIDE = np.longdouble  # 11 more bits than float64 on x86, and more on some other processors
-REFINEMENTS = 3
+WELL_CONDITIONED, REFINEMENTS = 100, 3
+WORTH_COMPILING = 10**5  # numbers in X
 
 
 @dataclass
@@ -46,16 +46,20 @@ def linear_regression(
     X, y = _as_columns(X), _numbers("y", y)
     if y.ndim > 2 or len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows, so y needs as many, but its shape is {y.shape}")
-    Z, x_centre, x_scale = _standardised(X, intercept)
-    T, y_centre, y_scale = _standardised(y.reshape(len(y), -1), intercept)
+    is_closed_form, Y = str(method).lower() == "lstsq", y.reshape(len(y), -1)
+    if is_closed_form and settings:
+        raise TypeError(f"the closed form takes no settings, but got {', '.join(settings)}")
 
     runs: list[Result] = []
-    if str(method).lower() == "lstsq":
-        if settings:
-            raise TypeError(f"the closed form takes no settings, but got {', '.join(settings)}")
-        weights = _closed_form(Z, T)
+    (Z, x_centre, x_scale), (T, y_centre, y_scale) = (_standardised(A, intercept) for A in (X, Y))
+    if is_closed_form:
+        weights, _, rank, S = np.linalg.lstsq(Z, T)
+        if rank and S[0] > WELL_CONDITIONED * S[rank - 1]:  # again, slowly, with more digits
+            Z, x_centre, x_scale = _standardised(X.astype(WIDE), intercept)
+            T, y_centre, y_scale = _standardised(Y.astype(WIDE), intercept)
+            weights = _refined(Z, T, int(rank))
     else:
-        runs = [_iterate(Z, t, method_name(method), settings) for t in T.T]
+        runs = [_iterate(Z, t, method, settings) for t in T.T]
         weights = np.column_stack([run.x for run in runs])
 
     coef = weights / x_scale[:, None] * y_scale
@@ -72,11 +76,10 @@ def linear_regression(
 
 def _standardised(A: Array, centred: bool) -> tuple[Array, Array, Array]:
     """Columns of length 1, so that their units do not matter; and their centres and scales."""
-    Z = A.astype(WIDE, order="F")
-    centre = Z.mean(0) if centred else np.zeros(A.shape[1], WIDE)
-    if centred:
-        Z -= centre
-        Z[:, (A[0] == A).all(0)] = 0  # exactly, so that no rounding error is scaled up and fitted
+    centre = A.mean(0) if centred else np.zeros_like(A[0])
+    if centred:  # a constant column must become exactly 0, or its rounding error would be fitted
+        centre = np.where((A[0] == A).all(0), A[0], centre)
+    Z = A - centre
     largest = np.maximum(Z.max(0), -Z.min(0))
     scale = np.where(largest > 0, largest, 1)
     Z /= scale  # first, so that no square overflows
@@ -85,20 +88,19 @@ def _standardised(A: Array, centred: bool) -> tuple[Array, Array, Array]:
     return Z, centre, scale * lengths
 
 
-def _closed_form(Z: Array, T: Array) -> Array:
+def _refined(Z: Array, T: Array, rank: int) -> Array:
     """w = VS⁻¹UᵀT, from the SVD of Z. Then its error is solved for, from wider residuals."""
     U, S, Vt = np.linalg.svd(Z.astype(np.float64), full_matrices=False)
-    kept = S[0] * max(Z.shape) * np.finfo(np.float64).eps < S  # the rest are dependent columns
-    inverse = Vt[kept].T / S[kept]
-    weights = (inverse @ (U.T @ T.astype(np.float64))[kept]).astype(WIDE)
+    inverse = Vt[:rank].T / S[:rank]
+    weights = (inverse @ (U[:, :rank].T @ T.astype(np.float64))).astype(WIDE)
     for _ in range(REFINEMENTS):
         weights += inverse @ (inverse.T @ (Z.T @ (T - Z @ weights)))
     return weights
 
 
 def _iterate(Z: Array, t: Array, method: str, settings: dict[str, Any]) -> Result:
-    A, b = Z.astype(np.float64), t.astype(np.float64)
-    return least_squares(lambda w: A @ w - b, np.zeros(A.shape[1]), method, **settings)
+    settings = {"jit": Z.size > WORTH_COMPILING} | settings
+    return least_squares(lambda w: Z @ w - t, np.zeros(Z.shape[1]), method, **settings)
 
 
 def _numbers(name: str, data: Array) -> Array:
