@@ -172,12 +172,13 @@ def test_shapes_of_a_regression(method):
     assert mg.linear_regression([[1, 2]], [3], method).predict([[0, 0]]) == 3
 
 
-def test_a_large_regression_is_the_same_compiled():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(20_001, 5)), rng.normal(size=20_001)
-    line = mg.linear_regression(X, y, "bfgs", intercept=False)
-    assert line.success
-    np.testing.assert_allclose(line.coef, np.linalg.lstsq(X, y)[0], rtol=1e-7)
+@pytest.mark.parametrize("method", ["newton", "bfgs", "lm"])
+def test_nearly_dependent_columns_give_the_fit_or_no_success(method):
+    x = np.linspace(3, 9, 80)
+    X, y = x[:, None] ** np.arange(1, 11), np.sin(2 * x)
+    line = mg.linear_regression(X, y, method, max_iter=1000)
+    fitted = np.polynomial.Polynomial.fit(x, y, 10)(x)
+    assert not line.success or np.allclose(line.predict(X), fitted, atol=1e-5)
 
 
 def test_a_regression_that_did_not_converge_says_so():

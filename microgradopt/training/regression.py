@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.ops import Array
+from ..engine.ops import Array, Op
 from .minimize import Result, least_squares
 from .task import _checked
 
 WIDE = np.longdouble  # 11 more bits than float64 on x86, and more on some other processors
 WELL_CONDITIONED, REFINEMENTS = 100, 3
-WORTH_COMPILING = 10**5  # numbers in X
+SAME_FIT = 1e-6  # the distance between two sets of fitted values, as a share of y's spread
 
 
 @dataclass
@@ -52,19 +52,22 @@ def linear_regression(
 
     runs: list[Result] = []
     (Z, x_centre, x_scale), (T, y_centre, y_scale) = (_standardised(A, intercept) for A in (X, Y))
-    if is_closed_form:
-        weights, _, rank, S = np.linalg.lstsq(Z, T)
-        if rank and S[0] > WELL_CONDITIONED * S[rank - 1]:  # again, slowly, with more digits
-            Z, x_centre, x_scale = _standardised(X.astype(WIDE), intercept)
-            T, y_centre, y_scale = _standardised(Y.astype(WIDE), intercept)
-            weights = _refined(Z, T, int(rank))
-    else:
+    weights, _, rank, S = np.linalg.lstsq(Z, T)
+    status = "converged"
+    if not is_closed_form:
         runs = [_iterate(Z, t, method, settings) for t in T.T]
-        weights = np.column_stack([run.x for run in runs])
+        exact, weights = weights, np.column_stack([run.x for run in runs])
+        # The loss's curvature is ZᵀZ, whose rounding can hide nearly dependent columns from a run.
+        if np.linalg.norm(Z @ (weights - exact), axis=0).max() > SAME_FIT:
+            status = "stalled"
+        status = next((run.status for run in runs if not run.success), status)
+    elif rank and S[0] > WELL_CONDITIONED * S[rank - 1]:  # again, slowly, with more digits
+        Z, x_centre, x_scale = _standardised(X.astype(WIDE), intercept)
+        T, y_centre, y_scale = _standardised(Y.astype(WIDE), intercept)
+        weights = _refined(Z, T, int(rank))
 
     coef = weights / x_scale[:, None] * y_scale
     offset = (y_centre - x_centre @ coef).astype(np.float64)
-    status = next((run.status for run in runs if not run.success), "converged")
     return LinearFit(
         coef.astype(np.float64).reshape(-1, *y.shape[1:]),
         offset if y.ndim == 2 else float(offset[0]),
@@ -99,8 +102,10 @@ def _refined(Z: Array, T: Array, rank: int) -> Array:
 
 
 def _iterate(Z: Array, t: Array, method: str, settings: dict[str, Any]) -> Result:
-    settings = {"jit": Z.size > WORTH_COMPILING} | settings
-    return least_squares(lambda w: Z @ w - t, np.zeros(Z.shape[1]), method, **settings)
+    # Z and Zᵀ as ops, each the other's derivative: for `Z @ w`, every graph would keep a copy of Z.
+    times_Z: Op = Op("Z", lambda w: Z @ w, lambda g, out, w: times_Zt(g))
+    times_Zt: Op = Op("Zt", lambda r: r @ Z, lambda g, out, r: times_Z(g))
+    return least_squares(lambda w: times_Z(w) - t, np.zeros(Z.shape[1]), method, **settings)
 
 
 def _numbers(name: str, data: Array) -> Array:
