@@ -8,7 +8,7 @@ import numpy as np
 
 from . import ops
 from .modes import mode, using
-from .nans import check_for_nan
+from .nans import are_equal, check_for_nan
 from .ops import Array
 from .tensor import Tensor
 
@@ -102,7 +102,7 @@ def _unchanged_inputs(node: Tensor) -> Iterator[Array]:
     """A node's inputs for a symbolic rule, which reads a leaf as it is now, not as it was saved."""
     for x, saved in zip(node.inputs, node.saved):
         now = x.value if isinstance(x, Tensor) else x
-        if now is saved or np.asarray(now).tobytes() == np.asarray(saved).tobytes():
+        if now is saved or are_equal(now, saved):
             yield x if type(x) is np.ndarray or isinstance(x, Tensor) else saved
         elif isinstance(x, Tensor) and (x.requires_grad or mode.recording):
             raise RuntimeError(

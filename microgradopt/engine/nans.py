@@ -21,6 +21,11 @@ def is_finite(x: Array) -> bool:
     return math.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())
 
 
+def are_equal(a: Array, b: Array) -> bool:
+    """With a NaN equal to a NaN. That test is slower, so it comes second."""
+    return np.array_equal(a, b) or np.array_equal(a, b, equal_nan=True)
+
+
 def check_for_nan(
     outputs: list[Tensor],
     gradients: dict[Tensor, Array],

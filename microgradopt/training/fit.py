@@ -10,7 +10,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..compiler import Jitted
 from ..compiler.backends import choose_backend
 from ..engine.ops import Array
 from ..nn import Module
@@ -22,7 +21,8 @@ from .gradient_epochs import GradientEpochs
 from .history import History
 from .methods import make_optimizer, method_name
 from .solver_epochs import SolverEpochs
-from .task import ROWS_AT_ONCE, Loss, Task, is_library_model
+from .task import Loss, Task, is_library_code
+from .validation import Validator, split
 
 Callback = Callable[[History], Any]
 SECONDS_AT_ONCE = 0.05  # epochs run in bursts of about this long, unless each must be looked at
@@ -81,7 +81,7 @@ def fit(
     epochs, l2 = whole("epochs", epochs, 0), non_negative("l2", l2)
     if patience is not None and whole("patience", patience) and not validation:
         raise ValueError("patience watches the validation loss: pass validation=0.2 or (X, y) too")
-    task, held_out = _split(Task(model, X, y, loss, l2), validation, seed)
+    task, held_out = split(Task(model, X, y, loss, l2), validation, seed)
     optimizer = _optimizer_for(task, optimizer, lr)
     if batch_size == "auto":
         batch_size = DEFAULT_BATCH if isinstance(optimizer, FirstOrder) else None
@@ -89,8 +89,7 @@ def fit(
     batches = Batches(len(task), size, replacement, seed)
 
     if jit is None:
-        is_library_optimizer = type(optimizer).__module__.startswith("microgradopt.")
-        jit = is_library_model(model) and task.has_library_loss and is_library_optimizer
+        jit = is_library_code(task, optimizer)
     backend = choose_backend(backend) if jit else None
     trainer: Epochs
     if isinstance(optimizer, Solver):
@@ -134,48 +133,6 @@ def _bursts(trainer: Epochs, history: History, epochs: int, longest: int) -> Ite
         elapsed += each * len(losses)
         burst = min(longest, math.ceil(SECONDS_AT_ONCE / max(each, 1e-9)))
         yield
-
-
-class Validator:
-    """Scores the held-out rows after each epoch, and remembers the best weights."""
-
-    def __init__(self, task: Task, patience: int | None, backend: str | None) -> None:
-        compiles = backend is not None and len(task) <= ROWS_AT_ONCE
-        self._measure = Jitted(task.measure, backend) if compiles else task.measure
-        self._patience = patience
-        self._tensors = list(task.model.named_tensors().values())
-        self._lowest = math.inf
-        self._best: list[Array] = []
-
-    def is_out_of_patience(self, history: History) -> bool:
-        loss, score = map(float, self._measure())
-        history.val_loss.append(loss)
-        history.val_score.append(score)
-        if loss < self._lowest:
-            self._lowest, history.best_epoch = loss, history.epochs - 1
-            if self._patience is not None:
-                self._best = [p.data.copy() for p in self._tensors]
-        waited = history.epochs - 1 - (history.best_epoch or 0)
-        return self._patience is not None and waited >= self._patience
-
-    def restore_best(self) -> None:
-        for tensor, best in zip(self._tensors, self._best):
-            tensor.assign(best)
-
-
-def _split(task: Task, validation: Any, seed: int | None) -> tuple[Task, Task | None]:
-    if isinstance(validation, (tuple, list)) and len(validation) == 2:
-        return task, Task(task.model, validation[0], validation[1], task.loss)
-    if validation is None or validation == 0:
-        return task, None
-    if not isinstance(validation, (float, np.floating)) or not 0 < validation < 1 or len(task) < 2:
-        raise ValueError(
-            "validation is a pair (X, y), or a fraction between 0 and 1 of at least two rows, "
-            f"not {validation!r} of {len(task)}"
-        )
-    count = min(max(round(float(validation) * len(task)), 1), len(task) - 1)
-    order = np.random.default_rng(seed).permutation(len(task))
-    return task.on_rows(np.sort(order[count:])), task.on_rows(np.sort(order[:count]))
 
 
 def _optimizer_for(task: Task, optimizer: str | Optimizer, lr: Any) -> Any:

@@ -40,6 +40,7 @@ class Task:
         self.loss = _choose_loss(loss, y, outputs)
         kind = self.loss.func if isinstance(self.loss, partial) else self.loss
         self.has_library_loss = kind in LOSSES.values()
+        self.is_library_code = self.has_library_loss and is_library_model(model)
         if self.has_library_loss:  # a bad label shows now, before any weight has changed
             for start in range(0, len(y), ROWS_AT_ONCE):
                 rows = y[start : start + ROWS_AT_ONCE]
@@ -103,7 +104,7 @@ def is_library_model(model: nn.Module) -> bool:
 def is_library_code(task: Task, optimizer: object) -> bool:
     """Are the model, the loss and the optimizer all our own?"""
     is_ours = type(optimizer).__module__.startswith("microgradopt.")
-    return is_ours and task.has_library_loss and is_library_model(task.model)
+    return is_ours and task.is_library_code
 
 
 def _in_pieces(model: nn.Module, X: Tensor) -> Array:
