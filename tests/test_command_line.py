@@ -103,6 +103,7 @@ def test_from_a_table_to_numbers_in_their_own_units(run, predictions, refused):
         "size\n5\n": "lacks 'colour'",
         "size,colour\n5,red\n6,red\nbig,red\n": "row 4 has 'big' in the column 'size'",
         "size,colour\nbig,red\n5,blue\n": "row 2 has 'big'",
+        "size,colour\n5 cm,red\n": "learned it as bare numbers",
         "size,colour\n1e308,red\n": "row 2 has a number too large",
         "1,2,3,red\n": "cannot match the columns by position",
     }.items():

@@ -113,6 +113,13 @@ def test_names_that_are_numbers(read):
     assert len(read(doubtful, header=False)) == 41
 
 
+def test_a_lone_name_is_no_title(read):
+    with pytest.raises(ValueError, match="--separator"):
+        read("x\n3,5\n4,5\n", known_names=["x", "y"])
+    table = read("x\n3,5\n4,5\n", known_names=["x", "y"], separator=";")
+    assert table.numbers(0).values.tolist() == [3.5, 4.5]
+
+
 def test_rows_that_are_mostly_blank_are_kept(read):
     rows = [["", "", "", "No"], ["NA", "?", "n/a", ""], *ROWS, ["", "5", "", ""]]
     for names in (NAMES, None):
@@ -122,6 +129,9 @@ def test_rows_that_are_mostly_blank_are_kept(read):
 def test_quoted_cells_and_separators_inside_text(read):
     table = read("a,b,tags\n" + '1,"x, ""y""\nz",p;q;r;s;t\n' * 30)
     assert [cells[0] for cells in table.columns] == ["1", 'x, "y"\nz', "p;q;r;s;t"]
+    for top in ("", "Staff\n"):
+        assert read(top + "Smith, J;2\nLee, K;3\n" * 9).columns[0][0] == "Smith, J"
+    assert read("Staff\n" + "2, Lee, a\n" * 30 + "3, Kim, a|b|c|d|e\n").columns[1][0] == "Lee"
     late = read(text(ROWS * 10) + '1,2,3,"a, b"\n')
     assert late.columns[3][-1] == "a, b"
 

@@ -122,8 +122,9 @@ def _sniff(database: Any, sample: str, path: Path) -> str:
     """DuckDB's choice of separator: for rows of one length if it can, and else for uneven ones."""
     import duckdb
 
-    # Left in, decimal commas win over the real separator: 5,1;3,5;a has three cells either way.
-    with_points = re.sub(r"(?<=\d),(?=\d)", ".", sample)
+    # Commas in numbers and in prose would win a tie: 5,1;3,5;a has three cells either way.
+    with_points = re.sub(r"(?<=\d),(?=\d)|,(?= )", ".", sample)
+    lines = re.sub(r'"[^"]*"', "", sample).splitlines()[-SAMPLE_LINES // 10 :]
     for text, padding in [(with_points, False), (sample, False), (with_points, True)]:
         path.write_bytes(text.encode())
         try:
@@ -131,7 +132,8 @@ def _sniff(database: Any, sample: str, path: Path) -> str:
         except duckdb.Error:
             continue
         separator, columns, skipped = found
-        if columns > 1 and (padding or not skipped):
+        is_common = 4 * sum(separator in line for line in lines) >= len(lines)
+        if columns > 1 and (is_common if padding else not skipped):
             return str(separator)
     return ","
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from .spelling import BLANKS, NO_NUMBER, fold, numeral
+from .spelling import NO_NUMBER, fold, numeral
 
 TOP_ROWS = 50  # a header is looked for among these
 
@@ -56,10 +56,9 @@ class Top:
     ) -> int | None:
         # Best of all is a row with the names that the caller is looking for.
         named = max([*reversed(top[: body + 1]), *top[body + 1 :]], key=self._names_known)
-        known, is_above = self._names_known(named), named <= body
-        if known > 1 or (
-            known and named in full and (is_above or self._numbers_less_words(named) < 0)
-        ):
+        known = self._names_known(named)
+        is_placed = named <= body or self._numbers_less_words(named) < 0
+        if known > 1 or (known and is_placed and (named in full or self._filled(named) == 1)):
             return named
         # Then the first row of words above the numbers that has the most different cells.
         wordy = [i for i in full if i < body and self._numbers_less_words(i) < 0]
@@ -83,7 +82,7 @@ class Top:
                 unlike += _kind(cell) == "word"
             elif counts[fold(cell)] > 1:
                 alike += 1
-            elif 20 * sum(n == 1 for n in counts.values()) <= len(self.rows):
+            elif 10 * sum(n == 1 for n in counts.values()) <= len(self.rows):
                 unlike += 1  # the one odd word in a column of repeated ones
         expects_names = any(not numeral(name) for name in self.known_names)
         if 0 < unlike <= alike or not (unlike or alike or expects_names):
@@ -126,13 +125,15 @@ class Top:
 
     def _is_title(self, i: int) -> bool:
         first = next(c for c, cell in enumerate(self.rows[i]) if cell)
-        is_narrow = self._filled(i) < self.width and (first in self.numeric or self._filled(i) <= 2)
-        return is_narrow and self._is_new_word(i, first)
+        if first not in self.numeric and any(any(row[:first]) for row in self.rows):
+            return False  # a row whose first cells are blank
+        widest = self.width - 1 if first in self.numeric else min(self.width // 2, 2)
+        return self._filled(i) <= widest and self._is_new_word(i, first)
 
     def _is_units(self, i: int) -> bool:
         """A row such as mm, mm, g: short words over the numbers, and nothing over the rest."""
         cells = {c: cell for c, cell in enumerate(self.rows[i]) if cell.strip("-")}
-        if any(_kind(cell) == "number" or fold(cell) in BLANKS for cell in cells.values()):
+        if any(_kind(cell) != "word" for cell in cells.values()):
             return False
         if all(cell[0] in "([" for cell in cells.values()):
             return True

@@ -65,9 +65,10 @@ class Preprocessing:
             numbers = table.numbers(i)
             cure = None if column.words_are_blank else "count it as blank with --missing TEXT"
             values = checked(table, i, numbers, cure)
-            if numbers.unit and column.unit and numbers.unit != column.unit:
+            if numbers.unit not in ("", column.unit):
                 cell = table.cite(i, int(np.argmin(np.isnan(values))))
-                raise ValueError(f"{cell}, but the model learned it in {column.unit}: convert it")
+                unit = f"in {column.unit}" if column.unit else "as bare numbers"
+                raise ValueError(f"{cell}, but the model learned it {unit}: convert it")
             if blanks := int(np.isnan(values).sum()):
                 notes.append(
                     f"filled {counted(blanks, 'blank')} in {column.name!r} with the median"

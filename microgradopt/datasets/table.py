@@ -12,7 +12,7 @@ import numpy as np
 from ..engine.ops import Array
 from .cells import TEXT, Grid, read_grid, too_many_cells
 from .layout import Top, loosely
-from .spelling import Notation, Numbers, fold, marks_shown, tidy
+from .spelling import Notation, Numbers, fold, marks_shown, numeral, tidy
 
 SAMPLE_ROWS, SAMPLE_CELLS = 1000, 20_000  # enough to tell the layout and the decimal mark
 SPELLINGS: list[Callable[[str], str]] = [tidy, fold, loosely]  # from the strictest
@@ -124,8 +124,8 @@ def read_table(
     notes = []
 
     # A line with no separator below a wider table is a source, a remark or a code fence.
-    is_split = grid.lengths[rows] > 1
-    if np.median(grid.lengths[rows]) > 2 and not is_split[-1]:
+    is_split, last = grid.lengths[rows] > 1, grid.columns[0][rows[-1]]
+    if np.median(grid.lengths[rows]) > 2 and not (is_split[-1] or numeral(last)):
         end = np.flatnonzero(is_split)[-1] + 1
         notes.append(f"skipped {counted(len(rows) - end, 'line')} of text below the table")
         rows = rows[:end]

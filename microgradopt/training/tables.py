@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -26,7 +25,7 @@ MATRIX_METHODS = ("newton", "dfp", "bfgs", "ssbroyden", "lm")
 MAX_WEIGHTS = 10**7
 MAX_EXPANDED = 2**23  # more one-hot inputs than this are made a batch at a time
 MOST_EPOCHS = 200  # unless more are asked for
-PENALTIES = (0.1, 0.5, 2.5, 12.0, 60.0)  # L2 times the number of rows
+PENALTIES = (0.2, 1.5, 8.0, 40.0)  # L2 times the number of rows
 SEARCHED_ROWS = range(30, 100_000)  # fewer cannot tell penalties apart, and more hardly need one
 LINEAR_ROWS = 20_000  # more rows would hardly change the linear baseline
 
@@ -158,30 +157,23 @@ class Runs:
         )  # fmt: skip
 
     def choose_l2(self, model: nn.Module) -> float:
-        """The penalty under which a short run on part of the training rows best fits the rest.
+        """The penalty under which a run on part of the training rows best fits the rest.
 
         No one value will do: a noisy table needs a hundred times the penalty of an exact one.
         """
         examples, rows = self.examples, self.examples.training
-        position = len(PENALTIES) // 2
         if len(rows) not in SEARCHED_ROWS:
-            return PENALTIES[position - 1] / len(rows)
+            return 0.5 / len(rows)
         groups = examples.y[rows] if examples.classes else np.zeros(len(rows), int)
         fitted, checked = (rows[part] for part in split(groups, 0.25, self.seed))
 
-        @cache
-        def loss_at(position: int) -> float:
+        def loss_with(penalty: float) -> float:
             trial = copy.deepcopy(model)
-            adam, l2 = make_optimizer("adam", trial.parameters()), PENALTIES[position] / len(fitted)
-            self.fit(trial, adam, fitted, l2, _usual_epochs(len(rows)) // 2)
+            adam = make_optimizer("adam", trial.parameters())
+            self.fit(trial, adam, fitted, penalty / len(fitted), _usual_epochs(len(rows)))
             return evaluate(self._whole(trial), *self._data(checked), loss_for(examples)).loss
 
-        for step in (-1, 1):  # walk downhill, one way or the other
-            while 0 <= position + step < len(PENALTIES) and loss_at(position + step) < loss_at(
-                position
-            ):
-                position += step
-        return PENALTIES[position] / len(rows)
+        return min(PENALTIES, key=loss_with) / len(rows)
 
 
 def _usual_epochs(rows: int) -> int:
