@@ -1,8 +1,11 @@
 """Whatever changes between two calls, a jitted function gives the eager result or an error."""
 
+import collections
 import copy
+import functools
 import gc
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -168,6 +171,179 @@ def test_only_what_the_code_names_is_watched(jit, monkeypatch):
     ]:
         monkeypatch.setattr(owner, name, value)
         assert compiled(x) == compiled(x) == experiment.f(x)
+
+
+class Logging(nn.Module):
+    created = 0
+
+    def __init__(self):
+        self.layer, self.gain = nn.Linear(2, 2, seed=0), 1.0
+        self.opt = optim.SGD(self.parameters())
+        self.step, self.log = 0, []
+
+    def forward(self, x):
+        return self.gain * self.layer(x)
+
+    def descend(self, X, y):
+        return self.opt.step(lambda: nn.cross_entropy(self(X), y))
+
+    def note(self, loss):
+        self.step += 1
+        self.log.append(loss)
+        Logging.created += 1
+        self.layer.last_loss = self.opt.last_loss = loss
+
+
+def test_a_log_or_counter_in_a_model_does_not_record_again(jit):
+    model, twin = Logging(), Logging()
+    compiled, programs = jit(model.descend), []
+    for call in range(9):
+        if call == 6:
+            model.gain = twin.gain = 3.0
+        model.note(compiled(X, LABELS))
+        assert model.log[-1].item() == pytest.approx(twin.descend(X, LABELS).item())
+        programs.append(compiled.program)
+    assert len(set(map(id, programs[1:]))) == 2
+
+
+class Options(dict):
+    extra = 0.0
+
+    def total(self):
+        return self["term"] + self.extra
+
+
+def test_less_usual_places_are_watched(jit, monkeypatch):
+    settings = types.ModuleType("settings_of_a_test")
+    settings.term = 0.0
+    monkeypatch.setitem(sys.modules, settings.__name__, settings)
+    chosen, options, renamed = {"a"}, Options(term=1.0), collections.OrderedDict(a=1.0)
+    wrapped, holder, term = collections.UserDict(term=1.0), Experiment(), 0.0
+
+    @functools.wraps(mg.relu)
+    def disguised(x):
+        return x * SCALE
+
+    def f(x):
+        import settings_of_a_test
+
+        terms = ["b" in chosen, options.total(), renamed.get("b", 0), wrapped["term"], f.term]
+        return disguised(x) + sum(terms) + settings_of_a_test.term + getattr(holder, "new", term)
+
+    f.term = 0.0
+    compiled, x = jit(f), np.ones(2)
+    for change in [
+        lambda: None,
+        lambda: (chosen.clear(), chosen.add("b")),
+        lambda: setattr(options, "extra", 2.0),
+        lambda: renamed.update(b=renamed.pop("a")),
+        lambda: wrapped.update(term=5.0),
+        lambda: setattr(f, "term", 7.0),
+        lambda: setattr(settings, "term", 11.0),
+        lambda: setattr(holder, "new", 13.0),
+        lambda: monkeypatch.setitem(globals(), "SCALE", 17.0),
+    ]:
+        change()
+        for _ in range(3):
+            np.testing.assert_array_equal(compiled(x), f(x))
+
+
+def test_equal_arguments_of_other_kinds_do_not_record_again(jit):
+    compiled, experiment = jit(lambda f, x, part: f(x[part])), Experiment()
+    programs = []
+    for _ in range(3):
+        assert compiled(experiment.f, np.ones(4), slice(1, 3)) == 144
+        programs.append(compiled.program)
+    assert programs[0] is programs[2]
+    assert compiled(experiment.f, np.ones(4), slice(1, 2)) == 36
+
+
+def test_a_view_of_a_closed_over_view_is_read_at_each_call(jit):
+    data = np.arange(6.0).reshape(2, 3)
+    compiled = jit(lambda x: x @ data.T)
+    for _ in range(4):
+        data += 1
+        np.testing.assert_array_equal(compiled(np.ones(3)), data.sum(1))
+
+
+def test_a_counter_in_an_array_is_an_error(jit):
+    count = np.zeros(1)
+
+    def f(x):
+        count[0] += 1
+        return x * count
+
+    compiled = jit(f)
+    assert compiled(np.ones(1)) == 1
+    with pytest.raises(mg.RecordingError, match="writes to an array"):
+        compiled(np.ones(1))
+
+
+def test_memory_changed_under_another_name_is_an_error(jit):
+    w = mg.Tensor([1.0, 2.0])
+    first = w.data[:1]
+
+    def f():
+        w.assign(w + 1)
+        return w * first
+
+    with pytest.raises(mg.RecordingError, match="same memory"):
+        jit(f)()
+    np.testing.assert_array_equal(w.data, [1, 2])
+
+
+def test_what_cannot_be_passed_or_returned(jit):
+    with pytest.raises(mg.RecordingError, match="return a new SimpleNamespace"):
+        jit(lambda x: types.SimpleNamespace(y=2 * x))(X)
+    with pytest.raises(TypeError, match="MaskedArray"):
+        jit(np.sum)(np.ma.array([1.0, 2.0], mask=[False, True]))
+    model = nn.Tanh()
+    assert jit(lambda x: (model, mg.Tensor, x))(1.0) == (model, mg.Tensor, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("f", "usual", "unusual"),
+    [
+        (lambda n: n * n, 3, 2**40),
+        (lambda n: n + n, 3, 2**62),
+        (lambda n: 2**n, 3, -1),
+        (lambda n: np.ones(1, np.uint8) + n, 3, 300),
+    ],
+)
+def test_python_integers_never_wrap_round(jit, f, usual, unusual):
+    compiled = jit(f)
+    for _ in range(3):
+        assert compiled(usual) == f(usual)
+    try:
+        got = compiled(unusual)
+    except (OverflowError, TypeError):
+        return
+    assert got == f(unusual)
+
+
+@pytest.mark.parametrize("name", ["slice", "Ellipsis", "ValueError", "np", "if", "é", "a" * 200, 5])
+def test_any_name_can_be_printed(name):
+    w = mg.Tensor(np.arange(6.0).reshape(2, 3), requires_grad=True, name=name)
+
+    def f(labels):
+        return mg.gradients(nn.cross_entropy(w[..., 1:], labels), [w])[0].data
+
+    compiled = mg.jit(f, backend="numpy")
+    for _ in range(3):
+        np.testing.assert_allclose(compiled(np.array([0, 1])), f(np.array([0, 1])))
+    with pytest.raises(ValueError, match="labels"):
+        compiled(np.array([0, 2]))
+
+
+@mg.jit
+def decorated(x):
+    return 2 * x
+
+
+def test_pickling():
+    for f in (decorated, mg.jit(scaled), mg.jit(nn.Tanh())):
+        expected = f(X)
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(f))(X), expected)
 
 
 def test_a_closed_over_array_is_read_at_each_call(jit):

@@ -2,6 +2,8 @@
 
 import itertools
 import operator
+import os
+import threading
 
 import numpy as np
 import pytest
@@ -150,6 +152,35 @@ def test_state_that_reads_other_state():
         np.testing.assert_array_equal([compiled() for _ in range(3)], expected[0])
         for x, final in zip((a, b, c), expected[1]):
             np.testing.assert_array_equal(x.data, final)
+
+
+@pytest.mark.parametrize("shape", [(5,), (19,), (37,), (3, 21)])
+def test_a_loop_that_overwrites_state_and_has_other_outputs(shape):
+    w, latest = mg.Tensor(np.zeros(shape)), mg.Tensor(np.zeros(shape))
+
+    def step(x):
+        new = w.data + x
+        w.data, latest.data = new, 2 * new
+        return new
+
+    compiled, x = native(step), np.ones(shape[-1])
+    for k in range(1, 4):
+        np.testing.assert_array_equal([compiled(x), w.data, latest.data / 2], k)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_shared_calls_in_a_forked_process(monkeypatch):
+    monkeypatch.setattr(machine.this_machine(), "cores", 2)
+    compiled, x = native(lambda x: 2 * x + 1), np.arange(2e6)
+    compiled(x)
+    child = os.fork()
+    if child == 0:
+        try:
+            os._exit(not np.array_equal(compiled(x), 2 * x + 1) or threading.active_count() != 2)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_a_second_thread_changes_no_bit(monkeypatch):

@@ -30,11 +30,13 @@ def make_guard(reach: Reach, state: list[Tensor]) -> Callable[[], bool]:
             here, is_dict = name(container), isinstance(container, Mapping)
             yield f"len({here}) == {len(container)}"
             if len(container) > LONGEST_SPELLED_OUT or type(container) not in (list, dict):
-                items = container.values() if is_dict else container
-                yield f"all(map({name(is_)}, {name(items)}, {name(list(items))}))"
+                for items in (container, container.values()) if is_dict else [container]:
+                    yield f"all(map({name(is_)}, {name(items)}, {name(list(items))}))"
                 continue
             for key, item in container.items() if is_dict else enumerate(container):
                 yield f"{here}[{name(key)}] is {name(item)}"
+        for namespace in reach.closed:
+            yield f"len({name(namespace)}) == {len(namespace)}"
         for namespace, key in reach.entries:
             yield f"{name(namespace)}.get({name(key)}) is {name(namespace.get(key))}"
         for owner, attribute in [*reach.attributes, *((x, "requires_grad") for x in state)]:

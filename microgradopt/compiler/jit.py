@@ -1,6 +1,8 @@
 """`jit`: record a function, and from then on run the recording."""
 
 import functools
+import sys
+import threading
 from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any
@@ -10,10 +12,10 @@ import numpy as np
 from ..engine.modes import mode
 from ..engine.ops import Array
 from ..engine.program import Program
-from ..engine.recording import RecordingError
 from ..engine.tensor import Tensor
 from ..engine.trees import tree_map
 from .backends import choose_backend
+from .simplify import hashable
 from .source import Source
 from .variant import Variant, is_input
 
@@ -37,6 +39,7 @@ class Jitted:
         self._trusted = trusted
         self._variants: dict[Hashable, list[Variant]] = {}
         self._latest: Variant | None = None
+        self._recording = threading.RLock()  # one thread at a time
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if mode.recording or mode.differentiating:  # the outer transform must see every op
@@ -57,28 +60,22 @@ class Jitted:
         for variant in self._variants.get(signature, ()):
             if variant.is_current():
                 if not (variant.confirmed or self._trusted):
-                    self._confirm(variant, args, kwargs)
+                    with self._recording:
+                        variant.confirm(self.__wrapped__, args, kwargs)
                 break
         else:
+            variant = self._record(signature, args, kwargs)
+        self._latest = variant
+        return variant, inputs
+
+    def _record(self, signature: Hashable, args: tuple[Any, ...], kwargs: Any) -> Variant:
+        with self._recording:
             variant = Variant(self.__wrapped__, args, kwargs, self.backend)
             older = self._variants.pop(signature, [])
             self._variants[signature] = [variant, *older][:MOST_VARIANTS]
             if len(self._variants) > MOST_SIGNATURES:
                 del self._variants[next(iter(self._variants))]
-        self._latest = variant
-        return variant, inputs
-
-    def _confirm(self, variant: Variant, args: Any, kwargs: Any) -> None:
-        """Record again. A function that hides a source of change shows it by differing."""
-        again = Variant(self.__wrapped__, args, kwargs, self.backend)
-        variant.guard = again.guard
-        if not variant.same_as(again):
-            raise RecordingError(
-                "the function did something else on its second call, so one recording cannot stand "
-                "for it. If it draws from np.random, counts its calls or rebinds a variable, pass "
-                "those values as arguments, or keep them in a Tensor and set its `data`"
-            )
-        variant.confirmed = True
+        return variant
 
     @property
     def program(self) -> Program:
@@ -96,7 +93,10 @@ class Jitted:
     def __get__(self, instance: Any, owner: type) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__name__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name  # as after `@jit`, when the name no longer leads to the plain function
         return Jitted, (self.__wrapped__, self.backend)  # a copy records for itself
 
 
@@ -109,10 +109,18 @@ def _signature(x: Any, inputs: list[Array]) -> Any:
         return dict, *[(key, _signature(item, inputs)) for key, item in x.items()]
     if isinstance(x, (list, tuple)):
         return type(x), *[_signature(item, inputs) for item in x]
+    if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
+        raise TypeError(f"jit would treat a {type(x).__name__} as a plain array: convert it first")
     if is_input(x):
         inputs.append(np.asarray(x.value if isinstance(x, Tensor) else x))
         return type(x), inputs[-1].shape, inputs[-1].dtype
-    return (type(x), x) if isinstance(x, (str, int)) else id(x)
+    if isinstance(x, (str, int, bytes, range)):
+        return type(x), x
+    if isinstance(x, slice):
+        return hashable(x)
+    if isinstance(x, MethodType):  # made anew each time that it is looked up
+        return id(x.__self__), x.__func__
+    return id(x)  # the recording keeps it alive
 
 
 def jit(function: Callable[..., Any] | None = None, backend: str | None = None) -> Any:
@@ -125,6 +133,6 @@ def jit(function: Callable[..., Any] | None = None, backend: str | None = None) 
     >>> square(np.array([1.0, 2.0]))
     array([1., 4.])
     """
-    return (
-        functools.partial(jit, backend=backend) if function is None else Jitted(function, backend)
-    )
+    if function is None:  # as in `@jit(backend="numpy")`
+        return functools.partial(jit, backend=backend)
+    return Jitted(function, backend)

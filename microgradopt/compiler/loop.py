@@ -62,12 +62,14 @@ class Loop:
     def _prepare(self, step: Jitted, streams: Sequence[Array]) -> None:
         examples = [tuple(next(arguments([run], streams, 1))) for run in self.runs]
         # Twice, so that a step that does not repeat itself is found out before it trains anything.
-        self._variants = [step.prepare(example, {})[0] for example in examples * 2][
-            -len(examples) :
-        ]
+        for _ in range(2):
+            self._variants = [step.prepare(example, {})[0] for example in examples]
         programs: list[Any] = [variant.executable for variant in self._variants]
         self._repeater = None
-        if step.backend == "native" and all(program.is_all_native for program in programs):
+        # Python hands `grad` from one call to the next.
+        if step.backend != "native" or any(variant.uses_grads for variant in self._variants):
+            return
+        if all(program.is_all_native for program in programs):
             from .native import Repeater
 
             self._repeater = Repeater(programs, [run.calls for run in self.runs], len(streams))

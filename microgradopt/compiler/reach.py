@@ -1,62 +1,71 @@
 """Finding the Python values that a function can read, without running it.
 
-Of a user's object, only the attributes that the code names are watched: a log or a counter kept
-beside the model must not cause a new recording at every call.
+Of an object, only the attributes that the code names are watched: a log or a counter kept in or
+beside the model must not cause a new recording at every call. Installed code is not watched.
 """
 
-import dis
 import sys
-import sysconfig
-from collections import deque
-from collections.abc import Iterator
-from functools import lru_cache, partial
+from collections import ChainMap, UserDict, UserList, deque
+from collections.abc import Iterator, Mapping
+from functools import partial
 from inspect import getattr_static
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
 
 from ..engine.ops import Op
 from ..engine.tensor import Tensor
+from .names import is_library, is_ours, names_in, our_names, package_of
 
-PACKAGE = __name__.partition(".")[0]
-INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("purelib", "platlib")})
-REFLECTION = {"getattr", "vars", "__dict__"}  # with these, code can read any attribute
+REFLECTION = {"getattr", "hasattr", "vars", "attrgetter", "__dict__"}  # can read any attribute
 HOLD_NOTHING = (int, float, str, type(None), np.generic, Tensor, Op)
+CONTAINERS = (list, dict, set, deque, UserDict, UserList, ChainMap, MappingProxyType)
 
 
 class Reach:
     """The places that a function can read, found by following what it holds and names."""
 
     def __init__(self, function: Any, fixed_arguments: list[Any]) -> None:
+        self.found: dict[int, Any] = {}  # by id
         self.array_ids: set[int] = set()  # of the arrays found, which are read anew at each call
         self.containers: list[Any] = []  # lists and dicts, of which any item may be read
-        self.entries: list[tuple[dict[str, Any], str]] = []  # globals and instance attributes
+        self.closed: list[Mapping[str, Any]] = []  # namespaces in which a new name would matter
+        self.entries: list[tuple[Mapping[str, Any], str]] = []  # globals and attributes
         self.attributes: list[tuple[Any, str]] = []  # of cells, and of objects with slots
-        self._home = _package_of(function)  # the user's own, even if it is installed
-        self._mentioned: set[str] = set()
-        self._unread: list[tuple[Any, set[str]]] = []  # objects, and attributes not yet mentioned
+        self._home = package_of(function)
+        self._named: set[str] = set()  # attributes that the code found so far reads
+        self._called: set[str] = set()  # and those that it calls
+        self._unwatched: list[tuple[Any, set[str]]] = []  # objects, with their other attributes
 
-        seen: dict[int, Any] = {}
         unvisited = [function, *fixed_arguments]
         while unvisited:
             item = unvisited.pop()
-            if not isinstance(item, HOLD_NOTHING) and id(item) not in seen:
-                seen[id(item)] = item
+            if not isinstance(item, HOLD_NOTHING) and id(item) not in self.found:
+                self.found[id(item)] = item
                 unvisited += self._watch(item)
-            if not unvisited:  # the code found since may mention more attributes
-                unvisited = list(self._watch_mentioned())
+            if not unvisited:  # the code found since may name more attributes
+                unvisited = list(self._watch_named())
 
     def _watch(self, item: Any) -> list[Any]:
         """Start watching what `item` holds, and return those things."""
         if isinstance(item, np.ndarray):
             self.array_ids.add(id(item))
+            if isinstance(item.base, np.ndarray):  # a view of a view has the first's base
+                self.array_ids.add(id(item.base))
             return []
-        if isinstance(item, (list, dict, deque)):
-            self.containers.append(item)
-            return list(item.values() if isinstance(item, dict) else item)
-        if isinstance(item, tuple):
-            return list(item)
+        if isinstance(item, (tuple, *CONTAINERS)):
+            if not isinstance(item, tuple):
+                self.containers.append(item)
+            is_plain = type(item) in (tuple, *CONTAINERS)
+            return _contents(item) if is_plain else _contents(item) + self._watch_object(item)
         if isinstance(item, MethodType):
             return [item.__self__, item.__func__]
         if isinstance(item, partial):
@@ -64,53 +73,77 @@ class Reach:
         if isinstance(item, FunctionType):
             return self._watch_function(item)
         if isinstance(item, property):
-            return [item.fget]
+            return [item.fget, item.fset]
         if isinstance(item, (type, ModuleType)):
-            return [] if self._is_library(item) else self._watch_definitions(item)
-        if isinstance(item, (staticmethod, classmethod)) or "__wrapped__" in _own_dict(item):
+            return [] if is_library(item, self._home) else self._watch_definitions(item)
+        if isinstance(item, (staticmethod, classmethod)) or "__wrapped__" in _namespace(item):
             return [item.__wrapped__]  # another jitted function, say
-        if _is_ours(type(item)):
-            return [_own_dict(item), type(item)]
-        slots = [k for k, x in vars(type(item)).items() if isinstance(x, MemberDescriptorType)]
-        shadowing = [] if self._is_library(type(item)) else dir(type(item))
-        self._unread.append((item, {*_own_dict(item), *slots, *shadowing}))
-        return [type(item)]
+        return self._watch_object(item)
+
+    def _watch_object(self, item: Any) -> list[Any]:
+        kind, own = type(item), _namespace(item)
+        names = {*own, *(k for k, x in vars(kind).items() if isinstance(x, MemberDescriptorType))}
+        if not is_library(kind, self._home):
+            names.update(dir(kind))  # inherited slots, and what the object may come to override
+        self._unwatched.append((item, names))
+        if not is_ours(kind):
+            return [kind]
+        # This library reads its own attributes, and looks through the others for parameters.
+        ours = our_names(kind)
+        used = {name for name, x in own.items() if name in ours or _holds_parameters(x)}
+        if len(used) == len(own):
+            names -= used
+            return [kind, own]  # the quickest to check
+        self.closed.append(own)
+        return [kind, *self._watch_names(item, used, names)]
 
     def _watch_definitions(self, owner: type | ModuleType) -> list[Any]:
-        self._unread.append((owner, set(vars(owner))))
+        names = set(vars(owner))
+        self._unwatched.append((owner, names))
         if isinstance(owner, ModuleType):
             return []
-        self.containers.append(vars(owner))
+        self.closed.append(vars(owner))
         # Python, and this library, call some methods that the user's code never names.
-        unnamed = [x for name, x in vars(owner).items() if _is_called_unnamed(owner, name)]
-        return [*owner.__bases__, *(x for x in unnamed if isinstance(x, FunctionType))]
+        special = {k for k, x in vars(owner).items() if k.startswith("__") and callable(x)}
+        for_us = {name for name in names & our_names(owner) if not name.startswith("__")}
+        unnamed = (special | for_us) - {"__init__", "__repr__"}
+        return [*owner.__bases__, *self._watch_names(owner, unnamed, names)]
 
     def _watch_function(self, function: FunctionType) -> list[Any]:
         cells = [cell for cell in function.__closure__ or () if _is_filled(cell)]
         found = [self._watch_attribute(cell, "cell_contents") for cell in cells]
-        if not self._is_library(function):
-            global_names, other_names = _names_in(function.__code__)
-            self._mentioned |= other_names
-            found += [self._watch_entry(function.__globals__, name) for name in global_names]
+        if not is_library(function, self._home):
+            names = names_in(function.__code__)
+            self._named |= names.attributes | (names.globals & REFLECTION)
+            self._called |= names.methods
+            self._unwatched.append((function, set(vars(function))))
+            found += [self._watch_entry(function.__globals__, name) for name in names.globals]
+            found += [sys.modules.get(name) for name in names.modules]
         return [*found, function.__defaults__, function.__kwdefaults__]
 
-    def _watch_mentioned(self) -> Iterator[Any]:
-        reads_any = not REFLECTION.isdisjoint(self._mentioned)
-        for owner, unread in self._unread:
-            names = unread & self._mentioned
+    def _watch_named(self) -> Iterator[Any]:
+        reads_any = not REFLECTION.isdisjoint(self._named | self._called)
+        for owner, unwatched in self._unwatched:
+            names = unwatched & self._named
+            names |= {name for name in unwatched & self._called if _may_be_called(owner, name)}
             if reads_any and not isinstance(owner, ModuleType):
-                names |= {name for name in unread if not name.startswith("__")}
-            unread -= names
-            for name in names:
-                stored = getattr_static(owner, name, None)
-                if isinstance(owner, type):
-                    yield stored
-                elif isinstance(stored, MemberDescriptorType):
-                    yield self._watch_attribute(owner, name)
-                else:
-                    yield self._watch_entry(_own_dict(owner), name)
+                names |= {name for name in unwatched if not name.startswith("__")}
+                if names:
+                    self.closed.append(_namespace(owner))
+            yield from self._watch_names(owner, names, unwatched)
 
-    def _watch_entry(self, namespace: dict[str, Any], name: str) -> Any:
+    def _watch_names(self, owner: Any, names: set[str], unwatched: set[str]) -> list[Any]:
+        unwatched -= names
+        found = []
+        for name in names:
+            is_slot = isinstance(getattr_static(owner, name, None), MemberDescriptorType)
+            if is_slot and not isinstance(owner, type):
+                found.append(self._watch_attribute(owner, name))
+            else:
+                found.append(self._watch_entry(_namespace(owner), name))
+        return found
+
+    def _watch_entry(self, namespace: Mapping[str, Any], name: str) -> Any:
         self.entries.append((namespace, name))
         return namespace.get(name)
 
@@ -118,25 +151,28 @@ class Reach:
         self.attributes.append((owner, name))
         return getattr(owner, name, None)
 
-    def _is_library(self, item: Any) -> bool:
-        """Installed code is taken not to change while the program runs."""
-        package = _package_of(item)
-        if package == PACKAGE or package in sys.stdlib_module_names:
+
+def _contents(container: Any) -> list[Any]:
+    return list(container.values() if isinstance(container, Mapping) else container)
+
+
+def _holds_parameters(item: Any) -> bool:
+    """Is it a parameter or a layer, or a container with one somewhere inside?"""
+    seen, unvisited = set(), [item]
+    while unvisited:
+        item = unvisited.pop()
+        if isinstance(item, (tuple, *CONTAINERS)):
+            if id(item) not in seen:
+                seen.add(id(item))
+                unvisited += _contents(item)
+        elif item.requires_grad if isinstance(item, Tensor) else is_ours(type(item)):
             return True
-        path = getattr(sys.modules.get(package), "__file__", None) or ""
-        return package != self._home and path.startswith(INSTALLED)
+    return False
 
 
-@lru_cache(256)
-def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The globals that the code reads; and all the names in it, which may be attributes."""
-    read = {x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL"}
-    names = set(code.co_names)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            inner_read, inner_names = _names_in(constant)
-            read, names = read | inner_read, names | inner_names
-    return frozenset(read), frozenset(names)
+def _may_be_called(owner: Any, name: str) -> bool:
+    """A counter `self.step` is not what `opt.step()` means."""
+    return not isinstance(getattr_static(owner, name, None), (int, float, list, Tensor))
 
 
 def _is_filled(cell: CellType) -> bool:
@@ -147,20 +183,5 @@ def _is_filled(cell: CellType) -> bool:
     return True
 
 
-def _package_of(item: Any) -> str:
-    module = item.__name__ if isinstance(item, ModuleType) else getattr(item, "__module__", "")
-    return (module or "").partition(".")[0]
-
-
-def _is_ours(kind: type) -> bool:
-    """Is it one of this library's classes, or derived from one?"""
-    return any(_package_of(base) == PACKAGE for base in kind.__mro__)
-
-
-def _is_called_unnamed(kind: type, method: str) -> bool:
-    is_special = method.startswith("__")
-    return method not in ("__init__", "__repr__") if is_special else _is_ours(kind)
-
-
-def _own_dict(item: Any) -> dict[str, Any]:
+def _namespace(item: Any) -> Mapping[str, Any]:
     return vars(item) if type(item).__dictoffset__ else {}

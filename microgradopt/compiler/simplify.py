@@ -111,7 +111,7 @@ def hashable(value: Any) -> Hashable:
     if isinstance(value, (tuple, list)):
         return type(value), *map(hashable, value)
     if isinstance(value, slice):
-        return slice, value.start, value.stop, value.step
+        return slice, hashable((value.start, value.stop, value.step))
     return (type(value), value) if isinstance(value, Hashable) else id(value)
 
 

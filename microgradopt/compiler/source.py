@@ -1,5 +1,6 @@
 """Printing a program as a NumPy function: the backprop that one would write by hand."""
 
+import builtins
 import keyword
 import re
 import textwrap
@@ -30,10 +31,13 @@ STEMS = {  # of the names of values that have none; otherwise "t"
     **dict.fromkeys([ops.maximum, ops.tanh, ops.sin], "h"),
     **{op: "mask" for op, (_, level) in INFIX.items() if level == 1},
 }
+# What the printed code mentions of itself, and so must not be the name of a value.
+RESERVED = {"np", "abs", "slice", *keyword.kwlist, *filter(lambda x: x[0].isupper(), dir(builtins))}
 REDUCTIONS = (ops.total, ops.amax, ops.amin)
 BUILT_IN = {op for op in vars(ops).values() if isinstance(op, Op)}
 # These may return their input, or a view of it.
 MAY_ALIAS = {ops.reshape, ops.transpose, ops.broadcast_to, ops.index, ops.astype, ops.identity}
+MAKE_NEW_ARRAYS = BUILT_IN - MAY_ALIAS
 
 
 class Text(NamedTuple):
@@ -49,7 +53,7 @@ class Source:
 
     def __init__(self, program: Program, name: str) -> None:
         self.namespace: dict[str, Any] = {"np": np}
-        self._taken = {"np", "abs", *keyword.kwlist}
+        self._taken = set(RESERVED)
         self._numbers: Counter[str] = Counter()
         self._text: dict[Variable, Text] = {}
         self._names: dict[Variable, str] = {}
@@ -74,7 +78,9 @@ class Source:
         self._write_ending(program)
 
         header = f"def {self.name}({', '.join(parameters)}):"
-        header = "\n".join(textwrap.wrap(header, 100, subsequent_indent=" " * 8))
+        header = "\n".join(
+            textwrap.wrap(header, 100, subsequent_indent=" " * 8, break_long_words=False)
+        )
         body = "".join(f"    {line}\n" for line in self._lines)
         self.code = "\n".join(["import numpy as np", "", *self._notes, "", header, body])
 
@@ -88,7 +94,7 @@ class Source:
         return name
 
     def _name(self, x: Variable, default: str, numbered: bool = False) -> str:
-        self._names[x] = self._fresh_name(x.name or default, numbered and not x.name)
+        self._names[x] = self._fresh_name(str(x.name or default), numbered and not x.name)
         return self._names[x]
 
     def _global(self, hint: str, value: Any, note: str) -> str:
@@ -109,11 +115,11 @@ class Source:
         if x.shape == ():
             return Text(f"np.{x.dtype.name}({_literal(x.value.item())})")
         if is_uniform(x.value):
-            code = f"np.full({x.shape}, {_literal(x.value.flat[0].item())}, np.{x.dtype.name})"
+            code = f"np.full({x.shape}, {_literal(x.value.flat[0].item())}, {_dtype(x.dtype)})"
         elif x.dtype == np.int64 and np.array_equal(x.value, np.arange(x.size)):
             code = f"np.arange({x.size})"
         elif 0 < x.size <= LONGEST_LITERAL:
-            code = f"np.array({_literal(x.value.tolist())}, np.{x.dtype.name})"
+            code = f"np.array({_literal(x.value.tolist())}, {_dtype(x.dtype)})"
         else:
             return Text(self._global("constant", x.value, f"{x.dtype}, shape {x.shape}"))
         name = self._fresh_name("constant")
@@ -124,9 +130,11 @@ class Source:
         out, inputs = step.output, [self._read(x) for x in step.inputs]
         if step.op is ops.forbid:
             error, message = step.settings["error"], step.settings["message"]
-            self.namespace[error.__name__] = error
+            kind = error.__name__
+            if getattr(builtins, kind, None) is not error:
+                kind = self._global(kind, error, "an exception")
             self._lines.append(f"if np.count_nonzero({inputs[0].code}):")
-            self._lines.append(f"    raise {error.__name__}({message!r})")
+            self._lines.append(f"    raise {kind}({message!r})")
             return
         text = self._expression(step, inputs)
         gradient_of = self._names.get(out.gradient_of) if out.gradient_of else None
@@ -145,7 +153,7 @@ class Source:
 
     def _write_ending(self, program: Program) -> None:
         """Results and new state must be arrays of their own, since the old state is overwritten."""
-        fresh = {s.output for s in program.instructions if s.op in BUILT_IN - MAY_ALIAS}
+        fresh = {step.output for step in program.instructions if step.op in MAKE_NEW_ARRAYS}
 
         def own(x: Variable) -> str:
             if x.weak or x in fresh:
@@ -174,7 +182,7 @@ class Source:
         if op is ops.absolute:
             return Text(f"abs({first.code})")
         if op is ops.astype:
-            return Text(f"np.asarray({first.code}, np.{np.dtype(settings['dtype'])})")
+            return Text(f"np.asarray({first.code}, {_dtype(settings['dtype'])})")
         if op in (ops.identity, ops.detach):
             return Text(f"np.array({first.code})")
         if op is ops.concatenate:
@@ -187,11 +195,9 @@ class Source:
         function = f"np.{name}" if is_numpys else self._global(name, op.forward, "an op")
         for key, value in settings.items():
             is_literal = op in BUILT_IN or type(value) in (int, bool, str)
-            listed.append(f"{key}={value!r}" if is_literal else self._setting(key, value))
+            code = repr(value) if is_literal else self._global(key, value, "a setting")
+            listed.append(f"{key}={code}")
         return Text(f"{function}({', '.join(listed)})")
-
-    def _setting(self, key: str, value: Any) -> str:
-        return f"{key}={self._global(key, value, 'a setting')}"
 
 
 def _method(step: Instruction, others: list[str]) -> str | None:
@@ -207,7 +213,9 @@ def _method(step: Instruction, others: list[str]) -> str | None:
         axis = settings["axis"]
         everything = len(axis) == len(step.inputs[0].shape)
         options = [] if everything else [f"axis={axis[0] if len(axis) == 1 else axis}"]
-        return f".{op.name}({', '.join(options + ['keepdims=True'] * bool(settings['keepdims']))})"
+        if settings["keepdims"]:
+            options.append("keepdims=True")
+        return f".{op.name}({', '.join(options)})"
     if op is ops.index:
         arrays = iter(others)
         parts = [next(arrays) if part == ops.HOLE else _key(part) for part in settings["key"]]
@@ -217,6 +225,11 @@ def _method(step: Instruction, others: list[str]) -> str | None:
 
 def _literal(value: Any) -> str:
     return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+
+
+def _dtype(dtype: Any) -> str:
+    dtype = np.dtype(dtype)
+    return f"np.{dtype.name}" if dtype.isnative else repr(dtype.str)
 
 
 def _key(part: Any) -> str:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from enum import Enum
 from functools import cached_property
 from operator import attrgetter, is_
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 
 from ..engine.ops import Array
 from ..engine.program import Program
-from ..engine.recording import Recording
+from ..engine.recording import Recording, RecordingError
 from ..engine.tensor import Tensor, wrap
 from ..engine.trees import leaves, tree_map
+from .aliases import CarefulRecording
 from .backends import Executable, build
 from .guards import make_guard
 from .reach import Reach
@@ -20,6 +22,9 @@ from .simplify import fingerprint, hashable, simplify
 
 _value = attrgetter("value")
 NUMERIC = (Tensor, np.ndarray, np.generic)
+UNCHANGING = (type(None), int, float, complex, str, bytes, slice, range, type, np.dtype, Enum)
+LARGEST_INTEGER = 2**62  # of an input: the sum of two still fits in 64 bits
+ARRAY = object()  # in the template of a result, the place of an array
 
 
 def is_input(x: Any) -> bool:
@@ -28,7 +33,7 @@ def is_input(x: Any) -> bool:
         return not x.requires_grad  # a parameter is state, known by its identity
     if isinstance(x, (np.ndarray, np.generic)):
         return x.dtype.kind in "biuf"
-    return type(x) is float or (type(x) is int and abs(x) < 2**63)
+    return type(x) is float or (type(x) is int and abs(x) < LARGEST_INTEGER)
 
 
 class Variant:
@@ -38,7 +43,8 @@ class Variant:
         self.backend = backend
         self.confirmed = False  # has a second recording come out the same?
         self._fixed = [x for x in leaves((args, kwargs)) if not is_input(x)]
-        recording = Recording("jit", Reach(function, self._fixed).array_ids, backend == "native")
+        reach = Reach(function, self._fixed)
+        recording = CarefulRecording(reach.array_ids, fuses=backend == "native")
 
         def stand_ins(name: str, tree: Any) -> Any:
             return tree_map(lambda x: recording.argument(x, name) if is_input(x) else x, tree)
@@ -46,6 +52,7 @@ class Variant:
         with recording.open():
             args = tuple(map(stand_ins, _parameter_names(function, len(args)), args))
             result = function(*args, **{name: stand_ins(name, x) for name, x in kwargs.items()})
+            _check_result(result, reach)
             self._describe_outputs(recording, result)
 
         # Arrays from the closure and earlier gradients follow the caller's own arguments.
@@ -66,7 +73,7 @@ class Variant:
         """The program returns the arrays in `result`, and then the gradients that were set."""
         outputs = [y for y in leaves(result) if isinstance(y, NUMERIC)]
         self._finish = [_finisher(y, recording) for y in outputs]
-        self._template = tree_map(lambda y: Tensor if isinstance(y, NUMERIC) else y, result)
+        self._template = tree_map(lambda y: ARRAY if isinstance(y, NUMERIC) else y, result)
         grads = {x: g for x, g in recording.grads.items() if recording.is_outside(x)}
         self._grads_cleared = [x for x, g in grads.items() if g is None]
         self._grads_set = [x for x, g in grads.items() if g is not None]
@@ -97,7 +104,25 @@ class Variant:
             self._adopt_state()
         return not self._grads_read or all(_fits(x._grad, g) for x, g in self._grads_read.items())
 
-    def same_as(self, other: "Variant") -> bool:
+    def confirm(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> None:
+        """Record again. A function that hides a source of change shows it by differing."""
+        contents = [array.tobytes() for array in self._live]
+        again = Variant(function, args, kwargs, self.backend)
+        self.guard = again.guard
+        if not self._same_as(again):
+            raise RecordingError(
+                "the function did something else on its second call, so one recording cannot stand "
+                "for it. If it draws from np.random, counts its calls or rebinds a variable, pass "
+                "those values as arguments, or keep them in a Tensor and set its `data`"
+            )
+        if any(array.tobytes() != before for array, before in zip(self._live, contents)):
+            raise RecordingError(
+                "the function writes to an array that it also reads, which a recording cannot "
+                "repeat: keep those values in a Tensor and set its `data`"
+            )
+        self.confirmed = True
+
+    def _same_as(self, other: "Variant") -> bool:
         return (
             fingerprint(self.program) == fingerprint(other.program)
             and list(map(id, self.tensors)) == list(map(id, other.tensors))
@@ -105,7 +130,12 @@ class Variant:
             and hashable(self._template) == hashable(other._template)
         )
 
+    @property
+    def uses_grads(self) -> bool:
+        return bool(self._grads_read or self._grads_set or self._grads_cleared)
+
     def hidden_arguments(self) -> list[Array]:
+        """What the program takes after the caller's own arguments."""
         gradients = [np.asarray(x._grad) for x, g in self._grads_read.items() if g is not None]
         return self._live + gradients
 
@@ -117,10 +147,20 @@ class Variant:
             tensor._grad = None
         for tensor, g in zip(self._grads_set, arrays[len(self._finish) :]):
             tensor._grad = np.asarray(g)
-        if self._template is Tensor:  # the usual case: one result
+        if self._template is ARRAY:  # the usual case: one result
             return self._finish[0](arrays[0])
         results = (finish(y) for finish, y in zip(self._finish, arrays))
-        return tree_map(lambda y: next(results) if y is Tensor else y, self._template)
+        return tree_map(lambda y: next(results) if y is ARRAY else y, self._template)
+
+
+def _check_result(result: Any, reach: Reach) -> None:
+    """An object made by the function would be returned again and again, with its first values."""
+    for y in leaves(result):
+        if not isinstance(y, NUMERIC + UNCHANGING) and id(y) not in reach.found:
+            raise RecordingError(
+                f"a jitted function cannot return a new {type(y).__name__}: return arrays and "
+                "Tensors in tuples, named tuples, lists or dicts"
+            )
 
 
 def _finisher(y: Array, recording: Recording) -> Callable[[Array], Any]:

@@ -6,7 +6,8 @@ every batch size, and it is compiled only once in a process. In reading order:
     fusion      which instructions share a loop, and which are left to NumPy
     views       where an array lies in memory
     plan        from groups of instructions to calls
-    calls       the layout and the kernel for each call
+    calls       the call for a fused loop or a copy; `layout` orders its axes
+    products    the calls for a matrix product
     memory      room for the temporaries
     executable  the table itself, and running it; `repeater` runs it many times over
     sharing     a second thread for the largest calls

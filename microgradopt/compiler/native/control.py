@@ -14,7 +14,7 @@ class RepeatKernel:
     """
 
     def write(self, function: Function) -> None:
-        times, count, first = (function.word() for _ in range(3))
+        times, count, first = function.words(3)
 
         def call(_: Value, at: Value) -> list[Value]:
             error = function.call(at)
@@ -36,7 +36,7 @@ class StreamKernel:
     """
 
     def write(self, function: Function) -> None:
-        size, target, target_step, source, source_step = (function.word() for _ in range(5))
+        size, target, target_step, source, source_step = function.words(5)
         function.copy_bytes(target.load(), source.load(), size)
         target.store(target.load() + target_step)
         source.store(source.load() + source_step)
@@ -54,7 +54,7 @@ class RowsKernel:
     adds: Type | None = None
 
     def write(self, function: Function) -> None:
-        count, rows, length, x, stride, size, picked, error = (function.word() for _ in range(8))
+        count, rows, length, x, stride, size, picked, error = function.words(8)
         size = size.like(self.row_size or size)
 
         def move_row(i: Value) -> None:

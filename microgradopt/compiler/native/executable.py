@@ -27,7 +27,7 @@ class NativeExecutable:
         self._plan = plan = Plan(program, self.machine.vector_bytes, self.machine.cores)
         calls = [call for call in plan.calls if isinstance(call, KernelCall)]
         # BLAS's threads and our helper would fight over the cores.
-        uses_blas = any(call[0] is np.matmul for call in plan.calls)
+        uses_blas = any(isinstance(c, NumPyCall) and c.function is np.matmul for c in plan.calls)
         self.is_shared = not uses_blas and any(call.halves for call in calls)
         self.is_all_native = len(calls) == len(plan.calls) > 0
         self.cycles = sum(call.cycles for call in calls)

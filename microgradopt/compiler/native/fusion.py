@@ -85,15 +85,20 @@ def _has_formula(step: Instruction) -> bool:
     if dtype == BOOL:
         return op in ON_BOOLEANS
     if dtype.kind == "f":
-        return (
-            op is not ops.power
-            or known_exponent(step) is not None
-            or (step.output.size <= LARGEST_POWER)
-        )
+        is_large_power = op is ops.power and step.output.size > LARGEST_POWER
+        return not is_large_power or known_exponent(step) is not None
+    if _may_not_fit(step, dtype):
+        return False
     if op is ops.right_shift:
         count = inputs[1].value
         return count is not None and bool(np.all((count >= 0) & (count < 8 * dtype.itemsize)))
     return not has_float and op is not ops.power
+
+
+def _may_not_fit(step: Instruction, dtype: DType) -> bool:
+    """Could a Python integer outgrow this dtype? Machine code would wrap it round in silence."""
+    has_unknown_number = any(x.weak and x.value is None for x in step.inputs)
+    return has_unknown_number and (dtype != I64 or (step.output.weak and step.op is ops.multiply))
 
 
 def loop_shape(step: Instruction) -> tuple[int, ...]:

@@ -207,6 +207,9 @@ class Function:
         self._words_read += 1
         return (self.arguments + 8 * (self._words_read - 1)).load()
 
+    def words(self, count: int) -> list[Value]:
+        return [self.word() for _ in range(count)]
+
     def constant(self, number: float, type: Type) -> Value:
         if type.dtype.kind == "f":  # written as the bits of a float64, so that nothing is rounded
             literal = "0x" + struct.pack(">d", float(type.dtype.type(number))).hex()

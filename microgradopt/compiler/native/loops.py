@@ -2,7 +2,7 @@
 
 A row's last vector is moved back to end where the row ends, so there is no separate loop for a
 remainder. Its first lanes repeat work, which is harmless unless the kernel adds to or overwrites
-what it reads: then only the fresh lanes count.
+what it reads: then, for every output, only the fresh lanes count.
 """
 
 import math
@@ -32,7 +32,6 @@ class Compute(NamedTuple):
 class Store(NamedTuple):
     value: int
     dtype: DType
-    in_place: bool = False
     reduction: Op | None = None
     reduced: tuple[bool, ...] = ()  # for each loop, whether the reduction runs along it
 
@@ -51,6 +50,7 @@ class LoopKernel(NamedTuple):
     body: tuple[Compute, ...]
     stores: tuple[Store, ...]
     checks: tuple[int, ...]  # values that must be false everywhere
+    overwrites: bool  # does any store land on what is loaded?
 
     def write(self, function: Function) -> None:
         _Writer(self, function).write()
@@ -59,12 +59,12 @@ class LoopKernel(NamedTuple):
 class _Writer:
     def __init__(self, kernel: LoopKernel, function: Function) -> None:
         self.kernel, self.function, self.lanes = kernel, function, kernel.lanes
-        self.lengths = [function.word() for _ in range(kernel.depth)]
+        self.lengths = function.words(kernel.depth)
         self.operands = [
-            Operand(function.word(), [function.word() for _ in self.lengths])
+            Operand(function.word(), function.words(kernel.depth))
             for _ in kernel.loads + kernel.stores
         ]
-        self.errors = [function.word() for _ in kernel.checks]
+        self.errors = function.words(len(kernel.checks))
         self.splats: dict[int, Value] = {}
         self.along_rows = [k for k, s in enumerate(kernel.stores) if s.reduced and s.reduced[-1]]
 
@@ -77,16 +77,15 @@ class _Writer:
         for k, load in enumerate(self.kernel.loads):
             if load.varies == varies:
                 number = addresses[k].load(load.dtype)
-                uses = (zip(step.operands, step.dtypes) for step in self.kernel.body)
-                wanted = {dtype for use in uses for position, dtype in use if position == k}
-                # A float64 rate that meets only float32 is converted once, and not in the loop.
-                self.splats[k] = (
-                    number.to(*wanted) if self._is_plain(k, wanted) else number
-                ).splat(self.lanes)
+                self.splats[k] = number.to(self._dtype_to_hold(k)).splat(self.lanes)
 
-    def _is_plain(self, k: int, wanted: set[DType]) -> bool:
-        is_output = k in self.kernel.checks or any(s.value == k for s in self.kernel.stores)
-        return len(wanted) == 1 and not is_output
+    def _dtype_to_hold(self, k: int) -> DType:
+        """A float64 rate that meets only float32 is converted once, and not in the loop."""
+        kernel = self.kernel
+        uses = (zip(step.operands, step.dtypes) for step in kernel.body)
+        wanted = {dtype for use in uses for position, dtype in use if position == k}
+        is_output = k in kernel.checks or any(store.value == k for store in kernel.stores)
+        return wanted.pop() if len(wanted) == 1 and not is_output else kernel.loads[k].dtype
 
     def _nest(self, counters: list[Value], addresses: list[Value]) -> None:
         axis = len(counters)
@@ -163,7 +162,7 @@ class _Writer:
     ) -> None:
         """Write a value or, in a reduction across rows, combine it with those of earlier rows."""
         across = [i for i, is_reduced in zip(counters, store.reduced) if is_reduced]
-        if across or (store.in_place and fresh is not None):
+        if across or (self.kernel.overwrites and fresh is not None):
             old = address.load(store.dtype, value.lanes)
             if across:
                 is_first = sum(across[1:], across[0]) == 0

@@ -42,10 +42,10 @@ class MatmulKernel(NamedTuple):
         return tiles * (depth * max(4, loads / 2, products / 2) + 2 * products)
 
     def write(self, function: Function) -> None:
-        batch, height, depth, width = (function.word() for _ in range(4))
-        a, a_next, a_down, a_across = (function.word() for _ in range(4))
-        b, b_next, b_down, _ = (function.word() for _ in range(4))
-        c, c_next, c_down, _ = (function.word() for _ in range(4))
+        batch, height, depth, width = function.words(4)
+        a, a_next, a_down, a_across = function.words(4)
+        b, b_next, b_down, _ = function.words(4)
+        c, c_next, c_down, _ = function.words(4)
         dtype, lanes = self.dtype, self.lanes
 
         def tile(n: Value, i: Value, j: Value) -> None:
@@ -84,9 +84,7 @@ class TransposeKernel(NamedTuple):
     side: int
 
     def write(self, function: Function) -> None:
-        height, width, source, source_down, target, target_down = (
-            function.word() for _ in range(6)
-        )
+        height, width, source, source_down, target, target_down = function.words(6)
         side, size = self.side, self.dtype.itemsize
 
         def tile(i: Value, j: Value) -> None:

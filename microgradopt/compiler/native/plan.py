@@ -8,11 +8,13 @@ import numpy as np
 from ...engine import ops
 from ...engine.ops import Array
 from ...engine.program import Instruction, Program, Variable
-from .calls import Calls, NumPyCall, Output
+from .calls import Calls, NumPyCall
 from .formulas import REDUCTIONS
 from .fusion import Kind, known_exponent, loop_shape, operand_dtypes, schedule
 from .ir import DType
+from .layout import Output
 from .loops import Compute
+from .products import column_sums, product
 from .views import View
 
 
@@ -156,12 +158,12 @@ class Plan:
         b = b.sliced((..., None)) if len(b.shape) == 1 else b
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
-        return self._reshaped(self._calls.matmul(a, b), step.output.shape)
+        return self._reshaped(product(self._calls, a, b), step.output.shape)
 
     def _column_sums(self, step: Instruction) -> View | None:
         if step.op is not ops.total or step.settings["axis"] != (0,):
             return None
-        sums = self._calls.column_sums(self._view(step.inputs[0]))
+        sums = column_sums(self._calls, self._view(step.inputs[0]))
         return sums and self._reshaped(sums, step.output.shape)
 
     def _take(self, step: Instruction) -> View:
@@ -211,6 +213,8 @@ class Plan:
             result = op.forward(*values, **settings)
             if np.shape(result) != output.shape:
                 raise ValueError(f"under jit, the result of `{op.name}` must keep its shape")
+            if output.weak and type(result) is not type(output.dtype.type(0).item()):  # 2 ** -1
+                raise TypeError(f"under jit, the result of `{op.name}` must keep its type")
             arrays[-1][...] = result
 
         out = self._targets.get(output) or View.new(output.dtype, output.shape)

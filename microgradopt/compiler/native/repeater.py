@@ -56,7 +56,7 @@ class Repeater:
         self._cursors[:] = [stream.ctypes.data for stream in (*streams, results)]
         for request in self._requests(rounds):
             self._request[:] = request
-            if self._programs[0].is_shared:
+            if any(program.is_shared for program in self._programs):
                 self._machine.helper.wake()
             self._programs[0].raise_if(self._programs[0].run_table(self._request_address))
         return results

@@ -3,8 +3,7 @@
 Waking a thread through Python takes longer than most calls, so while there is work the helper
 waits in machine code, watching a mailbox. The caller posts half of a call there and does the other
 half. If by then the helper has not taken its half, the caller takes that back: so a busy
-machine costs little. Halves write different rows, so the result is the
-same whoever computes them.
+machine costs little. Halves write different rows, so the result is the same whoever computes them.
 """
 
 import os
@@ -24,7 +23,9 @@ def usable_cores() -> int:
     """As for NumPy's BLAS, the variable OMP_NUM_THREADS sets a limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores or 1, int(limit)) if limit.isdigit() and int(limit) else cores or 1
+    if cores and limit.isdigit() and int(limit) > 0:
+        return min(cores, int(limit))
+    return cores or 1
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,27 @@ SHARE, HELP = ShareKernel(), HelpKernel()
 
 
 class Helper:
+    """The second thread. It is started when first woken, in each process."""
+
     def __init__(self, help_kernel: Callable[[int], int]) -> None:
+        self._help_kernel = help_kernel
         self._memory = np.zeros(32, np.int64)  # a cache line to itself, somewhere in the middle
         self.mailbox: int = self._memory[16:].ctypes.data
-        self._wanted = threading.Event()
-        self.wake = self._wanted.set
-        threading.Thread(target=self._serve, args=[help_kernel], daemon=True).start()
+        self._reset()
+        if hasattr(os, "register_at_fork"):  # a child has no thread, and may inherit a held lock
+            os.register_at_fork(after_in_child=self._reset)
 
-    def _serve(self, help_kernel: Callable[[int], int]) -> None:
+    def _reset(self) -> None:
+        self._memory[:] = EMPTY
+        self._wanted = threading.Event()
+        self._first_wake = threading.Lock()
+
+    def wake(self) -> None:
+        if self._first_wake.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
+        self._wanted.set()
+
+    def _serve(self) -> None:
         while self._wanted.wait():
             self._wanted.clear()
-            help_kernel(self.mailbox)
+            self._help_kernel(self.mailbox)

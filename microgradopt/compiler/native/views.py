@@ -52,10 +52,16 @@ class View(NamedTuple):
         plain = View.new(self.dtype, self.shape[skipping:])
         return self.strides[skipping:] == plain.strides
 
+    def has_vectors_along(self, axis: int) -> bool:
+        return self.strides[axis] in (0, self.dtype.itemsize)
+
+    def new_in_order(self, order: Sequence[int]) -> "View":
+        """Room for a copy with its axes in this order in memory. What is broadcast stays so."""
+        return View.new(self.dtype, self.unbroadcast().shape, order).broadcast(self.shape)
+
     def broadcast(self, shape: Shape) -> "View":
-        added = (0,) * (
-            len(shape) - len(self.shape)
-        )  # an axis of length 1 has the stride 0 already
+        """Only new axes need the stride 0: one of length 1 has it already."""
+        added = (0,) * (len(shape) - len(self.shape))
         return self._replace(shape=shape, strides=added + self.strides)
 
     def unbroadcast(self) -> "View":
@@ -67,6 +73,11 @@ class View(NamedTuple):
     def transpose(self, axes: Sequence[int]) -> "View":
         shape, strides = [self.shape[k] for k in axes], [self.strides[k] for k in axes]
         return self._replace(shape=tuple(shape), strides=tuple(strides))
+
+    @property
+    def mT(self) -> "View":
+        *stack, rows, columns = range(len(self.shape))
+        return self.transpose([*stack, columns, rows])
 
     def after(self, function: Callable[[Array], Array]) -> "View":
         """The view that NumPy makes with `function`, found by trying it on memory never read."""

@@ -1,0 +1,39 @@
+"""A recording that notices memory being written under one name and then read under another."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine.ops import Array
+from ..engine.program import Variable
+from ..engine.recording import Recording, RecordingError
+from ..engine.tensor import Tensor
+
+
+class CarefulRecording(Recording):
+    """A program updates its state only at the end, so such a read would get the old values."""
+
+    def __init__(self, live_arrays: set[int], fuses: bool) -> None:
+        super().__init__("jit", live_arrays, fuses)
+        self._written: dict[int, list[Array]] = {}  # by the owner of their memory
+
+    def assign(self, tensor: Tensor, new: Array) -> None:
+        old, is_first = tensor.value, tensor not in self._values_before
+        super().assign(tensor, new)
+        if is_first and self.is_outside(tensor):
+            self._written.setdefault(_owner(old), []).append(old)
+
+    def variable(self, x: Array) -> Variable:
+        if self._written and (not isinstance(x, Tensor) or self.is_outside(x)):
+            array = x.value if isinstance(x, Tensor) else x
+            if any(np.shares_memory(array, old) for old in self._written.get(_owner(array), ())):
+                raise RecordingError(
+                    "the function changes a Tensor, and then reads the same memory through another "
+                    "array or Tensor: read that one before the change, or outside jit"
+                )
+        return super().variable(x)
+
+
+def _owner(array: Any) -> int:
+    base = getattr(array, "base", None)
+    return id(array if base is None else base)
