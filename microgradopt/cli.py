@@ -310,4 +310,5 @@ def names(text: str) -> list[str]:
 
 
 def point(text: str) -> list[float]:
-    return list(map(float, text.split(",")))
+    x, y = map(float, text.split(","))
+    return [x, y]
