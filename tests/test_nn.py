@@ -174,3 +174,9 @@ def test_no_rows_is_an_error():
         nn.cross_entropy(LOGITS[:0], LABELS[:0])
     with pytest.raises(ValueError, match="one row"):
         nn.mse(PREDICTION[:0], TARGET[:0])
+
+
+def test_wrapping_a_model_leaves_its_parameters_names():
+    model = nn.MLP([2, 3, 1], seed=0)
+    nn.Sequential(np.tanh, model)
+    assert [p.name for p in model.parameters()] == list(model.named_parameters())

@@ -161,7 +161,7 @@ class Sequential(Module):
                 raise TypeError(f"a layer is a Module, such as Tanh(), or a function: not {layer}")
         self.layers: list[Callable[[Array], Array]] = list(layers)
         for path, parameter in self.named_parameters().items():
-            if parameter.name is None or path.endswith(parameter.name):  # not the user's own name
+            if parameter.name in (None, "weight", "bias"):  # not named by a user or another model
                 parameter.name = path
 
     def forward(self, x: Array) -> Array:
