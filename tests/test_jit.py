@@ -266,6 +266,14 @@ def test_a_view_of_a_closed_over_view_is_read_at_each_call(jit):
         np.testing.assert_array_equal(compiled(np.ones(3)), data.sum(1))
 
 
+def test_numbers_taken_from_a_small_closed_over_array(jit):
+    scales = np.ones(2)
+    compiled = jit(lambda x: x * scales[0] + scales.sum())
+    for k in (1, 1, 1, 2, 3):
+        scales[0] = k
+        assert compiled(1.0) == 2 * k + 1
+
+
 def test_a_counter_in_an_array_is_an_error(jit):
     count = np.zeros(1)
 
@@ -399,7 +407,13 @@ def test_hidden_change_is_an_error_at_the_second_call(jit):
         total = total + x.sum()
         return total
 
-    for f in (counting, rebinding, lambda x: x + np.random.normal(size=3)):
+    rng = np.random.default_rng(0)
+    drawing = [
+        lambda x: x + np.random.normal(size=3),
+        lambda x: -x if np.random.rand() < 1e-9 else x,
+        lambda x: -x if rng.random() < 1e-9 else x,
+    ]
+    for f in (counting, rebinding, *drawing):
         compiled = jit(f)
         compiled(np.ones(3))
         for _ in range(2):

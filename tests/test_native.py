@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt.compiler.native import calls, machine
+from microgradopt.compiler.native import calls, machine, plan
 
 FLOATS = [np.float64, np.float32]
 
@@ -183,6 +183,24 @@ def test_shared_calls_in_a_forked_process(monkeypatch):
     assert os.waitpid(child, 0)[1] == 0
 
 
+def test_large_arguments_are_read_in_place_or_copied():
+    shape = (400, 400)
+    w = mg.Tensor(np.zeros(shape))
+
+    def step(x):
+        w.assign(x.T + 1)
+        return x[::-1] * 2
+
+    compiled, x = native(step), np.arange(160_000.0).reshape(shape)
+    frozen = x + 5
+    frozen.flags.writeable = False
+    for argument in [x, x + 1, x.T, frozen, w.data, x, np.broadcast_to(x[0], shape)]:
+        before = argument.copy()
+        np.testing.assert_array_equal(compiled(argument), before[::-1] * 2)
+        np.testing.assert_array_equal(w.data, before.T + 1)
+        x += 1
+
+
 def test_a_second_thread_changes_no_bit(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(203, 150)), rng.integers(7, size=203)
@@ -208,6 +226,16 @@ def test_every_kind_of_call_can_be_shared(monkeypatch):
     for _ in range(20):
         for got, expected in zip(compiled(x), f(x)):
             np.testing.assert_array_equal(got, expected)
+
+
+def test_fit_is_the_same_when_its_data_and_row_numbers_are_borrowed(monkeypatch):
+    X, y = mg.datasets.moons(70)
+
+    def losses(smallest):
+        monkeypatch.setattr(plan, "BORROW_FROM", smallest)
+        return mg.fit(mg.nn.MLP([2, 5, 2], seed=0), X, y, epochs=3, seed=0).loss
+
+    np.testing.assert_array_equal(losses(1), losses(2**20))
 
 
 def test_a_long_program():

@@ -1,11 +1,14 @@
 """Seeded random programs give the same results eagerly and on both back ends."""
 
+import contextlib
+import operator
+
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt.compiler.native import machine
+from microgradopt.compiler.native import calls, machine, plan
 
 LENGTHS = [1, 2, 3, 4, 5, 8, 9, 16, 17, 33, 40]
 UNARY = [
@@ -107,6 +110,90 @@ def test_processors_with_narrower_vectors(dropped, monkeypatch):
     monkeypatch.setattr(machine, "this_machine", lambda: narrower)
     for seed in range(100, 106):
         check_program(seed, ["native"])
+
+
+def some_axes(rng, x):
+    return tuple(k for k in range(x.ndim) if rng.random() < 0.5)
+
+
+def some_key(rng, x):
+    parts = [slice(None), slice(None, None, -1), slice(1, None), slice(None, None, 2), -1, [0, -1]]
+    return tuple(parts[k] for k in rng.integers(len(parts), size=rng.integers(x.ndim + 1)))
+
+
+# On small whole numbers these are exact, so every back end must agree to the bit.
+EXACT = [
+    *(
+        lambda rng, a, b, f=f: f(a, b)
+        for f in [operator.add, operator.add, operator.sub, operator.mul, np.less, np.matmul]
+    ),
+    lambda rng, a, b: np.where(np.greater(a, 0), a, b),
+    lambda rng, a, b: np.stack([a, b], -1),
+    lambda rng, a, b: a[some_key(rng, a)],
+    lambda rng, a, b: a.transpose(rng.permutation(a.ndim).tolist()),
+    lambda rng, a, b: a.reshape(a.shape[::-1]),
+    lambda rng, a, b: a.sum(some_axes(rng, a)),
+    lambda rng, a, b: a.max(some_axes(rng, a), keepdims=True),
+    lambda rng, a, b: a.mT @ a,
+    lambda rng, a, b: abs(a) % 5,
+    lambda rng, a, b: a.astype(np.float32),
+    lambda rng, a, b: mg.grad(lambda x: np.sum(x[some_key(rng, x)] ** 2))(a),
+]
+
+
+def random_step(seed):
+    """Arguments, state, and a function of them all that returns results and the next state."""
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.choice([1, 1, 2, 3, 5, 9, 19] + [0] * (seed % 7 == 0), seed % 5).tolist())
+    dtypes = [np.float64, np.float64, np.float32, np.int64, np.uint8, bool][: 3 + seed % 2 * 3]
+    shapes = [shape, shape[1:], shape, shape]
+    x, y, *state = (np.array(rng.integers(-3, 4, s)).astype(rng.choice(dtypes)) for s in shapes)
+    arguments, steps = [x, y, 2.0, 3], []
+
+    def take(step, values):
+        which, i, j = step
+        return EXACT[which](np.random.default_rng(step), values[i], values[j])
+
+    values = arguments + state
+    for _ in range(24):
+        step = rng.integers([len(EXACT), len(values), len(values)]).tolist()
+        with contextlib.suppress(AttributeError, IndexError, OverflowError, TypeError, ValueError):
+            value = take(step, values)  # unless NumPy refuses these shapes or dtypes
+            if np.size(value) < 20_000 and np.all(np.abs(np.asarray(value, float)) < 100):
+                steps.append(step)
+                values.append(value)
+    kinds = [(np.shape(value), np.result_type(value)) for value in values]
+    latest = [max(k for k, kind in enumerate(kinds) if kind == (s.shape, s.dtype)) for s in state]
+
+    def f(*inputs):
+        values = list(inputs)
+        for step in steps:
+            values.append(take(step, values))
+        return [*values[-3:], values[latest[0]]], [values[k] for k in latest]
+
+    return arguments, state, f
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("seed", range(100))
+def test_random_step_with_state_and_mixed_dtypes(seed, backend, monkeypatch):
+    if seed % 3 == 0:
+        monkeypatch.setattr(calls, "SHARE_FROM_CYCLES", 0)
+        monkeypatch.setattr(plan, "BORROW_FROM", 1)
+    arguments, state, f = random_step(seed)
+    tensors = [mg.Tensor(array) for array in state]
+
+    def step(*arguments):
+        results, new_state = f(*arguments, *(x.data for x in tensors))
+        for x, new in zip(tensors, new_state):
+            x.assign(new)
+        return results
+
+    results, new_state = f(*arguments, *state)
+    compiled = mg.jit(step, backend=backend)(*arguments) + [x.data for x in tensors]
+    for got, expected in zip(compiled, results + new_state, strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
 
 
 def test_kernels_name_no_vendor():

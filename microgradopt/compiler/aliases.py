@@ -21,12 +21,12 @@ class CarefulRecording(Recording):
         old, is_first = tensor.value, tensor not in self._values_before
         super().assign(tensor, new)
         if is_first and self.is_outside(tensor):
-            self._written.setdefault(_owner(old), []).append(old)
+            self._written.setdefault(owner_id(old), []).append(old)
 
     def variable(self, x: Array) -> Variable:
         if self._written and (not isinstance(x, Tensor) or self.is_outside(x)):
             array = x.value if isinstance(x, Tensor) else x
-            if any(np.shares_memory(array, old) for old in self._written.get(_owner(array), ())):
+            if any(np.shares_memory(array, old) for old in self._written.get(owner_id(array), ())):
                 raise RecordingError(
                     "the function changes a Tensor, and then reads the same memory through another "
                     "array or Tensor: read that one before the change, or outside jit"
@@ -34,6 +34,7 @@ class CarefulRecording(Recording):
         return super().variable(x)
 
 
-def _owner(array: Any) -> int:
+def owner_id(array: Any) -> int:
+    """The same for an array and for all views of it."""
     base = getattr(array, "base", None)
     return id(array if base is None else base)

@@ -11,14 +11,22 @@ from collections.abc import Callable, Iterator, Mapping
 from operator import is_
 from typing import Any
 
+import numpy as np
+
+from ..engine.ops import Array
 from ..engine.tensor import Tensor
+from .aliases import owner_id
 from .reach import Reach
 
 LONGEST_SPELLED_OUT = 64  # items of a container; a longer one is checked by a loop
+LARGEST_COMPARED = 1024  # bytes of an array
 
 
-def make_guard(reach: Reach, state: list[Tensor]) -> Callable[[], bool]:
-    """A function that is true while all is as it is now. It raises if something was deleted."""
+def make_guard(reach: Reach, state: list[Tensor], live: list[Array]) -> Callable[[], bool]:
+    """A function that is true while all is as it is now. It raises if something was deleted.
+
+    The program itself reads the `state` and the `live` arrays, so their values are free to change.
+    """
     known: dict[str, Any] = {}
 
     def name(item: Any) -> str:
@@ -35,6 +43,10 @@ def make_guard(reach: Reach, state: list[Tensor]) -> Callable[[], bool]:
                 continue
             for key, item in container.items() if is_dict else enumerate(container):
                 yield f"{here}[{name(key)}] is {name(item)}"
+        free = {owner_id(array) for array in live + [x.value for x in state]}
+        for array in reach.found_of(np.ndarray):  # NumPy may have read it unseen: `scales[0]`
+            if array.nbytes <= LARGEST_COMPARED and owner_id(array) not in free:
+                yield f"{name(array)}.tobytes() == {name(array.tobytes())}"
         for namespace in reach.closed:
             yield f"len({name(namespace)}) == {len(namespace)}"
         for namespace, key in reach.entries:

@@ -6,7 +6,7 @@ beside the model must not cause a new recording at every call. Installed code is
 
 import sys
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from inspect import getattr_static
 from types import (
@@ -24,6 +24,7 @@ import numpy as np
 from ..engine.ops import Op
 from ..engine.tensor import Tensor
 from .names import is_library, is_ours, names_in, our_names, package_of
+from .simplify import hashable
 
 REFLECTION = {"getattr", "hasattr", "vars", "attrgetter", "__dict__"}  # can read any attribute
 HOLD_NOTHING = (int, float, str, type(None), np.generic, Tensor, Op)
@@ -35,7 +36,6 @@ class Reach:
 
     def __init__(self, function: Any, fixed_arguments: list[Any]) -> None:
         self.found: dict[int, Any] = {}  # by id
-        self.array_ids: set[int] = set()  # of the arrays found, which are read anew at each call
         self.containers: list[Any] = []  # lists and dicts, of which any item may be read
         self.closed: list[Mapping[str, Any]] = []  # namespaces in which a new name would matter
         self.entries: list[tuple[Mapping[str, Any], str]] = []  # globals and attributes
@@ -54,12 +54,22 @@ class Reach:
             if not unvisited:  # the code found since may name more attributes
                 unvisited = list(self._watch_named())
 
+    def found_of(self, kind: type) -> list[Any]:
+        return [item for item in self.found.values() if isinstance(item, kind)]
+
+    def random_states(self) -> Hashable:
+        """Where the generators stand from which the function could draw."""
+        states: list[Any] = []
+        if "numpy.random" in sys.modules:  # or else there are none, and it is slow to import
+            states += [x.bit_generator.state for x in self.found_of(np.random.Generator)]
+            states += [x.get_state() for x in self.found_of(np.random.RandomState)]
+            if "random" in self._named:
+                states.append(np.random.get_state())
+        return hashable(states)
+
     def _watch(self, item: Any) -> list[Any]:
         """Start watching what `item` holds, and return those things."""
         if isinstance(item, np.ndarray):
-            self.array_ids.add(id(item))
-            if isinstance(item.base, np.ndarray):  # a view of a view has the first's base
-                self.array_ids.add(id(item.base))
             return []
         if isinstance(item, (tuple, *CONTAINERS)):
             if not isinstance(item, tuple):

@@ -191,7 +191,9 @@ class Source:
             return Text(first.within(ATOM) + method)
 
         name = "linalg.solve" if op is ops.solve else op.name
-        is_numpys = op in BUILT_IN and getattr(np, op.name, np.linalg.solve) is op.forward
+        is_numpys = op in BUILT_IN and (
+            op in (ops.solve, ops.where) or op.forward is getattr(np, name, None)
+        )
         function = f"np.{name}" if is_numpys else self._global(name, op.forward, "an op")
         for key, value in settings.items():
             is_literal = op in BUILT_IN or type(value) in (int, bool, str)

@@ -34,9 +34,9 @@ def staged(f: Callable[[Array, Array], Array], backend: str | None = None) -> Ca
             first, second = (build(part, recorder.backend) for part in _split(variant.program))
             stages[variant] = first, second
         first, second = stages[variant]
-        kept = [
-            np.asarray(y, order="C") for y in first([x, *variant.hidden_arguments()], variant.state)
-        ]
+        hidden = variant.hidden_arguments()
+        kept = first([x, *hidden], variant.state) + hidden
+        kept = [np.require(y, requirements=["C", "A"]) for y in kept]
 
         def of_v(v: Array) -> Array:
             if np.shape(v) != example.shape:
@@ -49,7 +49,11 @@ def staged(f: Callable[[Array, Array], Array], backend: str | None = None) -> Ca
 
 
 def _split(program: Program) -> tuple[Program, Program]:
-    """The part that v does not reach, and the rest, whose state is what the first part returns."""
+    """The part that v does not reach, and the rest.
+
+    The rest's state is what the first part returns, and then the hidden arguments: those may be a
+    whole data set, which is not worth copying.
+    """
     x, v, *hidden = program.arguments
     late = {v}
     for step in program.instructions:
@@ -62,7 +66,7 @@ def _split(program: Program) -> tuple[Program, Program]:
         program.results,
         [step for step in program.instructions if step.output in late or step.op in FREE],
     )
-    made = {v, *(step.output for step in second)}
+    made = {v, *hidden, *(step.output for step in second)}
     read = [y for step in second for y in step.inputs] + program.results
     kept: list[Variable] = [y for y in dict.fromkeys(read) if y not in made and y.value is None]
     # A Python number crosses as an array, and is made a number again.
@@ -73,5 +77,5 @@ def _split(program: Program) -> tuple[Program, Program]:
     first = needed_for([*kept, *program.updates.values()], early)
     return (
         Program([x, *hidden], program.state, first, kept, program.updates),
-        Program([v], [carriers.get(y, y) for y in kept], second, program.results),
+        Program([v], [carriers.get(y, y) for y in kept] + hidden, second, program.results),
     )

@@ -14,7 +14,7 @@ from ..engine.program import Program
 from ..engine.recording import Recording, RecordingError
 from ..engine.tensor import Tensor, wrap
 from ..engine.trees import leaves, tree_map
-from .aliases import CarefulRecording
+from .aliases import CarefulRecording, owner_id
 from .backends import Executable, build
 from .guards import make_guard
 from .reach import Reach
@@ -44,16 +44,21 @@ class Variant:
         self.confirmed = False  # has a second recording come out the same?
         self._fixed = [x for x in leaves((args, kwargs)) if not is_input(x)]
         reach = Reach(function, self._fixed)
-        recording = CarefulRecording(reach.array_ids, fuses=backend == "native")
+        arrays = reach.found_of(np.ndarray)  # these, and views of them, are read anew at each call
+        recording = CarefulRecording(
+            {*map(id, arrays), *map(owner_id, arrays)}, fuses=backend == "native"
+        )
 
         def stand_ins(name: str, tree: Any) -> Any:
             return tree_map(lambda x: recording.argument(x, name) if is_input(x) else x, tree)
 
+        random_states = reach.random_states()
         with recording.open():
             args = tuple(map(stand_ins, _parameter_names(function, len(args)), args))
             result = function(*args, **{name: stand_ins(name, x) for name, x in kwargs.items()})
             _check_result(result, reach)
             self._describe_outputs(recording, result)
+        self._draws = reach.random_states() != random_states  # then it could repeat only by luck
 
         # Arrays from the closure and earlier gradients follow the caller's own arguments.
         program = recording.program
@@ -67,7 +72,7 @@ class Variant:
         self.state: list[Array] = []
         self._adopt_state()
         # Searched again, since the function may itself have changed things.
-        self.guard = make_guard(Reach(function, self._fixed), self.tensors)
+        self.guard = make_guard(Reach(function, self._fixed), self.tensors, self._live)
 
     def _describe_outputs(self, recording: Recording, result: Any) -> None:
         """The program returns the arrays in `result`, and then the gradients that were set."""
@@ -109,7 +114,7 @@ class Variant:
         contents = [array.tobytes() for array in self._live]
         again = Variant(function, args, kwargs, self.backend)
         self.guard = again.guard
-        if not self._same_as(again):
+        if again._draws or not self._same_as(again):
             raise RecordingError(
                 "the function did something else on its second call, so one recording cannot stand "
                 "for it. If it draws from np.random, counts its calls or rebinds a variable, pass "

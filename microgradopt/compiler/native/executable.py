@@ -38,7 +38,13 @@ class NativeExecutable:
         self._lock = threading.RLock()  # there is one arena, so one call at a time
         self._memory = allocate(plan)
         self._state: list[Array] | None = None
-        self.arguments = [self._array(x) for x in plan.arguments]
+        self._borrowed: list[Array] = []
+        # Where each argument is copied to. A large one's place is touched only if it is needed.
+        self.arguments = [
+            self._array(x) if x.buffer.borrowed is None else np.empty(x.shape, x.dtype)
+            for x in plan.arguments
+        ]
+        self._large = [k for k, x in enumerate(plan.arguments) if x.buffer.borrowed is not None]
         self.results = [self._array(y) for y in plan.results]
         self._write_table()
 
@@ -54,13 +60,29 @@ class NativeExecutable:
             return list(map(np.array, self.results))
 
     def load(self, arguments: list[Array], state: list[Array], first: int = 0) -> None:
-        # Copied in, an argument may have any strides, be read-only, or alias anything.
-        for position, argument in enumerate(arguments, first):
-            self.arguments[position][...] = argument
-        if state is not self._state:
-            self._bind(state)
+        """Make ready to run with this state, and these arguments from the `first` on."""
+        if self._large:
+            self._load_borrowing(arguments, state, first)
+        else:
+            # Copied in, an argument may have any strides, be read-only, or alias anything.
+            for position, argument in enumerate(arguments, first):
+                self.arguments[position][...] = argument
+            if state is not self._state:
+                self._bind(state)
+                self._state = state
         if self.is_shared:
             self.machine.helper.wake()
+
+    def _load_borrowing(self, arguments: list[Array], state: list[Array], first: int) -> None:
+        places = list(self.arguments)
+        for position, argument in enumerate(arguments, first):
+            if position in self._large and _can_stand_for(places[position], argument, state):
+                places[position] = argument
+            else:
+                places[position][...] = argument
+        borrowed = state + [places[position] for position in self._large]
+        if list(map(id, borrowed)) != list(map(id, self._borrowed)):
+            self._bind(borrowed)
 
     def raise_if(self, error: int | None) -> None:
         if error:
@@ -69,18 +91,17 @@ class NativeExecutable:
 
     def _array(self, view: View) -> Array:
         buffer = view.buffer
-        if buffer.state is None:
+        if buffer.borrowed is None:
             memory, start, _ = self._memory[buffer]
         else:
-            assert self._state is not None
-            memory, start = self._state[buffer.state], 0
+            memory, start = self._borrowed[buffer.borrowed], 0
         return np.ndarray(view.shape, view.dtype, memory, start + view.offset, view.strides)
 
     def _write_table(self) -> None:
         """Each unbroken stretch of kernel calls gets a header: the arguments of a REPEAT."""
         words: list[int] = []
         self._headers: list[int | NumPyCall] = []
-        self._state_words: list[tuple[int, int, int]] = []  # position, which array, offset
+        self._borrowed_words: list[tuple[int, int, int]] = []  # position, which array, offset
         for is_kernel, group in groupby(self._plan.calls, lambda c: isinstance(c, KernelCall)):
             calls: list[Any] = list(group)
             if not is_kernel:
@@ -108,17 +129,17 @@ class NativeExecutable:
     def _word(self, x: int | View, position: int) -> int:
         if not isinstance(x, View):
             return x
-        if x.buffer.state is None:
+        if x.buffer.borrowed is None:
             return self._memory[x.buffer].address + x.offset
-        self._state_words.append((position, x.buffer.state, x.offset))
+        self._borrowed_words.append((position, x.buffer.borrowed, x.offset))
         return 0  # until `_bind`
 
-    def _bind(self, state: list[Array]) -> None:
+    def _bind(self, borrowed: list[Array]) -> None:
         """Point the table at these arrays."""
-        addresses = [array.ctypes.data for array in state]
-        for position, which, offset in self._state_words:
+        addresses = [array.ctypes.data for array in borrowed]
+        for position, which, offset in self._borrowed_words:
             self._table[position] = addresses[which] + offset
-        self._state = state
+        self._borrowed = borrowed
         self._stretches: list[Callable[[], int | None]] = [
             partial(self.run_table, self._address + 8 * header)
             if isinstance(header, int)
@@ -129,6 +150,16 @@ class NativeExecutable:
     def as_call(self) -> list[int]:
         """The whole program as one call in another table."""
         return call_words(self.machine.addresses[REPEAT], *self._table[:3].tolist())
+
+
+def _can_stand_for(place: Array, argument: Array, state: list[Array]) -> bool:
+    """Is the argument laid out as the kernels expect, in memory that they will not write to?"""
+    return (
+        (argument.shape, argument.dtype) == (place.shape, place.dtype)
+        and argument.flags.c_contiguous
+        and argument.flags.aligned
+        and not any(np.may_share_memory(argument, array) for array in state)
+    )
 
 
 def _call_numpy(function: Callable[..., object], arrays: list[Array]) -> None:

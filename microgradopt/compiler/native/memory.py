@@ -19,7 +19,7 @@ class Place(NamedTuple):
 
 
 def allocate(plan: Plan) -> dict[Buffer, Place]:
-    """A place for each buffer but the state's. A temporary reuses that of one no longer needed."""
+    """A place for each buffer not borrowed. A temporary reuses that of one no longer needed."""
     uses = [[x.buffer for x in call.operands if isinstance(x, View)] for call in plan.calls]
     lasting = [x.buffer for x in plan.arguments + plan.results]
     last_use = {buffer: k for k, used in enumerate([*uses, lasting], 1) for buffer in used}
@@ -27,7 +27,7 @@ def allocate(plan: Plan) -> dict[Buffer, Place]:
     free: dict[int, list[int]] = defaultdict(list)
     end = 0
     for k, used in enumerate([lasting, *uses]):
-        in_arena = [b for b in dict.fromkeys(used) if b.constant is None and b.state is None]
+        in_arena = [b for b in dict.fromkeys(used) if b.constant is None and b.borrowed is None]
         sizes = [-(-buffer.size // ALIGNMENT) * ALIGNMENT for buffer in in_arena]
         for buffer, size in zip(in_arena, sizes):
             if buffer not in offsets:

@@ -1,6 +1,6 @@
 """Translating a program, group by group, into calls that read and write views."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +17,8 @@ from .loops import Compute
 from .products import column_sums, product
 from .views import View
 
+BORROW_FROM = 2**20  # bytes; a smaller argument is quicker to copy than to point the calls at
+
 
 class Plan:
     """`calls` compute the views `results` from the views `arguments`, and update the state."""
@@ -25,9 +27,10 @@ class Plan:
         self.errors: list[tuple[type[Exception], str]] = []  # a kernel returns 1 for the first
         self._calls = Calls(vector_bytes, cores)
         self._views = {x: View.new(x.dtype, x.shape) for x in program.arguments + program.state}
-        for position, x in enumerate(program.state):
-            self._views[x].buffer.state = position
         self.arguments = [self._views[x] for x in program.arguments]
+        large = [x for x in self.arguments if x.buffer.size >= BORROW_FROM]
+        for position, view in enumerate([self._views[x] for x in program.state] + large):
+            view.buffer.borrowed = position
         self.results = [View.new(y.dtype, y.shape) for y in program.results]
 
         # Handing over a result or a new state is a copy, which fuses with what computes it.
@@ -37,18 +40,9 @@ class Plan:
         self._targets = {copy.output: target for copy, target in zip(copies, targets)}
         groups = schedule(program.instructions + copies)
 
-        self._last_read: dict[Variable, int] = {}  # by which group, itself or through a view
-        origin: dict[Variable, Variable] = {}
-        for position, (kind, group) in enumerate(groups):
-            for step in group:
-                for x in step.inputs:
-                    self._last_read[x] = self._last_read[origin.get(x, x)] = position
-                if kind is Kind.VIEW:
-                    origin[step.output] = origin.get(step.inputs[0], step.inputs[0])
-
+        self._last_read, viewed = _last_reads(groups)
         self._state = program.state
-        products = {step.output for step in program.instructions if step.op is ops.matmul}
-        self._products = products - set(origin.values())
+        self._products = {s.output for s in program.instructions if s.op is ops.matmul} - viewed
         self._postponed: list[tuple[View, View]] = []
         for position, (kind, group) in enumerate(groups):
             if kind is not Kind.MAP:
@@ -72,47 +66,40 @@ class Plan:
 
     def _fuse(self, group: list[Instruction], position: int) -> None:
         maps = [step for step in group if step.op.elementwise]
-        made = {step.output: k for k, step in enumerate(maps)}
-        inputs: list[View] = []
-        loaded: dict[Variable, int] = {}
+        made = [step.output for step in maps]
+        loads: dict[Hashable, View] = {}
 
-        def operand(x: Variable, dtype: DType) -> int:
-            """A load's position or, as a negative number for now, a computation's."""
-            if x in made:
-                return -1 - made[x]
-            if x.value is not None and x.shape == ():  # each its own, so equal ones change no code
-                inputs.append(View.of_constant(x.value, dtype))
-                return len(inputs) - 1
-            if x not in loaded:
-                loaded[x] = len(inputs)
-                inputs.append(self._view(x))
-            return loaded[x]
+        def read(x: Variable, dtype: DType) -> Hashable:
+            if x.value is not None and x.shape == ():
+                use = len(loads)  # each use has its own load, so that equal numbers change no code
+                loads[use] = View.of_constant(x.value, dtype)
+                return use
+            if x not in made:
+                loads[x] = self._view(x)
+            return x
 
-        body = []
-        for step in maps:
-            exponent, dtypes = known_exponent(step), operand_dtypes(step)
-            used = step.inputs if exponent is None else step.inputs[:1]
-            body.append(Compute(step.op, tuple(map(operand, used, dtypes)), dtypes, exponent))
-        consumed = {
-            s.output: operand(s.inputs[0], s.inputs[0].dtype) for s in group if s.output not in made
-        }
+        reads = {step.output: [read(*x) for x in _operands(step)] for step in group}
+        # The kernel knows a value by its position among the loads and then the computations.
+        number = {x: k for k, x in enumerate([*loads, *made])}
+        operands = {out: tuple(number[x] for x in xs) for out, xs in reads.items()}
+        body = [
+            Compute(step.op, operands[step.output], operand_dtypes(step), known_exponent(step))
+            for step in maps
+        ]
 
-        def number(k: int) -> int:
-            return k if k >= 0 else len(inputs) - 1 - k
-
+        inputs = list(loads.values())
         outputs: dict[Variable, Output] = {}
         checks = []
         for op, _, settings, out in group:
             if op is ops.forbid:
-                checks.append((number(consumed[out]), self._error(**settings)))
+                checks.append((operands[out][0], self._error(**settings)))
             elif op in REDUCTIONS:
-                outputs[out] = Output(number(consumed[out]), out.dtype, None, op, settings["axis"])
+                outputs[out] = Output(operands[out][0], out.dtype, None, op, settings["axis"])
             elif out in self._targets or self._last_read.get(out, 0) > position:
                 target = self._safe_target(self._targets.get(out), inputs, position)
-                outputs[out] = Output(len(inputs) + made[out], out.dtype, target)
+                outputs[out] = Output(number[out], out.dtype, target)
 
-        body = [step._replace(operands=tuple(map(number, step.operands))) for step in body]
-        spent = [self._views[x] for x in loaded if self._is_spent(x, position)]
+        spent = [view for x, view in loads.items() if self._is_spent(x, position)]
         shape = loop_shape(group[0])
         views = self._calls.loop(shape, inputs, body, list(outputs.values()), checks, spent)
         for (out, output), view in zip(outputs.items(), views):
@@ -120,15 +107,15 @@ class Plan:
                 view = view.transpose([k for k in range(len(view.shape)) if k not in output.axes])
             self._views[out] = view
 
-    def _is_spent(self, x: Variable, position: int) -> bool:
+    def _is_spent(self, x: Any, position: int) -> bool:
         """Is x a product that nothing else shares, and that is not read after this group?"""
         return x in self._products and self._last_read[x] == position
 
     def _safe_target(self, target: View | None, inputs: list[View], position: int) -> View | None:
         """State is overwritten at once only if its old values are needed no more."""
-        if target is None or target.buffer.state is None:
+        if target is None or target.buffer.borrowed is None:
             return target
-        is_read_later = self._last_read.get(self._state[target.buffer.state], 0) > position
+        is_read_later = self._last_read.get(self._state[target.buffer.borrowed], 0) > position
         if is_read_later or any(x.buffer is target.buffer and x != target for x in inputs):
             self._postponed.append((View.new(target.dtype, target.shape), target))
             return self._postponed[-1][0]
@@ -229,3 +216,26 @@ class Plan:
         Kind.CONCATENATE: _concatenate,
         Kind.NUMPY: _leave_to_numpy,
     }
+
+
+def _operands(step: Instruction) -> list[tuple[Variable, DType]]:
+    """What a step of a fused loop reads, and as which dtype."""
+    if not step.op.elementwise:
+        return [(step.inputs[0], step.inputs[0].dtype)]
+    inputs = step.inputs if known_exponent(step) is None else step.inputs[:1]
+    return list(zip(inputs, operand_dtypes(step)))
+
+
+def _last_reads(
+    groups: list[tuple[Kind, list[Instruction]]],
+) -> tuple[dict[Variable, int], set[Variable]]:
+    """The last group to read each value, itself or through a view; and the values with views."""
+    last_read: dict[Variable, int] = {}
+    origin: dict[Variable, Variable] = {}
+    for position, (kind, group) in enumerate(groups):
+        for step in group:
+            for x in step.inputs:
+                last_read[x] = last_read[origin.get(x, x)] = position
+            if kind is Kind.VIEW:
+                origin[step.output] = origin.get(step.inputs[0], step.inputs[0])
+    return last_read, set(origin.values())

@@ -13,6 +13,7 @@ from .views import View, collapse
 # leave their results in other cores' caches.
 BLAS_FROM_CYCLES = 12_000_000  # divided by the number of cores
 BLAS_MATRIX_VECTOR_FROM_CYCLES = 20_000
+CACHE_BYTES = 2**24
 
 
 def product(calls: Calls, a: View, b: View) -> View:
@@ -28,22 +29,32 @@ def product(calls: Calls, a: View, b: View) -> View:
     turning = 0 if has_vector else cycles_to_turn(by_rows, vector_bytes)
     is_turned = turned[0] + (turning if is_wide else -turning) < plain[0]
     cycles, kernel = turned if is_turned else plain
+    left, right = (b.mT, a.mT) if is_turned else (a, b)
 
-    is_scalar_work = has_vector and kernel.lanes == 1
-    limit = BLAS_MATRIX_VECTOR_FROM_CYCLES if is_scalar_work else BLAS_FROM_CYCLES / calls.cores
+    # With a vector, each element of the matrix is used once, and BLAS reads it only once.
+    is_wasteful = has_vector and (
+        kernel.lanes == 1 or not _has_adjacent_columns(right) or _outgrows_cache(right)
+    )
+    limit = BLAS_MATRIX_VECTOR_FROM_CYCLES if is_wasteful else BLAS_FROM_CYCLES / calls.cores
     if cycles > limit:
         calls.list.append(NumPyCall(np.matmul, [a, b, by_rows]))
         return by_rows
-    if is_turned:
-        return _call_kernel(calls, kernel, b.mT, a.mT, cycles).mT
-    return _call_kernel(calls, kernel, a, b, cycles)
+    out = _call_kernel(calls, kernel, left, right, cycles)
+    return out.mT if is_turned else out
 
 
 def column_sums(calls: Calls, x: View) -> View | None:
     """The sum of a matrix's rows as the product 1ᵀX, which keeps the sums in registers."""
     if len(x.shape) != 2 or x.dtype.kind != "f" or x.strides[1] != x.dtype.itemsize:
         return None
+    if _outgrows_cache(x):
+        return None
     return product(calls, View.of_constant(1, x.dtype).broadcast((1, x.shape[0])), x)
+
+
+def _outgrows_cache(b: View) -> bool:
+    """The kernel passes down B once for each panel of columns."""
+    return b.shape[-2] * b.shape[-1] * b.dtype.itemsize > CACHE_BYTES
 
 
 def _has_adjacent_columns(b: View) -> bool:

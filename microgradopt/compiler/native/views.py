@@ -13,11 +13,11 @@ from .ir import DType
 
 @dataclass(eq=False)
 class Buffer:
-    """A block of memory. One that is not a constant's or the state's is placed in the arena."""
+    """A block of memory. One that is neither a constant nor borrowed is placed in the arena."""
 
     size: int
     constant: Array = None
-    state: int | None = None  # which array of the state
+    borrowed: int | None = None  # which of the caller's arrays: the state's, then large arguments
 
 
 class View(NamedTuple):
