@@ -11,10 +11,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import microgradopt as mg
 from microgradopt.cli import main
-from microgradopt.datasets.columns import Categorical, Numeric
-from microgradopt.datasets.examples import prepare
-from microgradopt.datasets.table import read_table
-from microgradopt.training import tables
+from microgradopt.datasets.tables import prepare, read_table
+from microgradopt.datasets.tables.columns import Categorical, Numeric
+from microgradopt.training import from_table
 from microgradopt.training.methods import METHODS
 
 rng = np.random.default_rng(0)
@@ -144,9 +143,9 @@ def test_held_out_rows_teach_nothing():
     size[first.held_out], colour[first.held_out] = 1e6, "pink"
     second = examples_of(size=size, colour=colour)
     assert first.preprocessing == second.preprocessing
-    models = [tables.network_for(examples, [4]) for examples in (first, second)]
+    models = [from_table.network_for(examples, [4]) for examples in (first, second)]
     for examples, model in zip((first, second), models):
-        tables.train(examples, model, epochs=3, curve=True)
+        from_table.train(examples, model, epochs=3, curve=True)
     np.testing.assert_equal(models[0].state_dict(), models[1].state_dict())
     (numeric,) = (c for c in first.preprocessing.inputs if c.name == "size")
     seen = SIZE[first.training]
@@ -213,7 +212,9 @@ def test_a_total_is_not_a_row():
 @pytest.mark.parametrize("target", ["kind", "noisy"])
 def test_the_linear_baseline_is_scikit_learns(target):
     examples = examples_of(target, noisy=PRICE + np.random.default_rng(1).normal(0, 500, N))
-    scores = tables.train(examples, tables.network_for(examples, [2]), epochs=1, l2=0).scores
+    scores = from_table.train(
+        examples, from_table.network_for(examples, [2]), epochs=1, l2=0
+    ).scores
     X, y = examples.preprocessing.expand(examples.X), examples.y
     peer = LogisticRegression(C=2) if examples.classes else Ridge(alpha=0.5)
     peer.fit(X[examples.training], y[examples.training])
@@ -225,9 +226,9 @@ def test_wide_categories_are_expanded_a_batch_at_a_time(monkeypatch):
     letters = np.random.default_rng(1).integers(40, size=(8, 30_000))
     columns = {f"c{i}": np.char.add("k", row.astype(str)) for i, row in enumerate(letters)}
     examples = prepare(read_table(write(**columns, y=letters[0] % 2)), "y")
-    monkeypatch.setattr(tables, "MAX_EXPANDED", 10**5)
+    monkeypatch.setattr(from_table, "MAX_EXPANDED", 10**5)
     tracemalloc.start()
-    runs, model = tables.Runs(examples, seed=0), tables.network_for(examples, [4])
+    runs, model = from_table.Runs(examples, seed=0), from_table.network_for(examples, [4])
     held = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert held < examples.X.nbytes
@@ -314,7 +315,7 @@ def test_default_settings_on_public_tables(shared_data, name, target, task, goal
     # The median of twenty reaches the goal as soon as eleven do.
     for seed in range(20):
         examples = prepare(table, target, task=task, seed=seed)
-        trained = tables.train(examples, tables.network_for(examples, seed=seed), seed=seed)
+        trained = from_table.train(examples, from_table.network_for(examples, seed=seed), seed=seed)
         scores.append(trained.scores["network"])
         if sum(score >= goal for score in scores) == 11:
             break

@@ -10,7 +10,7 @@ import pytest
 
 import microgradopt as mg
 from microgradopt import nn, optim, second_order
-from microgradopt.datasets.table import read_table
+from microgradopt.datasets.tables import read_table
 from microgradopt.training import saving
 from microgradopt.training.methods import FIRST_ORDER, METHODS
 from microgradopt.training.predictions import predict_table

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from microgradopt.datasets import cells
-from microgradopt.datasets.spelling import numeral
-from microgradopt.datasets.table import read_table
+from microgradopt.datasets.tables import cells, read_table
+from microgradopt.datasets.tables.spelling import numeral
 
 rng = np.random.default_rng(0)
 NAMES = ["length_mm", "mass_g", "depth", "kind"]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import nn
-from ..datasets.columns import Numeric
-from ..datasets.preprocessing import Preprocessing
-from ..datasets.table import Table
+from ..datasets.tables import Table
+from ..datasets.tables.columns import Numeric
+from ..datasets.tables.preprocessing import Preprocessing
 from ..engine.ops import Array
 from .saving import preprocessing_of
 from .task import predict

@@ -11,7 +11,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from ..datasets.preprocessing import Preprocessing
+from ..datasets.tables.preprocessing import Preprocessing
 from ..engine.ops import Array
 from ..nn import Module
 from ..optim import Optimizer

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from ..engine.ops import Array
+from ...engine.ops import Array
 from .columns import Categorical, Numeric, categories_of, checked
 from .spelling import Numbers, fold, numeral
 from .table import Table, counted, listed

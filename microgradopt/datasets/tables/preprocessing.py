@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.ops import Array
+from ...engine.ops import Array
 from .columns import UNSEEN, Categorical, Numeric, checked
 from .kinds import Useless, learn_column
 from .table import Table, counted, listed

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from ..engine.ops import Array
+from ...engine.ops import Array
 from .cells import TEXT, Grid, read_grid, too_many_cells
 from .layout import Top, loosely
 from .spelling import Notation, Numbers, fold, marks_shown, numeral, tidy

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..engine.ops import Array
+from ...engine.ops import Array
 from .spelling import BLANKS, Numbers, distinct, fold, numeral, tidy
 from .table import Table
 

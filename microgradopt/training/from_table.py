@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from .. import nn, optim
-from ..datasets.examples import Examples, split
+from ..datasets.tables.preparation import Examples, split
 from ..engine.ops import Array
 from ..optim.checks import whole
 from .fit import fit

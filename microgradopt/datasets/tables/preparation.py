@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.ops import Array
+from ...engine.ops import Array
 from .columns import Categorical, Numeric, categories_of, checked, meaning_of
 from .kinds import holds_numbers
 from .preprocessing import Column, Preprocessing, learn_inputs

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.ops import Array
+from ...engine.ops import Array
 
 # Blank anywhere, in any letter case. The last row is a spreadsheet's errors.
 BLANKS = frozenset({

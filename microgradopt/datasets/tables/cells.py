@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.ops import Array
+from ...engine.ops import Array
 
 TEXT = np.dtypes.StringDType()
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2 * 10**9, 10**7, 10**4, 2 * 10**8

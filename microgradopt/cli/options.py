@@ -1,0 +1,150 @@
+"""The options of each command, and their help."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from .. import __version__
+from ..datasets import FUNCTIONS
+from ..datasets.tables.preparation import TASKS
+from ..nn.layers import ACTIVATIONS
+from ..training.from_table import HIDDEN, SMALL_HIDDEN
+from ..training.methods import METHODS
+from ..viz.racetrack import AGAINST
+
+EXAMPLES = {
+    "train": """\
+  microgradopt train penguins.csv --target species -o model.npz
+  microgradopt train airfoil.dat --target 6 --hidden 32,32 --optimizer lbfgs --plot curve.png
+""",
+    "predict": """\
+  microgradopt predict model.npz new.csv -o predictions.csv
+""",
+    "race": """\
+  microgradopt race penguins.csv --target species --plot race.png
+  microgradopt race rosenbrock --methods momentum,adam,bfgs --plot race.png
+""",
+}
+METHOD_NAMES = ", ".join(METHODS)
+ACTIVATION_HELP = f"{', '.join(ACTIVATIONS)} (default: relu)"
+TARGET_HELP = "the column to predict: its name, or its number from 1 (-1 is the last)"
+KIND_HELP = {
+    "numeric": "take these as numbers, and any words in them as blanks",
+    "categorical": "take these as categories",
+    "ignore": "set these aside",
+}
+
+
+class UsageError(Exception):
+    """A malformed command. argparse would print all of the usage, and not one line."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    def explained(text: str, *examples: str) -> dict[str, Any]:
+        epilog, style = "examples:\n" + "".join(examples), argparse.RawDescriptionHelpFormatter
+        return {"description": text, "epilog": epilog, "formatter_class": style}
+
+    summary = "From a table to a trained network and its predictions."
+    parser = _Parser("microgradopt", **explained(summary, *EXAMPLES.values()))
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{train,predict,race}")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, **explained(text, EXAMPLES[name]))
+
+    train = command("train", "train a network on a table, and score it on held-out rows")
+    option = train.add_argument
+    option("table", help="a CSV file, or one with another separator")
+    option("-o", "--output", metavar="MODEL", help="where to save the model")
+    option("--optimizer", default="adam", metavar="NAME", help=f"{METHOD_NAMES} (default: adam)")
+    option("--holdout", type=float, default=0.2, metavar="SHARE", help="of the rows (default: 0.2)")
+    option("--plot", metavar="FILE", help="draw the learning curve")
+    option("--graph", metavar="FILE", help="draw the graph of the loss")
+    _learning_options(train, HIDDEN, needs_target=True)
+
+    predict = command("predict", "write a saved model's prediction for each row")
+    predict.add_argument("model", help="a model saved by train")
+    predict.add_argument("table", help="a table with the model's columns, in any order")
+    predict.add_argument("-o", "--output", metavar="CSV", help="(default: standard output)")
+
+    race = command("race", "compare optimizers on a table or on a test function")
+    option = race.add_argument
+    option("table", metavar="problem", help=f"a table, or one of {', '.join(FUNCTIONS)}")
+    option("--methods", type=names, metavar="A,B", help=f"all, or some of {METHOD_NAMES}")
+    option("--start", type=point, metavar="X,Y", help="on a function, as in --start=-1,2")
+    option("--plot", metavar="FILE", help="draw the paths and the losses")
+    option("--against", choices=AGAINST, default="steps", help="what to plot the losses against")
+    _learning_options(race, SMALL_HIDDEN, needs_target=False)
+
+    for each in (train, predict, race):
+        _reading_options(each)
+    return parser
+
+
+def _learning_options(parser: Any, hidden: Sequence[int], needs_target: bool) -> None:
+    option, sizes = parser.add_argument_group("the table").add_argument, ",".join(map(str, hidden))
+    option("-t", "--target", required=needs_target, metavar="COLUMN", help=TARGET_HELP)
+    option("--task", type=str.lower, choices=TASKS, help="(default: chosen from the target)")
+    for name, text in KIND_HELP.items():
+        option(f"--{name}", nargs="+", action="extend", default=[], metavar="COLUMN", help=text)
+
+    option = parser.add_argument_group("the network and its training").add_argument
+    option("--hidden", type=whole_numbers, nargs="+", action=_Joined, metavar="N,N",
+           help=f"layer sizes, or 0 for none (default: {sizes})")  # fmt: skip
+    option("--activation", default="relu", metavar="NAME", help=ACTIVATION_HELP)
+    option("--lr", "--rate", type=float, help="the learning rate of a first-order rule")
+    option("--epochs", "--steps", type=count, metavar="N")
+    option("--batch-size", "--batch", type=batch, default="auto", metavar="N", help="rows, or full")
+    option("--l2", type=float, help="the penalty on the weights")
+    option("--dropout", type=float, default=0.0, metavar="P", help="(default: 0)")
+    option("--seed", type=count, default=0, help="of the split, weights and batches (default: 0)")
+
+
+def _reading_options(parser: Any) -> None:
+    group = parser.add_argument_group("reading the file, where it is ambiguous")
+    option = group.add_argument
+    option("--encoding", default="utf-8", help="such as cp1252, gbk or utf-16 (default: utf-8)")
+    option("--separator", "--delimiter", metavar="CHAR", help="a character, tab or space")
+    option("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--header", action="store_true", help="the table has a row of names")
+    either("--no-header", action="store_true", help="it has none")
+    option("--skip", type=count, default=0, metavar="N", help="rows to leave out at the top")
+    option("--missing", action="append", default=[], metavar="TEXT", help="one more word for blank")
+
+
+class _Joined(argparse.Action):
+    """So that `--hidden 8,8` and `--hidden 8 8` are the same."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        sizes = [size for some in values for size in some]
+        setattr(namespace, self.dest, [] if sizes == [0] else sizes)
+
+
+# argparse names the function in its message, as in "invalid count value: 'x'".
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
+def whole_numbers(text: str) -> list[int]:
+    return list(map(count, text.split(",")))
+
+
+def batch(text: str) -> int | str | None:
+    return {"auto": "auto", "full": None}[text] if text in ("auto", "full") else count(text)
+
+
+def names(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
+
+
+def point(text: str) -> list[float]:
+    x, y = map(float, text.split(","))
+    return [x, y]
