@@ -440,6 +440,29 @@ def test_results_and_arguments_are_never_overwritten(jit):
     np.testing.assert_array_equal(w.data, [2, 5, 8])
 
 
+def test_data_is_rebound_or_updated_in_place_as_in_eager_code(jit):
+    rebound, updated, aliased = (mg.Tensor(np.zeros(3), requires_grad=True) for _ in range(3))
+
+    def step():
+        rebound.data = rebound.data + 1
+        updated.data += 1
+        array = aliased.data
+        array += 1
+
+    compiled, kept = jit(step), []
+    for _ in range(4):
+        kept.append([x.data for x in (rebound, updated, aliased)])
+        compiled()
+    np.testing.assert_array_equal(np.array(kept)[:, :, 0], [[k, 4, 4] for k in range(4)])
+
+
+@pytest.mark.parametrize("transform", [mg.jacobian, mg.hessian, mg.vmap])
+def test_batched_transforms_return_arrays(jit, transform):
+    f = transform(lambda x: np.sum(x**3))
+    np.testing.assert_array_equal(jit(f)(np.ones(2)), f(np.ones(2)))
+    assert type(jit(f)(np.ones(2))) is np.ndarray
+
+
 def test_any_memory_layout(jit):
     def f(a, b):
         return a @ b + a.T

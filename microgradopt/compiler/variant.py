@@ -68,7 +68,7 @@ class Variant:
         program.arguments += [x for x in self._grads_read.values() if x is not None]
         self.program: Program = simplify(program)
 
-        self.tensors = recording.state
+        self.tensors, self._rebound = recording.state, recording.rebound
         self.state: list[Array] = []
         self._adopt_state()
         # Searched again, since the function may itself have changed things.
@@ -147,6 +147,10 @@ class Variant:
     def run(self, inputs: list[Array]) -> Any:
         if self._live or self._grads_read:
             inputs = inputs + self.hidden_arguments()
+        if self._rebound:  # after `p.data = new`, whoever holds the old array keeps the old values
+            for tensor in self._rebound:
+                tensor.value = tensor.value.copy()
+            self.state = list(map(_value, self.tensors))
         arrays = self.executable(inputs, self.state)
         for tensor in self._grads_cleared:
             tensor._grad = None

@@ -83,9 +83,11 @@ def _needs_tensor(x: Tensor) -> bool:
 
 
 def _as_result(y: Array) -> Array:
-    if isinstance(y, Tensor):
-        return y if mode.differentiating or _needs_tensor(y) else np.array(y.value)
-    return Tensor(y) if mode.differentiating else np.array(y)
+    if mode.differentiating or is_tracked(y):
+        return y if isinstance(y, Tensor) else Tensor(y)
+    if mode.recording:
+        return mode.recording.as_array(y)
+    return np.array(y.value if isinstance(y, Tensor) else y)
 
 
 def run_batched(program: Program, batches: list[Array], state: list[Array], size: int) -> list[Any]:

@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .tuning import reduce
+from .tuning import reduce, select
 
 Array: TypeAlias = Any  # a number, a NumPy array or a Tensor: formulas work on all three
 Rule: TypeAlias = Callable[..., Array]
@@ -162,7 +162,7 @@ def _if_larger(g: Array, a: Array, b: Array) -> Array:
 
 where: Op = elementwise(
     "where",
-    np.where,
+    select,
     lambda g, out, condition, x, y: np.zeros_like(g),
     lambda g, out, condition, x, y: where(condition, g, 0),
     lambda g, out, condition, x, y: where(condition, 0, g),

@@ -36,6 +36,8 @@ class Recording:
         self.live: dict[int, tuple[Array, Variable]] = {}
         self.grads_read: dict[Tensor, Variable | None] = {}
         self.grads: dict[Tensor, Array] = {}  # what `.grad` holds, as the function sees it
+        self.data_of: dict[Tensor, Tensor] = {}  # for a stand-in for `p.data`, that p
+        self.rebound: set[Tensor] = set()  # those given a new array, which leaves the old one alone
         self._live_ids = live_arrays or set()
         self._first_serial = next_serial()
         self._variables: dict[Tensor, Variable] = {}
@@ -128,7 +130,7 @@ class Recording:
             )
 
     def as_array(self, x: Array) -> Tensor:
-        """What `x.data` is during a recording."""
+        """A stand-in for the plain array that x would be, or would hand out, in an eager run."""
         tensor = apply(ops.detach, (x,))
         self._arrays.add(tensor)
         return tensor
@@ -155,6 +157,20 @@ class Recording:
             new = ops.broadcast_to(new, shape=tensor.shape)
         tensor.value = np.array(new.value if isinstance(new, Tensor) else new)
         self._variables[tensor] = self.variable(new)
+
+    def get_data(self, tensor: Tensor) -> Tensor:
+        stand_in = self.as_array(tensor)
+        if tensor.op is None:
+            self.data_of[stand_in] = tensor
+        return stand_in
+
+    def set_data(self, tensor: Tensor, new: Array) -> None:
+        """`p.data -= ...` hands back p's own array. Any other value gives p a new one."""
+        if self.is_outside(tensor) and not (
+            isinstance(new, Tensor) and self.data_of.get(new) is tensor
+        ):
+            self.rebound.add(tensor)
+        self.assign(tensor, new)
 
     def get_grad(self, tensor: Tensor) -> Array:
         if tensor not in self.grads:

@@ -23,6 +23,9 @@ def _in_place(op: Op) -> Callable[[Any, Array], Array]:
 
     def method(self: Any, other: Array) -> Array:
         result = self.apply_op(op, (self, other))
+        if mode.recording and self in mode.recording.data_of:  # it stands for a Tensor's array
+            mode.recording.data_of[self].assign(result)
+            return mode.recording.data_of[self].data
         if self.op is not None or not self.requires_grad:
             return result
         if not mode.grad_enabled:

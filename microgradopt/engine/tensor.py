@@ -76,7 +76,7 @@ class Tensor(ArraySyntax):
     def data(self) -> Array:
         """The values, as an array. A leaf's may be changed: `p.data -= lr * p.grad`."""
         if mode.recording:
-            return mode.recording.as_array(self)
+            return mode.recording.get_data(self)
         if self.op is not None:  # the graph needs it as it is
             return np.broadcast_to(self.value, self.shape)  # a read-only view
         self.value = np.asarray(self.value)
@@ -89,7 +89,7 @@ class Tensor(ArraySyntax):
                 f"the result of `{self.op.name}` is part of a graph: detach() it first"
             )
         if mode.recording:
-            mode.recording.assign(self, new)
+            mode.recording.set_data(self, new)
         elif new is not self.value:
             self.value = own_array(new, None, self.requires_grad)
 

@@ -1,4 +1,4 @@
-"""Two slow corners of NumPy that training runs into. Nothing here changes a result's meaning."""
+"""Three slow corners of NumPy that training runs into. Nothing here changes a result's meaning."""
 
 from typing import Any
 
@@ -21,3 +21,10 @@ def reduce(ufunc: np.ufunc, x: Any, axis: tuple[int, ...], keepdims: bool) -> An
             sums = np.ones(len(x), x.dtype).dot(x)
             return sums[None] if keepdims else sums
     return ufunc.reduce(x, axis, keepdims=keepdims)
+
+
+def select(condition: Any, x: Any, y: Any) -> Any:
+    """`np.where`. On single numbers it is slow, and so is the 0-d array that it returns."""
+    if type(condition) is np.bool_ and type(x) is np.float64 and type(y) is int:
+        return x if condition else np.float64(y)
+    return np.where(condition, x, y)
