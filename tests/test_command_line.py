@@ -283,13 +283,76 @@ def test_race(run, problem):
         ("predict t.csv m.npz -o p.csv", "not a model"),
         ("predict m.npz t.csv -o p.csv", "knows no columns"),
         ("predict m.npz t.csv -o m.npz", "would be lost"),
+        ("train t.csv -t kind --optimizer lm -o m.npz", "regression only"),
         ("race t.csv", "--target"),
+        ("race bowl --l2 1", "for a table"),
     ],
 )
 def test_bad_input_is_one_line_and_loses_nothing(refused, arguments, message):
     write(size=SIZE, kind=KIND, same=["a"] * N, void=[""] * N)
     mg.save(mg.nn.Linear(1, 1), "m.npz")
     assert message in refused(*arguments.split())
+
+
+def test_one_column_with_decimal_commas(run, predictions):
+    run("train", write(size=SIZE, price=PRICE), "-t", "price", "-o", "m.npz", *QUICK)
+    assert predictions("size\n1,5\n2\nNA\n-0,25\n") == predictions("size\n1.5\n2\nNA\n-0.25\n")
+    assert predictions("1,5\n", "--separator", ";") == predictions("1.5\n")
+    assert predictions("1,5\n") == predictions("1\n")  # a size and its price, and it says so
+    assert "--separator" in run(
+        "predict", "m.npz", write(header=False, a=[1], b=[5]), "-o", "p.csv"
+    )
+
+
+def test_columns_that_could_be_mistaken_are_refused(run, refused, predictions):
+    run("train", write(a=SIZE, b=PRICE, kind=KIND), "-t", "kind", "-o", "m.npz", *QUICK)
+    expected = predictions("a,b\n9.5,4000\n")
+    for same in ["9.5,4000,Yes", "9.5,4000,?", "9.5,4000,0", "9.5,4000,", "a,b,a\n9.5,4000,9.5"]:
+        assert predictions(same) == expected
+    for contents, message in [
+        ("1,9.5,4000\n2,1.5,1500\n", "'4000' where a class would be"),  # the rows are numbered
+        ("a,b,a\n9.5,4000,1.5\n", "two columns are named 'a'"),
+    ]:
+        Path("new.csv").write_text(contents)
+        assert message in refused("predict", "m.npz", "new.csv")
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_first_row_of_known_categories_is_data(run, predictions, header):
+    name = write(header=header, colour=COLOUR, kind=KIND, both=np.strings.add(COLOUR, KIND))
+    run("train", name, "-t", "3", "-o", "m.npz", *QUICK)
+    assert predictions("red,Yes\n") == ["redYes"]
+    assert predictions("red,Yes\n" + "blue,No\n" * 20) == ["redYes"] + ["blueNo"] * 20
+    assert predictions("?,?\nblue,No\n")[1:] == ["blueNo"]
+    assert predictions("colour,kind\n" + "blue,No\n" * 20) == ["blueNo"] * 20
+
+
+def test_files_from_savetxt(run, refused):
+    rows = np.column_stack([SIZE, PRICE])
+    np.savetxt("t.txt", rows, delimiter=",", header="size,price")
+    assert "regression of '# size'" in run("train", "t.txt", "-t", "size", *QUICK)
+    np.savetxt("t.txt", rows)
+    assert "--separator space" in refused("train", "t.txt", "-t", "2")
+    assert "read 120 rows" in run("train", "t.txt", "-t", "2", "--separator", "space", *QUICK)
+
+
+@pytest.mark.parametrize("form", ["USD {}", "R$ {}", "{} CHF"])
+def test_amounts_of_money_are_numbers(form):
+    written = examples_of(price=[form.format(x) for x in PRICE])
+    np.testing.assert_array_equal(written.X, examples_of(price=PRICE).X)
+
+
+@pytest.mark.parametrize("form", ["{:.1f} ± 0.1", '="{:.2f}"', "about {:.1f}"])
+def test_numbers_inside_text_do_not_become_text_in_silence(form):
+    notes = examples_of(depth=[form.format(x / 3) for x in SIZE]).notes
+    assert any("'depth' has numbers inside text" in note for note in notes)
+
+
+def test_labels_that_are_dropped_or_merged_are_named():
+    notes = "\n".join(examples_of(kind=["1.1", "1.1", "1.10", "other", "NA"] * 24).notes)
+    assert "24 rows with no target, taking 'NA' as blank" in notes and "counted '1.10'" in notes
+    with pytest.raises(ValueError, match=r"one class only, 'EU'.*'NA' as blank"):
+        examples_of(kind=["EU", "NA"] * 60)
 
 
 def test_as_a_program():

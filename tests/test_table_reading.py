@@ -114,9 +114,10 @@ def test_names_that_are_numbers(read):
 
 def test_a_lone_name_is_no_title(read):
     with pytest.raises(ValueError, match="--separator"):
-        read("x\n3,5\n4,5\n", known_names=["x", "y"])
-    table = read("x\n3,5\n4,5\n", known_names=["x", "y"], separator=";")
-    assert table.numbers(0).values.tolist() == [3.5, 4.5]
+        read("x\n3,a\n4,b\n", known_names=["x", "y"])
+    for separator in (None, ";"):
+        table = read("x\n3,5\n4,5\n", known_names=["x", "y"], separator=separator)
+        assert table.numbers(0).values.tolist() == [3.5, 4.5]
 
 
 def test_rows_that_are_mostly_blank_are_kept(read):

@@ -51,7 +51,7 @@ def run_predict(args: argparse.Namespace) -> None:
     if known is None:
         raise ValueError(f"{args.model} knows no columns: it was not made by `microgradopt train`")
     with _about(args.table):
-        table = _read(args, known.names if known.has_header else (), known.missing)
+        table = _read(args, **known.expected)
         predictions = predict_table(model, table)
     for note in predictions.notes:
         print(note, file=sys.stdout if args.output else sys.stderr)
@@ -74,6 +74,8 @@ def run_race(args: argparse.Namespace) -> None:
                 f"{args.table!r} is none of the functions {', '.join(FUNCTIONS)}: "
                 "if it is a table, name the column to predict with --target"
             )
+        if args.hidden is not None or args.l2 or args.dropout or args.batch_size != "auto":
+            raise ValueError("--hidden, --l2, --dropout and --batch-size are for a table's race")
         result = race(args.table, args.start, methods=methods, lr=args.lr, steps=args.epochs)
     else:
         if args.start is not None:
@@ -107,7 +109,7 @@ def set_stdout(**settings: Any) -> None:
 
 def _examples(args: argparse.Namespace, holdout: float) -> Examples:
     with _about(args.table):
-        table = _read(args, [args.target])
+        table = _read(args, known_names=[args.target])
         examples = prepare(
             table, args.target, task=args.task, holdout=holdout, seed=args.seed,
             numeric=args.numeric, categorical=args.categorical, ignore=args.ignore,
@@ -118,11 +120,11 @@ def _examples(args: argparse.Namespace, holdout: float) -> Examples:
     return examples
 
 
-def _read(args: argparse.Namespace, names: Collection[str], missing: Sequence[str] = ()) -> Table:
+def _read(args: argparse.Namespace, missing: Sequence[str] = (), **known: Collection[str]) -> Table:
     header = True if args.header else False if args.no_header else None
     return read_table(
         args.table, encoding=args.encoding, separator=args.separator, decimal=args.decimal,
-        header=header, skip=args.skip, missing=[*missing, *args.missing], known_names=names,
+        header=header, skip=args.skip, missing=[*missing, *args.missing], **known,
     )  # fmt: skip
 
 

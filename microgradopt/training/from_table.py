@@ -106,6 +106,8 @@ def train(
     """
     if batch_size not in ("auto", None):
         whole("the batch size", batch_size)
+    if examples.classes and method_name(optimizer) == "lm":
+        raise ValueError("lm is for regression only: for classes, choose a method such as lbfgs")
     stepper = make_optimizer(optimizer, model.parameters(), lr)
     runs = Runs(examples, seed)
     if l2 is None:

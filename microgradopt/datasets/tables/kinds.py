@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]|.*(编号|�
 _SERIAL = re.compile(r"(?i)(.*[\W_])?(index|idx|no|nr|number|serial|code|key|row|#)\.?")
 _AXIS = re.compile(r"(?i)(.*[\W_])?(x|t|time|age|year|month|week|day|hour)s?([\W_].*)?")
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T].*)?|\d\d?([-/.])\d\d?\3\d{2,4}( .*)?")
+_DECIMAL = re.compile(r"(?<![\d.,])\d+[.,]\d+(?![.,]?\d)")
 
 
 class Useless(Exception):
@@ -98,7 +100,13 @@ def _learn_categories(
 ) -> tuple[Categorical, Array]:
     name, cells, mark = table.names[column], table.columns[column], table.notation.mark
     if not kind:
-        _check_repeats(categories_of(cells[training[:: len(training) // SAMPLE_ROWS + 1]], mark))
+        sample = categories_of(cells[training[:: len(training) // SAMPLE_ROWS + 1]], mark)
+        if amount := _amount_in_text(sample):
+            notes.append(
+                f"{name!r} has numbers inside text, such as {listed([amount])}, so it is taken as "
+                "text: leave only the numbers in its cells if they are amounts"
+            )
+        _check_repeats(sample)
     counts = categories_of(cells[training], mark)
     if len(counts) == 1:
         raise Useless("no values" if "" in counts else "always the same")
@@ -109,6 +117,13 @@ def _learn_categories(
         notes.append(f"took blanks in {name!r} as a category of their own")
     categorical = Categorical(name, list(kept), [n / len(training) for n in kept.values()])
     return categorical, categorical.encode(cells, mark)
+
+
+def _amount_in_text(texts: Collection[str]) -> str | None:
+    """A text such as 1.2 ± 0.1, if the column is many like it, which differ only in the numbers."""
+    amounts = [text for text in texts if _DECIMAL.search(text) and not numeral(text)]
+    frames = {re.sub(r"[-+\d.,]+", "0", text) for text in amounts}
+    return amounts[0] if len(amounts) > max(FEW, len(texts) / 2) and len(frames) <= 3 else None
 
 
 def _check_repeats(counts: Counter[str]) -> None:

@@ -18,18 +18,21 @@ class Layout(NamedTuple):
 def loosely(name: str) -> str:
     """What spellings of a column's name have in common.
 
-    >>> loosely("Body mass (g)") == loosely("body_mass_g")
+    >>> loosely("Body mass (g)") == loosely("# body_mass_g")  # np.savetxt marks its header so
     True
     """
-    return re.sub(r"[\s_()\[\]]|(?<=[^\W\d])[-.]", "", fold(name))
+    return re.sub(r"[\s_()\[\]]|(?<=[^\W\d])[-.]", "", fold(name).removeprefix("# "))
 
 
 class Top:
     """The first rows of a grid, none of them empty, and what their columns usually hold."""
 
-    def __init__(self, rows: list[list[str]], known_names: Collection[str]) -> None:
+    def __init__(
+        self, rows: list[list[str]], known_names: Collection[str], known_cells: Collection[str]
+    ) -> None:
         self.rows = rows
         self.known_names = set(map(loosely, known_names))
+        self.known_cells = set(map(fold, known_cells))
         self.counts = [Counter(map(fold, column)) for column in zip(*rows)]
         lower_half = list(zip(*rows[len(rows) // 2 :][-20:]))
         kinds = [Counter(map(_kind, column)) for column in lower_half]
@@ -73,6 +76,9 @@ class Top:
         counts_up = len(counting) > 2 and [row[c] for c in self.numeric] == counting
         if counts_up and not all(self.rows[-1][c].isdecimal() for c in self.numeric):
             return True  # 0, 1, 2, as pandas names columns
+        words = {fold(cell) for cell in row if _kind(cell) == "word"}
+        if self.known_cells and words <= self.known_cells:
+            return False
         alike, unlike = 0, int(counts_up)
         for c, (cell, counts) in enumerate(zip(row, self.counts)):
             if _kind(cell) == "blank":
@@ -84,6 +90,11 @@ class Top:
                 alike += 1
             elif 10 * sum(n == 1 for n in counts.values()) <= len(self.rows):
                 unlike += 1  # the one odd word in a column of repeated ones
+        if len(row) == 1 and sum(bool(numeral(word)) for word in row[0].split()) > 1:
+            raise ValueError(
+                f"the row {row[0][:40]!r} is one cell: if spaces part the columns, give "
+                "--separator space"
+            )
         expects_names = any(not numeral(name) for name in self.known_names)
         if 0 < unlike <= alike or not (unlike or alike or expects_names):
             raise ValueError(

@@ -73,8 +73,12 @@ def prepare(
     task = task or {"numeric": "regression", "categorical": "classification"}.get(target_kind or "")
     values = _target_values(table, column, task, words_are_blank=target_kind == "numeric")
     usable = _has_label(table.columns[column]) if values is None else ~np.isnan(values.values)
+    left_out = ""
     if not usable.all():
-        notes.append(f"left out {counted(int((~usable).sum()), 'row')} with no target")
+        left_out = f"left out {counted(int((~usable).sum()), 'row')} with no target"
+        if blanks := [text for text in distinct(table.columns[column][~usable])[0] if text]:
+            left_out += f", taking {listed(blanks, 3)} as blank"
+        notes.append(left_out)
     if usable.sum() < MIN_ROWS:
         raise ValueError(
             f"only {counted(int(usable.sum()), 'usable row')}: at least {MIN_ROWS} need a value "
@@ -84,13 +88,16 @@ def prepare(
 
     encoding: Column
     if values is None or (task is None and _are_labels(values.values[usable])):
-        encoding, y = _classes(table, column)
+        encoding, y = _classes(table, column, left_out)
         training, held_out = split(y, holdout, seed)
         shares = np.bincount(y[training]) / len(training)
         encoding = Categorical(name, encoding.categories, shares.tolist())
         hint = "" if values is None else " (--task regression would take them as amounts)"
         count, labels = len(shares), listed(encoding.categories, 10)
         notes.append(f"classification of {name!r} into {count} classes: {labels}{hint}")
+        spelled = set(map(fold, encoding.categories))
+        if others := [t for t in distinct(table.columns[column])[0] if fold(t) not in spelled]:
+            notes.append(f"counted {listed(others)} with the class that is an equal number")
         if lone := [label for label, n in zip(encoding.categories, np.bincount(y)) if n == 1]:
             notes.append(f"only one row has the class {listed(lone)}: is it a slip?")
     else:
@@ -155,11 +162,12 @@ def _are_labels(values: Array) -> bool:
     return len(different) <= 2 or bool(are_few and (different % 1 == 0).all())
 
 
-def _classes(table: Table, column: int) -> tuple[Categorical, Array]:
+def _classes(table: Table, column: int, left_out: str) -> tuple[Categorical, Array]:
     name, cells, mark = table.names[column], table.columns[column], table.notation.mark
     counts = categories_of(cells, mark)
     if len(counts) == 1:
-        raise ValueError(f"the target, {name!r}, has one class only, {listed(counts)}")
+        aside = left_out and f" ({left_out})"
+        raise ValueError(f"the target, {name!r}, has one class only, {listed(counts)}{aside}")
     if len(counts) > min(MAX_CLASSES, max(len(cells) / 2, 10)) or len(counts) == len(cells):
         raise ValueError(
             f"the target, {name!r}, has {len(counts):,} classes in {len(cells):,} rows: classes "

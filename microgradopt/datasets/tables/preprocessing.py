@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from ...engine.ops import Array
 from .columns import UNSEEN, Categorical, Numeric, checked
 from .kinds import Useless, learn_column
+from .spelling import distinct, numeral
 from .table import Table, counted, listed
 
 Column = Numeric | Categorical
 KINDS: dict[str, type[Column]] = {"numeric": Numeric, "categorical": Categorical}
+PLACEHOLDERS = ("0", "-1")  # what people write for a class that is not yet known
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ class Preprocessing:
     def width(self) -> int:
         """How many inputs the network has."""
         return len(self._features[0])
+
+    @property
+    def expected(self) -> dict[str, Any]:
+        """For `read_table`: what the training table says about how to read a new one."""
+        columns = [c for c in (*self.inputs, self.target) if isinstance(c, Categorical)]
+        return {
+            "known_names": self.names if self.has_header else (),
+            "known_cells": [category for column in columns for category in column.categories],
+            "missing": self.missing,
+        }
 
     def expand(self, encoded: Array) -> Array:
         """One-hot, less each category's share. So an unseen one, all zeros, is the average one."""
@@ -85,6 +98,8 @@ class Preprocessing:
         wanted = self._wanted
         if not (table.has_header and (self.has_header or set(wanted) <= set(table.names))):
             notes.append("matched the columns by position, for want of a header")
+            if len(self.names) == 2 and _may_be_halves(table):
+                notes.append("took 1,5 and the like as two cells: --separator ';' makes it 1.5")
             return self._match_by_place(table, wanted)
         found, own_names = [table.named(name) for name in wanted], set(self.names)
         # A column stands for one input only: 'X' is not found in the place of 'x' as well.
@@ -98,26 +113,47 @@ class Preprocessing:
                 f"the table lacks {listed(lacking)}, which the model needs: "
                 f"its columns are {listed(table.names, 12)}"
             )
-        return [table.columns[i] for i in found if i is not None]
+        columns = [i for i in found if i is not None]
+        new_names = set(table.names) - own_names
+        for i in columns:
+            twin = f"{table.names[i]} (2)"  # how a repeated name is read
+            if twin in new_names and (table.columns[table.find(twin)] != table.columns[i]).any():
+                raise ValueError(f"two columns are named {table.names[i]!r}: rename one")
+        return [table.columns[i] for i in columns]
 
     def _match_by_place(self, table: Table, wanted: list[str]) -> list[Array]:
         """The table is laid out as in training, with or without the target."""
         layouts = [list(self.names), [name for name in self.names if name != self.target.name]]
-        readings = set()
-        for names in layouts:
-            places = [names.index(name) for name in wanted]
-            if len(names) == len(table.names):
-                readings.add(tuple(table.places[i] for i in places))
-            if len(names) == table.width:  # an empty column may be an input left blank
-                readings.add(tuple(places))
+        readings, cause = set(), f"it has {len(table.names)}"
+        # An empty column may be an input left blank, or no column at all.
+        for names, places in product(layouts, [table.places, range(table.width)]):
+            if len(names) != len(places):
+                continue
+            place_of = dict(zip(names, places))
+            if self.target.name in place_of and (
+                stray := self._stray_number(table, place_of[self.target.name])
+            ):
+                cause = f"it has {len(table.names)}, with {stray!r} where a class would be"
+            else:
+                readings.add(tuple(place_of[name] for name in wanted))
         if len(readings) != 1:
-            cause = "some are empty" if readings else f"it has {len(table.names)}"
+            cause = "some are empty" if readings else cause
             raise ValueError(
                 f"cannot match the columns by position: the model knows {len(self.names) - 1} "
                 f"besides the target, and {cause}. Give the table a header that names "
                 f"{listed((name for name in self.names if name in wanted), 12)}"
             )
         return [table.at_place(place) for place in readings.pop()]
+
+    def _stray_number(self, table: Table, place: int) -> str | None:
+        """A number in a column with none of the target's classes: the columns have shifted."""
+        cells = table.at_place(place)
+        if isinstance(self.target, Numeric):
+            return None
+        if (self.target.encode(cells, table.notation.mark) != UNSEEN).any():
+            return None
+        numbers = (text for text in distinct(cells)[0] if numeral(text))
+        return next((text for text in numbers if text not in PLACEHOLDERS), None)
 
     def describe(self) -> dict[str, Any]:
         """As plain data, which `from_description` takes back."""
@@ -135,6 +171,13 @@ class Preprocessing:
 
         inputs, target = list(map(column, description["inputs"])), column(description["target"])
         return cls(**{**description, "inputs": inputs, "target": target})
+
+
+def _may_be_halves(table: Table) -> bool:
+    """Two columns of whole numbers between commas could as well be one with decimal commas."""
+    if table.notation.separator != "," or len(table.columns) != 2:
+        return False
+    return all(np.strings.isdecimal(np.strings.lstrip(c, "-")).all() for c in table.columns)
 
 
 def learn_inputs(

@@ -22,7 +22,7 @@ BLANKS = frozenset({
 NO_NUMBER = BLANKS | {".", "-", "--", "–", "—", "none", "missing", "unknown"}
 
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]")
-_CURRENCY = "[$€£¥₹₩₽]"
+_CURRENCY = r"(?:[$€£¥₹₩₽]|[A-Z]{1,2}\$|(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR)(?= |$))"
 _NUMERAL = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<currency>{_CURRENCY}?) ?(?P<late_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*)(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)"

@@ -108,12 +108,14 @@ def read_table(
     skip: int = 0,
     missing: Collection[str] = (),
     known_names: Collection[str] = (),
+    known_cells: Collection[str] = (),
 ) -> Table:
     """Read a delimited text file. What is left as None is worked out from the file.
 
     skip: rows to leave out at the top.
     missing: more texts that stand for a blank cell.
-    known_names: columns that are expected, which helps to find the header.
+    known_names, known_cells: columns and categories that are expected, which tell a header
+        from data.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"the decimal mark is '.' or ',', not {decimal!r}")
@@ -132,11 +134,17 @@ def read_table(
 
     sample = rows[: np.clip(SAMPLE_CELLS // len(grid.columns), 30, SAMPLE_ROWS)]
     top = [list(row) for row in zip(*(cells[sample].tolist() for cells in grid.columns))]
-    layout = Top(top, known_names).layout(header)
+    layout = Top(top, known_names, known_cells).layout(header)
     if skipped := [i for i in range(layout.start) if i != layout.header]:
         first = listed([next(filter(None, top[skipped[0]]))])
         notes.append(f"skipped {counted(len(skipped), 'row')} above the data, from {first}")
     header_row = None if layout.header is None else rows[layout.header]
+    is_one_name = header_row is not None and grid.lengths[header_row] == 1
+    if is_one_name and separator is None and _are_halves(grid, rows[layout.start :]):
+        return read_table(
+            path, encoding=encoding, separator=";", decimal=decimal, header=header, skip=skip,
+            missing=missing, known_names=known_names, known_cells=known_cells,
+        )  # fmt: skip
     rows = rows[layout.start :]
     if not len(rows):
         raise ValueError("the table has a header but no rows")
@@ -159,6 +167,13 @@ def read_table(
     names = _unique([given[c] or f"column {i + 1}" for i, c in enumerate(places)])
     has_header = header_row is not None
     return Table(names, columns, rows + 1, has_header, notation, places, width, [*missing], notes)
+
+
+def _are_halves(grid: Grid, rows: Array) -> bool:
+    """Are these cells one column of numbers such as 1,5, which were cut at the decimal comma?"""
+    if grid.separator != "," or grid.lengths[rows].max(initial=0) != 2:
+        return False
+    return bool(np.strings.isdecimal(grid.columns[1][rows[grid.lengths[rows] == 2]]).all())
 
 
 def _width(grid: Grid, rows: Array, header_row: int | None) -> int:
