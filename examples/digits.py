@@ -1,6 +1,7 @@
 """Train a small network on handwritten digits, and save its learning curve. `make demo` runs this.
 
-The 1,797 images of 8 × 8 pixels (Alpaydin and Kaynak 1998, UCI) ship with scikit-learn.
+The 1,797 images of 8 × 8 pixels (Alpaydin and Kaynak 1998, UCI) ship with scikit-learn, so
+outside `make demo` this needs `pip install scikit-learn`.
 """
 
 import numpy as np

@@ -164,6 +164,7 @@ def test_any_function_has_a_picture(name, tmp_path):
     [
         (lambda: race("bowl", methods=["adom"]), ValueError, "adam"),
         (lambda: race("bowl", methods=[]), ValueError, "at least one"),
+        (lambda: race("bowl", methods={"mine": 3}), ValueError, "unknown method"),
         (lambda: race("basin"), ValueError, "rosenbrock"),
         (lambda: race(np.sum), TypeError, "start"),
         (lambda: race(np.log, -1.0), ValueError, "finite"),
@@ -171,10 +172,22 @@ def test_any_function_has_a_picture(name, tmp_path):
         (lambda: race("bowl", steps=-1), ValueError, "steps"),
         (lambda: race("bowl", methods=["bfgs"]).plot(against="luck"), ValueError, "evaluations"),
         (lambda: race(nn.Linear(2, 2), np.ones((4, 2))), TypeError, "data"),
-        (lambda: race(nn.Linear(2, 2), *datasets.xor(), epochs=3), TypeError, "steps"),
+        (lambda: race(nn.Linear(2, 2), *datasets.xor(), rounds=3), TypeError, "steps"),
         (lambda: race(nn.Linear(2, 2), *datasets.xor(), batch_size=0), ValueError, "batch_size"),
     ],
 )
 def test_bad_input_is_named(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_the_limit_may_be_named_as_in_fit_or_minimize():
+    model, data = nn.MLP([2, 2], seed=0), datasets.moons(20)
+    assert race(model, *data, methods=["sgd"], lr=0.1, epochs=3)["sgd"].steps == 3
+    assert race("bowl", methods=["sgd"], lr=0.1, max_iter=3)["sgd"].steps == 3
+
+
+def test_a_run_that_failed_shows_no_score():
+    result = race(nn.MLP([2, 8, 2], seed=0), *datasets.moons(), ["sgd", "lm"], lr=1e200, steps=2)
+    diverged, refused = (line.split() for line in str(result).splitlines()[1:3])
+    assert (diverged[3], diverged[-1], refused[2:4]) == ("-", "diverged", ["-", "-"])

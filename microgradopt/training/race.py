@@ -63,8 +63,8 @@ class Race:
         columns: dict[str, Callable[[Run], str]] = {
             "method": lambda run: run.name,
             "lr": lambda run: run.rate or "-",
-            "final loss": lambda run: f"{run.loss:.4g}",
-            **({self._metric: lambda run: f"{run.score:.3f}"} if self._metric else {}),
+            "final loss": lambda run: "-" if run.status == "refused" else f"{run.loss:.4g}",
+            **({self._metric: _score} if self._metric else {}),
             self._track.step_name: lambda run: str(run.steps),
             "evaluations": lambda run: str(run.evaluations),
             "time": lambda run: f"{1000 * run.seconds:.1f} ms",
@@ -78,6 +78,10 @@ class Race:
         lines = ["  ".join(row).rstrip() for row in zip(*padded)]
         lines += [f"{run.name}: {run.message}" for run in self.runs if run.status == "refused"]
         return "\n".join(lines + [SWEEP] * any(run.sweep for run in self.runs))
+
+
+def _score(run: Run) -> str:
+    return "-" if run.status in ("diverged", "refused") else f"{run.score:.3f}"
 
 
 def race(
@@ -103,6 +107,8 @@ def race(
     >>> race("rosenbrock", methods=["momentum", "bfgs"], quiet=True)["bfgs"].status
     'converged'
     """
+    for alias in ("epochs", "max_iter"):  # what `fit` and `minimize` call it
+        steps = options.pop(alias, steps)
     contest: FunctionContest | ModelContest
     if isinstance(f, Module):
         X, y = x0 if y is None and isinstance(x0, tuple) else (x0, y)
@@ -171,7 +177,7 @@ def _entries(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:
 
     entries = []
     for name, given in methods.items():
-        settings = {"method": given} if isinstance(given, str) else dict(given)
+        settings = dict(given) if isinstance(given, Mapping) else {"method": given}
         method = method_name(settings.pop("method", name))
         shared = lr if _has_rate(method) and not isinstance(lr, Mapping) else None
         rate = settings.pop("lr", rates.get(name, rates.get(method, shared)))
