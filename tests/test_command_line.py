@@ -212,12 +212,11 @@ def test_a_total_is_not_a_row():
 @pytest.mark.parametrize("target", ["kind", "noisy"])
 def test_the_linear_baseline_is_scikit_learns(target):
     examples = examples_of(target, noisy=PRICE + np.random.default_rng(1).normal(0, 500, N))
-    scores = from_table.train(
-        examples, from_table.network_for(examples, [2]), epochs=1, l2=0
-    ).scores
+    model = from_table.network_for(examples, [2])
+    scores = from_table.train(examples, model, epochs=1, l2=0).scores
     X, y = examples.preprocessing.expand(examples.X), examples.y
-    peer = LogisticRegression(C=2) if examples.classes else Ridge(alpha=0.5)
-    peer.fit(X[examples.training], y[examples.training])
+    peer = LogisticRegression() if examples.classes else Ridge()
+    peer.fit(X[examples.training], y[examples.training], sample_weight=2.0)  # half the penalty
     expected = peer.score(X[examples.held_out], y[examples.held_out])
     assert scores["linear"] == pytest.approx(expected, abs=1e-5)
 
