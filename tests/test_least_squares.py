@@ -139,6 +139,34 @@ def test_a_networks_jacobian(kind, backend):
     assert r @ r / 2 == pytest.approx(point.loss)
 
 
+TIMES = np.linspace(0.1, 2, 12)
+CURVES = {
+    "elementwise": lambda b: b[0] * np.exp(-b[1] * TIMES) + (b[0] / b[2]) ** 2 - TIMES,
+    "branches": lambda b: np.where(TIMES < 1, b[0], TIMES ** b[1]) * np.maximum(TIMES, b[2]),
+    "a grid": lambda b: np.sin(b[0] * TIMES) * (b[1] + TIMES[:, None]) + b[2:],
+    "coupled by a sum": lambda b: (e := np.exp(b[0] * TIMES)) / e.sum() - b @ b,
+    "coupled by a shift": lambda b: b[2] * np.exp(b[0] * TIMES)[::-1] + b[1] * TIMES,
+}
+
+
+@pytest.mark.parametrize("backend", [None, "numpy"])
+@pytest.mark.parametrize("kind", CURVES)
+def test_a_curves_jacobian(kind, backend):
+    f, b = CURVES[kind], np.array([0.7, 1.3, 0.9])
+    objective = Objective(FlatResiduals.of(f, b)[0], backend)
+    J = objective.linearised(objective.start())[1]
+    differences = [np.ravel(f(b + h) - f(b - h)) / 2e-6 for h in 1e-6 * np.eye(3)]
+    np.testing.assert_allclose(J.T, differences, atol=1e-7)
+
+
+@pytest.mark.parametrize("degree", [2, 7])
+def test_a_long_curve_well_or_badly_conditioned(degree):
+    t, exact = np.linspace(1, 2, 6000), np.arange(1.0, degree + 2)
+    result = mg.least_squares(lambda b: sum(c * t**k for k, c in enumerate(b - exact)), 0 * exact)
+    assert result.success
+    np.testing.assert_allclose(result.x, exact, rtol=1e-7)
+
+
 def table(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 3)) @ rng.normal(size=(3, 3)) + 5
@@ -148,18 +176,31 @@ def table(kind):
         "repeated column": X[:, [0, 1, 2, 0]],
         "constant column": np.column_stack([X, np.full(60, 0.1)]),
         "scales": X * [1e-6, 1, 1e6],
+        "vast scales": X * [1e-200, 1, 1e200],
     }
     ones = np.column_stack([X, np.ones(60)])
     return variants[kind], y, ones @ np.linalg.lstsq(ones, y)[0]
 
 
 @pytest.mark.parametrize("method", ["lstsq", *ITERATIVE])
-@pytest.mark.parametrize("kind", ["plain", "repeated column", "constant column", "scales"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "repeated column", "constant column", "scales", "vast scales"]
+)
 def test_every_method_finds_the_same_fit(kind, method):
     X, y, fitted = table(kind)
     line = mg.linear_regression(X, y, method)
     assert line.success
     np.testing.assert_allclose(line.predict(X), fitted, atol=1e-6)
+    np.testing.assert_allclose(line.coef, mg.linear_regression(X, y).coef, rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ITERATIVE)
+@pytest.mark.parametrize("seed", range(4))
+def test_no_method_drifts_along_dependent_columns(seed, method):
+    X, y = np.split(np.random.default_rng(seed).normal(size=(60, 4)), [3], axis=1)
+    X, y = np.column_stack([X, 3 * X[:, 0]]), y[:, 0] + X.sum(1)
+    line = mg.linear_regression(X, y, method, max_iter=300)
+    assert line.success
     np.testing.assert_allclose(line.coef, mg.linear_regression(X, y).coef, rtol=1e-5)
 
 

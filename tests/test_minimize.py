@@ -119,10 +119,41 @@ def test_stalls_at_the_edge_of_the_domain(method):
 @pytest.mark.parametrize("method", ["newton", "bfgs"])
 @pytest.mark.parametrize(
     ("f", "start"),
-    [(np.log, 1.0), (lambda x: np.exp(-x), 0.0), (lambda x: 1 - np.exp(-x * x), 30.0)],
+    [(np.log, 1.0), (lambda x: np.exp(-x), 0.0), (lambda x: 1 - np.exp(-((x - 99) ** 2)), 30.0)],
 )
 def test_a_pole_an_asymptote_or_a_plateau_is_no_minimum(f, start, method):
     assert not mg.minimize(f, start, method).success
+
+
+SINGULAR = np.array([[1.0, 2, 3], [2, 5, 7], [3, 7, 10]]) / 7
+NO_MINIMUM = {
+    "a term that underflows": (lambda x: 1 + np.exp(-x[0]) + (x[1] - 1) ** 2, [0, 0]),
+    "a term that saturates": (lambda x: np.tanh(x[0]) + (x[1] - 1) ** 2, [0, 0]),
+    "a tilted trough": (lambda x: x[0] + (x[1] - x[0]) ** 2, [1, 1]),
+    "a barely tilted trough": (lambda x: 1e-9 * x[0] + (x[1] - x[0]) ** 2, [1, 1]),
+    "a singular quadratic": (lambda x: x @ SINGULAR @ x - x[0], [0, 0, 0]),
+}
+LEVEL_MINIMA = {
+    "an unused variable": (lambda x: 1 + (x[0] - 1) ** 2, [3, 2]),
+    "a flat region": (lambda x: 1 + np.sum(np.maximum(x, 0) ** 2), [1, 2]),
+    "a flat half line": (lambda x: 1 + np.maximum(x[0], 0) ** 2 + (x[1] - 1) ** 2, [3, 3]),
+    "a valley whose walls vary": (lambda x: 1 + (x[0] ** 2 - 2) ** 2 * (1 + x[1] ** 2), [3, 2]),
+    "two valleys that cross": (lambda x: 1 + (x[0] * x[1]) ** 2, [3, 2]),
+    "a well behind a plateau": (lambda x: 2 - np.exp(-(x[0] ** 2)) + (x[1] - 1) ** 2, [30, 0]),
+}
+
+
+@pytest.mark.parametrize("method", ["newton", "dfp", "lbfgs"])
+@pytest.mark.parametrize("case", NO_MINIMUM)
+def test_a_slope_that_rounding_hides_is_no_minimum(case, method):
+    assert not mg.minimize(*NO_MINIMUM[case], method, max_iter=1200).success
+
+
+@pytest.mark.parametrize("method", ["newton", "dfp", "lbfgs"])
+@pytest.mark.parametrize("case", LEVEL_MINIMA)
+def test_a_minimum_need_not_be_isolated(case, method):
+    result = mg.minimize(*LEVEL_MINIMA[case], method)
+    assert result.success and result.fun == pytest.approx(1, abs=1e-14)
 
 
 @pytest.mark.parametrize("method", ["newton", "bfgs"])
@@ -138,6 +169,13 @@ def test_a_flat_valley_of_minima_among_many_variables(method):
     result = mg.least_squares(lambda x: A @ x - b, np.zeros(300), method)
     assert result.success
     np.testing.assert_allclose(A @ result.x, A @ np.linalg.lstsq(A, b)[0], atol=1e-7)
+
+
+def test_running_out_on_the_wall_of_a_narrow_valley_is_no_success():
+    def f(x):  # Powell's badly scaled function, whose minimum is at x[1] = 9.1
+        return (1e4 * x[0] * x[1] - 1) ** 2 + (np.sum(np.exp(-x)) - 1.0001) ** 2
+
+    assert mg.minimize(f, [0, 100], "newton", max_iter=501).status == "out of iterations"
 
 
 def test_inside_other_modes():

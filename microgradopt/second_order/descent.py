@@ -10,9 +10,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ..engine.ops import Array
 from .line_search import StrongWolfe
-from .objective import Objective, Point, length
+from .objective import ROUNDINGS, Objective, Point, length
+from .plateau import is_on_plateau
 from .solver import search
 from .survey import Survey, survey, walk
 from .tolerances import Tolerances
@@ -27,7 +27,6 @@ MESSAGES = {
     "callback": "the callback stopped the run",
 }
 PATIENCE = 20  # steps in which neither the loss nor the gradient reaches a new low
-FADED = 1e-100  # times the starting gradient
 
 
 class Method(Protocol):
@@ -44,9 +43,9 @@ class Descent:
         self.method, self.objective = method, objective
         self.status: str | None = None
         with np.errstate(all="ignore"):
-            self.point = self._lowest = objective.start()
+            self.point = self._lowest = self._start = objective.start()
         self._scale = Tolerances(self.point, objective.function.dtype, objective.eps, tol)
-        self._first_slope = self._faintest = length(self.point.gradient)
+        self._faintest = length(self.point.gradient)
         self._idle = self._steps = self._next_survey = 0
         # Below this share of the largest curvature, rounding makes a flat valley look unfinished.
         self._flat = math.sqrt(objective.eps)
@@ -95,8 +94,8 @@ class Descent:
     def _rescue(self) -> Point | None:
         """A lower point found with the true curvature; or None, with the status set."""
         objective, point, scale = self.objective, self.point, self._scale
-        if objective.best and scale.is_clearly_lower(objective.best, point):
-            return objective.best  # a trial that the line search passed over
+        if lower := self._passed_over():
+            return lower
         found = survey(objective, point, scale.sizes(point))
         step = found.newton_step(objective.eps)
         if not scale.is_near(point, step, scale.fine):
@@ -104,11 +103,22 @@ class Descent:
             new: Point = trial.point if trial else point
             if trial and self._is_progress(new) and not scale.is_negligible(point, new):
                 return new
+        is_stationary = self._is_stationary(found, self._flat)
+        if is_stationary and scale.is_still_falling(point):  # x is too large for any step to show
+            self.status = "diverged"
+            return None
         if lower := self._way_down(found):
             return lower
-        is_near = scale.is_near(point, found.newton_step(self._flat), scale.rough)
-        self.status = "converged" if is_near and not self._is_on_plateau() else "stalled"
+        is_minimum = is_stationary and not self._is_on_plateau()
+        if lower := self._passed_over():  # the look round a plateau may have found one
+            return lower
+        self.status = "converged" if is_minimum else "stalled"
         return None
+
+    def _passed_over(self) -> Point | None:
+        """A trial point that no step went to, if it is clearly lower than this one."""
+        best = self.objective.best
+        return best if best and self._scale.is_clearly_lower(best, self.point) else None
 
     def _carry_on(self, new: Point | None) -> Point | None:
         """A method with no safeguard is judged, but never helped."""
@@ -119,13 +129,24 @@ class Descent:
 
     def _verdict(self) -> str | None:
         """What kind of stationary point this is, if it is one."""
-        found = survey(self.objective, self.point, self._scale.sizes(self.point))
-        step = found.newton_step(self.objective.eps)
-        if not self._scale.is_near(self.point, step, self._scale.rough):
+        point = self.point
+        found = survey(self.objective, point, self._scale.sizes(point))
+        if not self._is_stationary(found, self.objective.eps):
             return None
+        if self._scale.is_still_falling(point):
+            return "diverged"
         if self._way_down(found):
             return "saddle"
         return "stalled" if self._is_on_plateau() else "converged"
+
+    def _is_stationary(self, found: Survey, floor: float) -> bool:
+        """Is the Newton step negligible? Or long only along a valley of equally low points?"""
+        point, scale, step = self.point, self._scale, found.newton_step(floor)
+        if scale.is_near(point, step, scale.rough):
+            return True
+        gain = -float(point.gradient @ step) / 2
+        is_pointless = gain <= max(self.objective.noise(point), scale.fine**2 * scale.stake(point))
+        return is_pointless and found.is_beside_valley(step, scale.fine * scale.sizes(point))
 
     def _way_down(self, found: Survey) -> Point | None:
         """A clearly lower point along a flat or falling direction: a way off a saddle."""
@@ -142,14 +163,6 @@ class Descent:
         return None
 
     def _is_on_plateau(self) -> bool:
-        """Is it flat only because something has underflowed, as exp(−x) does far enough out?"""
-        point = self.point
-        outwards = np.copysign(self._scale.sizes(point) / 100, point.x)
-
-        def is_flat(x: Array) -> bool:
-            return not self.objective(x).gradient.any()
-
-        if self._faintest < FADED * self._first_slope:
-            return is_flat(point.x + outwards)
-        is_level = point.loss != 0 and not point.gradient.any()  # a loss of 0 may well be flat
-        return is_level and is_flat(point.x + outwards) and is_flat(point.x - outwards)
+        point, scale = self.point, self._scale
+        negligible = ROUNDINGS * self.objective.eps * scale.stake(point)
+        return is_on_plateau(self.objective, point, self._start, scale.sizes(point), negligible)

@@ -67,8 +67,7 @@ class LevenbergMarquardt(Solver):
         scale = np.maximum(columns, FADING * self.state.get("scale", 0))  # √D
         scale = np.where(self.scaled & (scale > 0), scale, scale.max())
         damping, growth = float(self.state.get("damping", FIRST_DAMPING)), 2.0
-        is_delicate = self.size <= FEW_WEIGHTS or damping < 1e-12
-        solve = (_by_svd if is_delicate else _by_normal_equations)(J / scale)
+        solve = _damped_solver(J / scale, damping)
         # For a step shorter than this, the second difference of r would be all rounding.
         tiny = objective.eps**0.4 * max(length(r), length(point.x * columns))
         for _ in range(MOST_TRIALS):
@@ -76,9 +75,9 @@ class LevenbergMarquardt(Solver):
             if np.array_equal(point.x + p, point.x):
                 break
             Jp = J @ p
-            predicted = -float((r + Jp / 2) @ Jp)
+            predicted = -float(r @ Jp + Jp @ Jp / 2)
             if self.accelerated and length(p * columns) > tiny:
-                r_pp = 2 / PROBE * ((objective.residuals(point.x + PROBE * p) - r) / PROBE - Jp)
+                r_pp = 2 / PROBE**2 * (objective.residuals(point.x + PROBE * p) - r - PROBE * Jp)
                 bend = solve(r_pp, damping)
                 is_gentle = length(bend) <= SHARPEST_BEND * length(p * scale)
                 p = p + bend / scale / 2 if is_gentle else None
@@ -119,6 +118,16 @@ def require_residuals(output: Any) -> Any:
     return output
 
 
+def _damped_solver(J: Array, damping: float) -> DampedSolver:
+    rows, columns = J.shape
+    gram = J @ J.T if rows < columns else J.T @ J  # Jᵀ(JJᵀ + μI)⁻¹ = (JᵀJ + μI)⁻¹Jᵀ
+    if columns <= FEW_WEIGHTS:
+        is_delicate = J.size < 10_000 or np.linalg.cond(gram) > 1e8  # a small SVD costs no more
+    else:
+        is_delicate = damping < 1e-12
+    return _by_svd(J) if is_delicate else _by_normal_equations(J, gram)
+
+
 def _by_svd(J: Array) -> DampedSolver:
     """Slower than forming JᵀJ, but it loses only half as many digits."""
     U, S, Vt = np.linalg.svd(J, full_matrices=False)
@@ -126,9 +135,8 @@ def _by_svd(J: Array) -> DampedSolver:
     return lambda r, damping: -(S / (S * S + damping) * (r @ U)) @ Vt
 
 
-def _by_normal_equations(J: Array) -> DampedSolver:
+def _by_normal_equations(J: Array, gram: Array) -> DampedSolver:
     rows, columns = J.shape
-    gram = J @ J.T if rows < columns else J.T @ J  # Jᵀ(JJᵀ + μI)⁻¹ = (JᵀJ + μI)⁻¹Jᵀ
     diagonal = np.diag(gram).copy()
 
     def solve(r: Array, damping: float) -> Array:

@@ -115,9 +115,16 @@ class NewtonCG(_WithRadius):
     def direction(self, objective: Objective, point: Point) -> Array | None:
         g, radius = point.gradient, self.radius(point)
         fraction_left = length(g) / self.state.get("steepest", length(g))
-        tolerance = max(min(0.1, math.sqrt(fraction_left)), objective.eps)
+        tolerance, product = min(0.1, math.sqrt(fraction_left)), objective.hessian_product(point.x)
+        if fraction_left < objective.eps**0.25 or not self.state:
+            # Rounding x blurs g by this much. Solving further would follow noise along a valley.
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], self.size)
+            rounding = ROUNDINGS * objective.eps * signs * point.x
+            tolerance = max(tolerance, length(product(rounding)) / length(g), objective.eps)
+        if not tolerance < 1:
+            return None
         most = min(self.max_products, 4 * self.size)  # n would do, but for rounding
-        p = conjugate_gradients(objective.hessian_product(point.x), g, tolerance, most, radius)
+        p = conjugate_gradients(product, g, tolerance, most, radius)
         return p if np.isfinite(p).all() else None
 
     def learn(self, s: Array, y: Array, g: Array, step: float) -> None:

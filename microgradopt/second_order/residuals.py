@@ -30,7 +30,9 @@ class FlatResiduals(FlatFunction):
     def linearised(self, by_rows: bool) -> tuple[Array, Array]:
         """r and its Jacobian. `by_rows` assumes that the rows of a block are independent."""
         blocks = self.blocks()
-        r, quick = _joined(blocks), [self._by_rows(block) if by_rows else None for block in blocks]
+        r, quick = _joined(blocks), [self._of_curve(block) for block in blocks]
+        if by_rows:
+            quick = [self._by_rows(b) if J is None else J for b, J in zip(blocks, quick)]
         if all(rows is None for rows in quick):
             return r.data, self._jacobian(r)
         parts = [self._jacobian(b.ravel()) if J is None else J for b, J in zip(blocks, quick)]
@@ -41,6 +43,36 @@ class FlatResiduals(FlatFunction):
         if r.size <= 2 * self.size:
             return on_unit_vectors(Product(r, self.parameters), r.size)
         return on_unit_vectors(self.jacobian_product(r), self.size).T
+
+    def _of_curve(self, block: Tensor) -> Array | None:
+        """The Jacobian of a formula such as b[0]·exp(b[1]·t) − y, from one backward pass.
+
+        Backprop through elementwise ops, if it does not sum what was broadcast, leaves each
+        residual's own slope by each coefficient. None unless the coefficients are single numbers.
+        """
+        if block.size <= 2 * self.size:
+            return None
+        nodes, recorded = history([block], self.parameters), mode.recording is not None
+        tracked, pending = set(nodes), {block: np.ones(block.shape, block.dtype)}
+        slopes, coefficients = [], []
+        with using(grad_enabled=False):
+            for node in (node for node in reversed(nodes) if node in pending):
+                g = pending.pop(node)
+                if node.op is not None and node.op.elementwise:
+                    values = (node, *node.inputs) if recorded else (node.value, *node.saved)
+                    for rule, x in zip(node.op.rules, node.inputs):
+                        if _is_among(x, tracked):
+                            share = rule(g, *values, **node.settings)
+                            pending[x] = pending[x] + share if x in pending else share
+                elif node.size == 1:
+                    slopes.append(np.broadcast_to(g, block.shape).reshape(-1))
+                    coefficients.append(node)
+                else:
+                    return None
+        if not coefficients:
+            return None
+        by_weights = np.stack([self.pull(c, None, recorded) for c in coefficients])
+        return (by_weights.T @ np.stack(slopes)).T
 
     def _by_rows(self, block: Tensor) -> Array | None:
         """The Jacobian of a network's outputs, from one backward pass for each output column.

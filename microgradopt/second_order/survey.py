@@ -20,7 +20,7 @@ class DenseSurvey:
     """From the whole Hessian."""
 
     def __init__(self, H: Array, point: Point, eps: float) -> None:
-        self._H = H
+        self._H, self._g = H, point.gradient
         # In units that make H's diagonal ±1, its eigenvalues do not depend on the variables' units.
         self._scale = np.sqrt(abs(np.diag(H)))
         self._scale = np.maximum(self._scale, abs(H).max(1) / (math.sqrt(abs(H).max()) or 1))
@@ -34,6 +34,19 @@ class DenseSurvey:
         """−|H|⁻¹g, with each curvature at least `floor` times the largest."""
         curvatures = np.maximum(abs(self._curvatures), floor * abs(self._curvatures).max())
         return -(self._V @ np.where(self._slopes, self._slopes / curvatures, 0)) / self._scale
+
+    def is_beside_valley(self, step: Array, tiny: Array) -> bool:
+        """Would a `tiny` move explain every slope, and gain about as much as the whole `step`?
+
+        So it is with x²(1 + y²) near x = 0: x has settled, and y, which hardly has a curvature,
+        gets a long but pointless Newton step.
+        """
+        slopes, curvatures = abs(self._g), np.diag(self._H)
+        settled = slopes < curvatures * tiny
+        if (abs(step) > 16 * tiny)[settled].any() or (slopes > abs(self._H) @ tiny).any():
+            return False
+        gain = slopes[settled] @ (slopes[settled] / curvatures[settled])
+        return bool(-self._g @ step <= 16 * gain)
 
     def flattest(self) -> Iterator[Array]:
         """The directions in which a lower point is likeliest to hide."""
@@ -64,6 +77,9 @@ class KrylovSurvey:
     def newton_step(self, floor: float) -> Array:
         longest = self._slope / (floor * self._stiffness) if self._stiffness else math.inf
         return self._step * min(1, longest / (length(self._step) or 1))
+
+    def is_beside_valley(self, step: Array, tiny: Array) -> bool:
+        return False  # conjugate gradients never take the long way along one
 
     def flattest(self) -> Iterator[Array]:
         yield lanczos(lambda v: -self._product(v), self._random, LANCZOS_STEPS, 2, 1e-4)[1]
@@ -97,14 +113,18 @@ def survey(objective: Objective, point: Point, sizes: Array) -> Survey:
 def walk(objective: Objective, point: Point, stride: Array, gradient_noise: Array) -> Point:
     """The lowest point on a walk of ever longer strides, which ends where the ground rises.
 
-    Rounding alone can give a lower value, so one counts only if the slope, too, has pointed down.
+    Rounding alone can give a lower value, so one counts only if the slope, too, has pointed down:
+    by more than its own rounding or, time after time, by just as much as the values have.
     """
-    lowest, far, has_fallen = point, np.maximum(abs(point.x), 1), False
+    lowest, far, has_fallen, agreements = point, np.maximum(abs(point.x), 1), False, 0
     while (abs(stride) <= 2 * far).all():
         new = objective(point.x + stride)
         if not new.is_finite or new.loss > lowest.loss + objective.noise(lowest):
             break
-        has_fallen = has_fallen or new.gradient @ stride < -gradient_noise @ abs(stride)
+        fall, slope = point.loss - new.loss, new.gradient @ stride
+        agrees = abs(fall + slope) < fall / 4 and fall > math.sqrt(objective.eps) * abs(point.loss)
+        agreements = agreements + 1 if agrees else 0
+        has_fallen = has_fallen or agreements == 3 or slope < -gradient_noise @ abs(stride)
         if has_fallen and new.loss < lowest.loss:
             lowest = new
         stride = stride * 4

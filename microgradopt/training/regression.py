@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.ops import Array, Op
+from ..engine.ops import Array
+from ..second_order.objective import length
 from .minimize import Result, least_squares
 from .task import _checked
 
 WIDE = np.longdouble  # 11 more bits than float64 on x86, and more on some other processors
-WELL_CONDITIONED, REFINEMENTS = 100, 3
+REFINEMENTS = 3
 SAME_FIT = 1e-6  # the distance between two sets of fitted values, as a share of y's spread
 
 
@@ -52,8 +53,12 @@ def linear_regression(
 
     runs: list[Result] = []
     (Z, x_centre, x_scale), (T, y_centre, y_scale) = (_standardised(A, intercept) for A in (X, Y))
-    weights, _, rank, S = np.linalg.lstsq(Z, T)
-    status = "converged"
+    cutoff, status = np.finfo(float).eps * max(Z.shape), "converged"
+    if not is_closed_form:
+        # With [Z T] = QR, ‖Zw − t‖ is the same on R's few rows, so every step is as well.
+        R = np.linalg.qr(np.hstack([Z, T]), mode="r")
+        Z, T = np.hsplit(R, [Z.shape[1]])
+    weights, _, rank, S = np.linalg.lstsq(Z, T, cutoff)
     if not is_closed_form:
         runs = [_iterate(Z, t, method, settings) for t in T.T]
         exact, weights = weights, np.column_stack([run.x for run in runs])
@@ -61,7 +66,7 @@ def linear_regression(
         if np.linalg.norm(Z @ (weights - exact), axis=0).max() > SAME_FIT:
             status = "stalled"
         status = next((run.status for run in runs if not run.success), status)
-    elif rank and S[0] > WELL_CONDITIONED * S[rank - 1]:  # again, slowly, with more digits
+    elif rank and _repays_more_digits(S[0] / S[rank - 1], Z.size):
         Z, x_centre, x_scale = _standardised(X.astype(WIDE), intercept)
         T, y_centre, y_scale = _standardised(Y.astype(WIDE), intercept)
         weights = _refined(Z, T, int(rank))
@@ -79,16 +84,22 @@ def linear_regression(
 
 def _standardised(A: Array, centred: bool) -> tuple[Array, Array, Array]:
     """Columns of length 1, so that their units do not matter; and their centres and scales."""
-    centre = A.mean(0) if centred else np.zeros_like(A[0])
-    if centred:  # a constant column must become exactly 0, or its rounding error would be fitted
-        centre = np.where((A[0] == A).all(0), A[0], centre)
+    # Measured from its first entry, a constant column is exactly 0, with no rounding to be fitted.
+    centre = A[0] if centred else np.zeros_like(A[0])
     Z = A - centre
-    largest = np.maximum(Z.max(0), -Z.min(0))
-    scale = np.where(largest > 0, largest, 1)
-    Z /= scale  # first, so that no square overflows
-    lengths = np.maximum(np.sqrt(np.einsum("ij,ij->j", Z, Z)), 1)
+    if centred:
+        Z -= (mean := Z.mean(0))
+        centre = centre + mean
+    lengths = np.sqrt(np.einsum("ij,ij->j", Z, Z))
+    for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)):  # squares out of range
+        lengths[j] = length(Z[:, j].astype(np.float64)) or 1
     Z /= lengths
-    return Z, centre, scale * lengths
+    return Z, centre, lengths
+
+
+def _repays_more_digits(condition: float, size: int) -> bool:
+    """Wide floats are slow, so a large table gets them only if it may lose half of its digits."""
+    return condition > (100 if size < 10**6 else 10**4)
 
 
 def _refined(Z: Array, T: Array, rank: int) -> Array:
@@ -102,10 +113,7 @@ def _refined(Z: Array, T: Array, rank: int) -> Array:
 
 
 def _iterate(Z: Array, t: Array, method: str, settings: dict[str, Any]) -> Result:
-    # Z and Zᵀ as ops, each the other's derivative: for `Z @ w`, every graph would keep a copy of Z.
-    times_Z: Op = Op("Z", lambda w: Z @ w, lambda g, out, w: times_Zt(g))
-    times_Zt: Op = Op("Zt", lambda r: r @ Z, lambda g, out, r: times_Z(g))
-    return least_squares(lambda w: times_Z(w) - t, np.zeros(Z.shape[1]), method, **settings)
+    return least_squares(lambda w: Z @ w - t, np.zeros(Z.shape[1]), method, **settings)
 
 
 def _numbers(name: str, data: Array) -> Array:
