@@ -62,7 +62,7 @@ Callback = Callable[[Progress], Any]
 def minimize(
     f: Callable[[Any], Any],
     x0: Any,
-    method: str = "bfgs",
+    method: str | type[Optimizer] = "bfgs",
     lr: Any = None,
     max_iter: int | None = None,
     jit: bool = False,
@@ -92,7 +92,7 @@ def minimize(
 def least_squares(
     residuals: Callable[[Any], Any],
     x0: Any,
-    method: str = "lm",
+    method: str | type[Optimizer] = "lm",
     lr: Any = None,
     max_iter: int | None = None,
     jit: bool = False,
@@ -122,7 +122,7 @@ def least_squares(
 def _run(
     function: FlatFunction,
     restore: Callable[[Array], Any],
-    method: str,
+    method: str | type[Optimizer],
     lr: Any,
     max_iter: int | None,
     jit: bool,
