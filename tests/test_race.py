@@ -191,3 +191,16 @@ def test_a_run_that_failed_shows_no_score():
     result = race(nn.MLP([2, 8, 2], seed=0), *datasets.moons(), ["sgd", "lm"], lr=1e200, steps=2)
     diverged, refused = (line.split() for line in str(result).splitlines()[1:3])
     assert (diverged[3], diverged[-1], refused[2:4]) == ("-", "diverged", ["-", "-"])
+
+
+def test_an_optimizer_of_ones_own_enters_by_its_class():
+    class Halved(mg.optim.FirstOrder):
+        def update(self, x, g, *, lr, t):
+            return x - lr / 2 * g
+
+    X, y = mg.datasets.moons(40)
+    rates = {"Halved": 0.2, "sgd": 0.1}
+    for problem in [("bowl",), (mg.nn.MLP([2, 4, 2], seed=0), X, y)]:
+        result = mg.race(*problem, methods=[Halved, "sgd"], lr=rates, steps=5, quiet=True)
+        assert result["Halved"].loss == pytest.approx(result["sgd"].loss)
+    assert mg.race("bowl", methods=[Halved], steps=5, quiet=True)["Halved"].lr > 0.1

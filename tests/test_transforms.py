@@ -235,3 +235,8 @@ def test_the_checker_is_right_at_other_scales(f, scale):
     wrong = mg.Op("wrong", f, lambda g, out, x: 1.01 * g * mg.vmap(mg.grad(f))(x))
     with pytest.raises(AssertionError, match="order 1"):
         mg.gradcheck(wrong, x)
+
+
+def test_a_rule_that_forgets_the_output_is_refused_at_once():
+    with pytest.raises(TypeError, match="`cube` takes g, the output"):
+        mg.Op("cube", lambda x: x**3, lambda g, x: g * 3 * x**2)

@@ -13,6 +13,7 @@ No rule undoes broadcasting; the backward loop does that once for all of them.
 At the kinks of relu, abs and clip the derivative is 0. Ties in a maximum or minimum share equally.
 """
 
+import inspect
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -50,6 +51,9 @@ class Op:
         elementwise: bool = False,
         composite: bool = False,
     ) -> None:
+        for code in (rule.__code__ for rule in rules if inspect.isfunction(rule)):
+            if code.co_argcount < 3 and not code.co_flags & inspect.CO_VARARGS:
+                raise TypeError(f"each rule of `{name}` takes g, the output, and then the inputs")
         self.name = name
         self.forward = forward
         self.rules = rules

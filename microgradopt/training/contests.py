@@ -18,7 +18,7 @@ from ..viz.racetrack import Racetrack, Run
 from ..viz.surface import flat_weights, height_of
 from .fit import fit
 from .history import History
-from .methods import FIRST_ORDER, make_optimizer
+from .methods import Method, is_first_order, make_optimizer, method_name
 from .minimize import least_squares, minimize
 from .task import Task
 
@@ -30,7 +30,7 @@ OUT_OF_STEPS = dict.fromkeys(["out of iterations", "out of epochs"], "out of ste
 
 class Entry(NamedTuple):
     name: str
-    method: str
+    method: Method
     lr: Any
     settings: dict[str, Any]
 
@@ -38,11 +38,10 @@ class Entry(NamedTuple):
         """`record` has a row for each point: loss, steps, evaluations, seconds."""
         losses, *spent = np.array(record, float).T
         progress = dict(zip(("steps", "evaluations", "time"), spent))
-        is_first_order, status = self.method in FIRST_ORDER, OUT_OF_STEPS.get(status, status)
+        method, status = self.method, OUT_OF_STEPS.get(status, status)
+        about = self.name, method_name(method), is_first_order(method)
         path = np.reshape(path, (len(path), -1))
-        return Run(
-            self.name, self.method, is_first_order, lr, status, losses, progress, path, **more
-        )
+        return Run(*about, lr, status, losses, progress, path, **more)
 
 
 class FunctionContest:
@@ -80,7 +79,7 @@ class FunctionContest:
 
     def run(self, entry: Entry, lr: Any) -> Run:
         settings = {"max_iter": self.steps, **self.options, **entry.settings}
-        if entry.method == "lm" and not self.has_residuals:
+        if method_name(entry.method) == "lm" and not self.has_residuals:
             return self._refusal(entry, "it needs a function that returns residuals")
         solve = least_squares if self.has_residuals else minimize
         try:

@@ -19,7 +19,7 @@ from ..second_order import Solver
 from .batches import Batches
 from .gradient_epochs import GradientEpochs
 from .history import History
-from .methods import make_optimizer, method_name
+from .methods import Method, make_optimizer, method_name
 from .solver_epochs import SolverEpochs
 from .task import Loss, Task, is_library_code
 from .validation import Validator, split
@@ -42,7 +42,7 @@ def fit(
     X: Array,
     y: Array,
     loss: str | Loss | None = None,
-    optimizer: str | Optimizer = "adam",
+    optimizer: Method | Optimizer = "adam",
     lr: Any = None,
     epochs: int = 100,
     batch_size: int | str | None = "auto",
@@ -61,7 +61,7 @@ def fit(
 
     loss: a name from `nn`, or a function of (prediction, target). By default, cross-entropy for
         labels and mean squared error for numbers.
-    optimizer, lr: a method's name or an Optimizer, and a learning rate or a schedule.
+    optimizer, lr: a method's name or class, or an Optimizer, and a learning rate or a schedule.
     batch_size: rows a step, or None for all of them. "auto" is 32 for a first-order rule, and all
         for a second-order method. Rows are reshuffled each epoch or, with `replacement`, drawn
         uniformly and independently.
@@ -135,7 +135,7 @@ def _bursts(trainer: Epochs, history: History, epochs: int, longest: int) -> Ite
         yield
 
 
-def _optimizer_for(task: Task, optimizer: str | Optimizer, lr: Any) -> Any:
+def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Any:
     model = task.model
     if not isinstance(optimizer, Optimizer):
         is_cross_entropy = task.has_library_loss and task.metric == "accuracy"

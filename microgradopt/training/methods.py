@@ -31,15 +31,28 @@ SECOND_ORDER: dict[str, Callable[..., optim.Optimizer]] = {
 METHODS = FIRST_ORDER | SECOND_ORDER
 
 
-def method_name(name: str) -> str:
+Method = str | type[optim.Optimizer]  # a name, or a class: the user's own, perhaps
+
+
+def method_name(method: Method) -> str:
     """The name as `METHODS` spells it. Letter case, hyphens and underscores do not matter."""
+    if isinstance(method, type) and issubclass(method, optim.Optimizer):
+        return next((name for name, kind in METHODS.items() if kind is method), method.__name__)
     for known in METHODS:
-        if known.replace("-", "") == str(name).lower().replace("-", "").replace("_", ""):
+        if known.replace("-", "") == str(method).lower().replace("-", "").replace("_", ""):
             return known
-    raise ValueError(f"unknown method {name!r}: choose from {', '.join(METHODS)}")
+    raise ValueError(f"unknown method {method!r}: pass a class or one of {', '.join(METHODS)}")
+
+
+def is_first_order(method: Method) -> bool:
+    if isinstance(method, type):
+        return issubclass(method, optim.FirstOrder)
+    return method_name(method) in FIRST_ORDER
 
 
 def make_optimizer(
-    name: str, parameters: Iterable[Tensor], lr: Any = None, **settings: Any
+    method: Method, parameters: Iterable[Tensor], lr: Any = None, **settings: Any
 ) -> optim.Optimizer:
-    return METHODS[method_name(name)](parameters, **settings, **({} if lr is None else {"lr": lr}))
+    name = method_name(method)
+    make: Callable[..., optim.Optimizer] = method if isinstance(method, type) else METHODS[name]
+    return make(parameters, **settings, **({} if lr is None else {"lr": lr}))

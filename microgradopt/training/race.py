@@ -12,7 +12,7 @@ from ..optim.checks import whole
 from ..viz.canvas import Canvas, Target
 from ..viz.racetrack import Racetrack, Run
 from .contests import Entry, FunctionContest, ModelContest
-from .methods import FIRST_ORDER, METHODS, make_optimizer, method_name
+from .methods import METHODS, Method, is_first_order, make_optimizer, method_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,8 +98,9 @@ def race(
     """Run each method from the same start, and print a table: `race(f, x0)` or `race(model, X, y)`.
 
     f: a function, the name of one in `datasets`, or a Module, of which each method trains a copy.
-    methods: names, "all", or a dict from a label to settings: {"heavy": {"method": "momentum",
-        "momentum": 0.99}}. A method that diverges, or cannot take the problem, is a row as well.
+    methods: names or Optimizer classes, "all", or a dict from a label to settings:
+        {"heavy": {"method": "momentum", "momentum": 0.99}}. A method that diverges, or cannot
+        take the problem, is a row as well.
     lr: for the first-order rules, one rate or a dict of them by name. Without, see `sweep`.
     steps: the most that a method may take: 500 on a function, or 100 epochs on a model.
     options: for `minimize` (tol, jit) or for `fit` (loss, batch_size, l2, seed, jit).
@@ -158,8 +159,8 @@ def sweep(run_at: Callable[[float], Run]) -> Run:
     return winner
 
 
-def _has_rate(method: str) -> bool:
-    return method in FIRST_ORDER and method != "adadelta"
+def _has_rate(method: Method) -> bool:
+    return is_first_order(method) and method_name(method) != "adadelta"
 
 
 def _entries(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:
@@ -168,7 +169,7 @@ def _entries(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:
         methods = everything if methods.lower() == "all" else [methods]
     if not isinstance(methods, Mapping):
         methods = {
-            method_name(name): {} for name in (DEFAULT_METHODS if methods is None else methods)
+            method_name(each): each for each in (DEFAULT_METHODS if methods is None else methods)
         }
     if not methods:
         raise ValueError("a race needs at least one method")
@@ -178,9 +179,10 @@ def _entries(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:
     entries = []
     for name, given in methods.items():
         settings = dict(given) if isinstance(given, Mapping) else {"method": given}
-        method = method_name(settings.pop("method", name))
+        method = settings.pop("method", name)
+        method = method if isinstance(method, type) else method_name(method)
         shared = lr if _has_rate(method) and not isinstance(lr, Mapping) else None
-        rate = settings.pop("lr", rates.get(name, rates.get(method, shared)))
+        rate = settings.pop("lr", rates.get(name, rates.get(method_name(method), shared)))
         # A bad setting is an error now, before any time is spent.
         make_optimizer(method, [Tensor(0.0, requires_grad=True)], rate, **settings)
         entries.append(Entry(str(name), method, rate, settings))
