@@ -33,9 +33,9 @@ class Workload(NamedTuple):
         return [p.data for p in self.model().parameters()]
 
     def steps(self):
-        """Enough for about a tenth of a second in JAX."""
+        """Enough for a tenth of a second or more in JAX."""
         work = self.batch * sum(a * b for a, b in pairwise(self.sizes))
-        return max(100, int(1e9 / (work + 2e4)))
+        return max(1000, int(1e9 / (work + 2e4)))
 
 
 def both_dtypes(*nets):

@@ -174,10 +174,11 @@ def minimize_rows():
 
 
 def table_rows():
-    from microgradopt.cli import main
     from sklearn.neural_network import MLPClassifier
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
+
+    from microgradopt.cli import main
 
     def command(*words):
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
@@ -218,11 +219,14 @@ def drawing_row():
 
 
 def other_rows():
-    yield scalar_row()
     yield from transform_rows()
     yield from minimize_rows()
     yield from table_rows()
     yield drawing_row()
+
+
+def scalar():
+    report("Scalars", [scalar_row()])
 
 
 def main():

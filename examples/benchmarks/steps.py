@@ -33,7 +33,7 @@ def eager_row(workload):
 
 
 def numpy_row(workload):
-    fit, steps = our_fit(workload, "numpy"), min(workload.steps(), 2000)
+    fit, steps = our_fit(workload, "numpy"), min(workload.steps() // 2, 2000)
     ours, theirs = interleaved(lambda: fit(epochs=steps), torch_step(workload))
     return Row(str(workload), ours / steps, "PyTorch", theirs, 1)
 

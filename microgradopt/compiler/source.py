@@ -12,6 +12,7 @@ import numpy as np
 from ..engine import ops
 from ..engine.ops import Op
 from ..engine.program import Instruction, Program, Variable
+from ..engine.tuning import quicker_way
 from .simplify import is_uniform
 
 LONGEST_INLINED = 48  # characters; a longer expression gets a name and a line of its own
@@ -58,6 +59,7 @@ class Source:
         self._text: dict[Variable, Text] = {}
         self._names: dict[Variable, str] = {}
         self._notes: list[str] = []
+        self._ones: dict[str, str] = {}
         self._lines: list[str] = []
         self.name = self._fresh_name(name)
 
@@ -170,6 +172,17 @@ class Source:
         self._lines += [f"{name}[...] = {new}" for name, new in new_state.items()]
         self._lines.append(f"return [{', '.join(results)}]")
 
+    def _sum_as_product(self, step: Instruction, matrix: Text) -> Text:
+        x, (axis,) = step.inputs[0], step.settings["axis"]
+        length = x.shape[axis]
+        shape = ((length, 1) if axis else (1, length)) if step.settings["keepdims"] else (length,)
+        definition = f"np.ones({shape}, {_dtype(x.dtype)})"
+        if definition not in self._ones:
+            self._ones[definition] = self._fresh_name("ones")
+            self._notes.append(f"{self._ones[definition]} = {definition}  # a quick way to sum")
+        ones = self._ones[definition]
+        return Text(f"{matrix.within(ATOM)}.dot({ones})" if axis else f"{ones}.dot({matrix.code})")
+
     def _expression(self, step: Instruction, inputs: list[Text]) -> Text:
         op, settings, first = step.op, step.settings, inputs[0]
         listed = [x.code for x in inputs]
@@ -187,6 +200,11 @@ class Source:
             return Text(f"np.array({first.code})")
         if op is ops.concatenate:
             return Text(f"np.concatenate([{', '.join(listed)}], axis={settings['axis']})")
+        if op in REDUCTIONS:
+            way = quicker_way(op is ops.total, step.inputs[0], settings["axis"])
+            if way == "times ones":
+                return self._sum_as_product(step, first)
+            first = Text(f"np.asfortranarray({first.code})") if way else first
         if not step.inputs[0].weak and (method := _method(step, listed[1:])):
             return Text(first.within(ATOM) + method)
 

@@ -10,15 +10,21 @@ from .modes import mode, using
 from .ops import Array
 from .tensor import Tensor
 
+# For a small array, x·x is the quickest test. For a large one it would wake BLAS's threads.
+SMALL = 8192
+
 
 def has_nan(x: Array) -> bool:
     x = x.value if isinstance(x, Tensor) else x
-    return math.isnan(np.vdot(x, x).real)  # one quick pass: x·x is NaN only if an element is
+    if getattr(x, "size", 1) > SMALL:
+        return bool(np.isnan(x).any())
+    return math.isnan(np.vdot(x, x).real)
 
 
 def is_finite(x: Array) -> bool:
     # x·x can overflow though x is finite, and only then is x looked at itself.
-    return math.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())
+    is_small = getattr(x, "size", 1) <= SMALL
+    return (is_small and math.isfinite(np.vdot(x, x))) or bool(np.isfinite(x).all())
 
 
 def are_equal(a: Array, b: Array) -> bool:

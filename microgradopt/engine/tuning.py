@@ -12,15 +12,22 @@ TALL, NARROW = 48, 16
 np.empty(2**24, np.uint8)
 
 
+def quicker_way(is_sum: bool, x: Any, axis: tuple[int, ...]) -> str | None:
+    """NumPy pays to start each row of a matrix that it reduces, and a batch has many short ones."""
+    if len(axis) != 1 or len(x.shape) != 2 or x.shape[0] < TALL:
+        return None
+    if is_sum and x.dtype.kind == "f" and (axis == (0,) or x.shape[1] <= NARROW):
+        return "times ones"
+    return "by columns" if x.shape[1] <= NARROW else None
+
+
 def reduce(ufunc: np.ufunc, x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
-    """`ufunc.reduce`. NumPy pays to start each row of a matrix, and a batch has many short ones."""
-    if len(axis) == 1 and type(x) is np.ndarray and x.ndim == 2 and len(x) >= TALL:
-        if x.shape[1] <= NARROW:
-            x = np.asfortranarray(x)  # now it goes a column at a time
-        elif axis == (0,) and ufunc is np.add and x.dtype.kind == "f" and x.flags.c_contiguous:
-            sums = np.ones(len(x), x.dtype).dot(x)
-            return sums[None] if keepdims else sums
-    return ufunc.reduce(x, axis, keepdims=keepdims)
+    way = quicker_way(ufunc is np.add, x, axis) if type(x) is np.ndarray else None
+    if way == "times ones":
+        ones = np.ones(x.shape[axis[0]], x.dtype)
+        sums = x.dot(ones) if axis[0] else ones.dot(x)
+        return (sums[:, None] if axis[0] else sums[None]) if keepdims else sums
+    return ufunc.reduce(np.asfortranarray(x) if way else x, axis, keepdims=keepdims)
 
 
 def select(condition: Any, x: Any, y: Any) -> Any:

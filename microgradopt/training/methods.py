@@ -13,8 +13,8 @@ FIRST_ORDER: dict[str, Callable[..., optim.Optimizer]] = {
     "nesterov": optim.Nesterov,
     "adagrad": optim.AdaGrad,
     "rmsprop": optim.RMSprop,
-    "adadelta": optim.AdaDelta,
-    # The classes keep the papers' rate, 0.001, which is too timid for a toy net's few steps.
+    # These three classes keep the usual settings, which are too timid for a toy net's few steps.
+    "adadelta": partial(optim.AdaDelta, eps=1e-4),
     "adam": partial(optim.Adam, lr=0.01),
     "adamw": partial(optim.AdamW, lr=0.01),
 }

@@ -160,7 +160,7 @@ def sweep(run_at: Callable[[float], Run]) -> Run:
 
 
 def _has_rate(method: Method) -> bool:
-    return is_first_order(method) and method_name(method) != "adadelta"
+    return is_first_order(method) and method_name(method).lower() != "adadelta"
 
 
 def _entries(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:

@@ -28,6 +28,7 @@ _NUMERAL = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*)(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)"
     rf" ?(?P<unit>(?:[%‰°]|{_CURRENCY}|[^\W\d_])(?:[^\W\d_]|/){{0,9}}[23]?)?"
 )
+_BARE = re.compile(r"-?\d*\.?\d*")
 _DIGITS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|[ '’]\d{3})+)(?:\.\d*)?"),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,\d+)?"),
@@ -81,8 +82,13 @@ def numeral(text: str) -> Numeral | None:
 
 def marks_shown(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells prove: 0,5 proves a comma, but 1,500 proves nothing."""
-    numerals = filter(None, map(numeral, set(cells)))
-    return {mark for readings, _ in numerals if len(readings) == 1 for mark in readings}
+    shown: set[str] = set()
+    for text in set(cells):
+        if "." in shown and _BARE.fullmatch(text):  # it could only prove the point again
+            continue
+        if (found := numeral(text)) and len(found.readings) == 1:
+            shown.update(found.readings)
+    return shown
 
 
 def distinct(cells: Array) -> tuple[list[str], Array]:
