@@ -178,7 +178,9 @@ def _finisher(y: Array, recording: Recording) -> Callable[[Array], Any]:
         return wrap
     if recording.variable(y).weak:
         return lambda array: np.asarray(array).item()
-    return (lambda array: np.asarray(array)[()]) if y.shape == () else np.asarray
+    if y.shape == ():
+        return lambda array: np.asarray(array)[()]
+    return np.asarray
 
 
 def _fits(x: Array, variable: Any) -> bool:

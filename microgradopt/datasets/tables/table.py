@@ -128,7 +128,7 @@ def read_table(
     # A line with no separator below a wider table is a source, a remark or a code fence.
     is_split, last = grid.lengths[rows] > 1, grid.columns[0][rows[-1]]
     if np.median(grid.lengths[rows]) > 2 and not (is_split[-1] or numeral(last)):
-        end = np.flatnonzero(is_split)[-1] + 1
+        end = int(np.flatnonzero(is_split)[-1]) + 1
         notes.append(f"skipped {counted(len(rows) - end, 'line')} of text below the table")
         rows = rows[:end]
 
@@ -138,7 +138,7 @@ def read_table(
     if skipped := [i for i in range(layout.start) if i != layout.header]:
         first = listed([next(filter(None, top[skipped[0]]))])
         notes.append(f"skipped {counted(len(skipped), 'row')} above the data, from {first}")
-    header_row = None if layout.header is None else rows[layout.header]
+    header_row = None if layout.header is None else int(rows[layout.header])
     is_one_name = header_row is not None and grid.lengths[header_row] == 1
     if is_one_name and separator is None and _are_halves(grid, rows[layout.start :]):
         return read_table(

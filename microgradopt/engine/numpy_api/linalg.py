@@ -10,7 +10,7 @@ import numpy as np
 from .. import ops
 from ..ops import Array
 from .dispatch import arraylike, axes_of, implements
-from .reductions import root
+from .reductions import amax, amin, root, total
 
 
 @implements(np.dot)
@@ -150,15 +150,15 @@ def _contract(first: Term, second: Term, needed: set[Any]) -> Term:
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     axes = axes_of(x, axis)
     if ord is None or (ord, len(axes)) in [(2, 1), ("fro", 2)]:
-        return root(np.sum(x * x, axes, keepdims=keepdims))
+        return root(total(x * x, axes, keepdims=keepdims))
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):  # an extreme column or row sum
-        sums = np.sum(abs(x), axes[0 if abs(ord) == 1 else 1], keepdims=True)
-        return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
+        sums = total(abs(x), axes[0 if abs(ord) == 1 else 1], keepdims=True)
+        return (amax if ord > 0 else amin)(sums, axes, keepdims=keepdims)
     if len(axes) != 1 or isinstance(ord, str) or ord == 0:
         raise TypeError(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes has no derivative")
     if math.isinf(ord):
-        return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdims)
-    return root(np.sum(abs(x) ** ord, axes, keepdims=keepdims), ord)
+        return (amax if ord > 0 else amin)(abs(x), axes, keepdims=keepdims)
+    return root(total(abs(x) ** ord, axes, keepdims=keepdims), ord)
 
 
 @implements(np.linalg.solve)
