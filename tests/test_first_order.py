@@ -308,3 +308,12 @@ def test_training_can_be_differentiated_though_a_gradient_is_zero(rule):
         return bowl(x)
 
     assert mg.gradcheck(final_loss, 0.1)
+
+
+def test_a_shallow_copy_of_an_optimizer_shares_its_state():
+    a, b = mg.Tensor([1.0, 2.0], requires_grad=True), mg.Tensor([3.0], requires_grad=True)
+    opt = optim.Momentum([a, b], lr=0.1)
+    twin = copy.copy(opt)
+    opt.step(lambda: a.sum() + 2 * b.sum())
+    for each in (opt, twin):
+        assert each.state_dict()["1.v"] == pytest.approx([0.2])

@@ -1,7 +1,7 @@
 """The step protocol: what every optimizer offers, and the part that first-order rules share."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -107,7 +107,13 @@ class FirstOrder(Optimizer):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
-        self._join_state()  # copying turns views into arrays of their own
+        self._join_state()  # a deep copy or a pickle turns views into arrays of their own
+
+    def __copy__(self) -> Self:
+        """A shallow copy shares the state, so must not join it anew under the original."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @property
     def lr(self) -> Any:
