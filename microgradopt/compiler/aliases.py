@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.ops import Array
 from ..engine.program import Variable
 from ..engine.recording import Recording, RecordingError
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, value_of
 
 
 class CarefulRecording(Recording):
@@ -25,7 +25,7 @@ class CarefulRecording(Recording):
 
     def variable(self, x: Array) -> Variable:
         if self._written and (not isinstance(x, Tensor) or self.is_outside(x)):
-            array = x.value if isinstance(x, Tensor) else x
+            array = value_of(x)
             if any(np.shares_memory(array, old) for old in self._written.get(owner_id(array), ())):
                 raise RecordingError(
                     "the function changes a Tensor, and then reads the same memory through another "

@@ -12,7 +12,7 @@ import numpy as np
 from ..engine.modes import mode
 from ..engine.ops import Array
 from ..engine.program import Program
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, value_of
 from ..engine.trees import tree_map
 from .backends import choose_backend
 from .simplify import hashable
@@ -112,7 +112,7 @@ def _signature(x: Any, inputs: list[Array]) -> Any:
     if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
         raise TypeError(f"jit would treat a {type(x).__name__} as a plain array: convert it first")
     if is_input(x):
-        inputs.append(np.asarray(x.value if isinstance(x, Tensor) else x))
+        inputs.append(np.asarray(value_of(x)))
         return type(x), inputs[-1].shape, inputs[-1].dtype
     if isinstance(x, (str, int, bytes, range)):
         return type(x), x

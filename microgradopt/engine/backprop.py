@@ -10,7 +10,7 @@ from . import ops
 from .modes import mode, using
 from .nans import are_equal, check_for_nan
 from .ops import Array
-from .tensor import Tensor
+from .tensor import Tensor, as_tensor, value_of
 
 _serial = attrgetter("serial")
 
@@ -101,7 +101,7 @@ def _unbroadcast(g: Array, x: Tensor, op: ops.Op) -> Array:
 def _unchanged_inputs(node: Tensor) -> Iterator[Array]:
     """A node's inputs for a symbolic rule, which reads a leaf as it is now, not as it was saved."""
     for x, saved in zip(node.inputs, node.saved):
-        now = x.value if isinstance(x, Tensor) else x
+        now = value_of(x)
         if now is saved or are_equal(now, saved):
             yield x if type(x) is np.ndarray or isinstance(x, Tensor) else saved
         elif isinstance(x, Tensor) and (x.requires_grad or mode.recording):
@@ -177,7 +177,3 @@ def gradients(y: Tensor, xs: Sequence[Tensor], gradient: Array = None) -> list[T
     y = as_tensor(y)
     found = pull_back({y: seed_for(y, gradient)}, xs, symbolic=True)
     return [as_tensor(found[x] if x in found else np.zeros(x.shape, x.dtype)) for x in xs]
-
-
-def as_tensor(x: Array) -> Tensor:
-    return x if isinstance(x, Tensor) else Tensor(x)

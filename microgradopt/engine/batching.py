@@ -13,8 +13,8 @@ from . import ops
 from .modes import mode
 from .ops import Array, Op
 from .program import Instruction, Program, Variable
-from .recording import Recording
-from .tensor import Tensor, is_tracked
+from .recording import Recording, as_result
+from .tensor import Tensor, is_tracked, value_of
 from .trees import leaves, rebuild
 
 ALL = slice(None)
@@ -55,7 +55,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
             for row in range(size):  # alone, the example at fault names the op at fault
                 call([x[row] for x in batches])
             raise
-        return rebuild(result, [_as_result(y) for y in results])
+        return rebuild(result, [as_result(y, is_tracked(y)) for y in results])
 
     return batched
 
@@ -70,7 +70,7 @@ def _batch_first(x: Array, axis: int) -> Array:
 
 
 def _example(recording: Recording, batch: Array) -> Tensor:
-    values = batch.value if isinstance(batch, Tensor) else batch
+    values = value_of(batch)
     example = recording.argument(
         values[0] if len(values) else np.ones_like(values.sum(0), values.dtype)
     )
@@ -80,14 +80,6 @@ def _example(recording: Recording, batch: Array) -> Tensor:
 
 def _needs_tensor(x: Tensor) -> bool:
     return mode.recording is not None or is_tracked(x)
-
-
-def _as_result(y: Array) -> Array:
-    if mode.differentiating or is_tracked(y):
-        return y if isinstance(y, Tensor) else Tensor(y)
-    if mode.recording:
-        return mode.recording.as_array(y)
-    return np.array(y.value if isinstance(y, Tensor) else y)
 
 
 def run_batched(program: Program, batches: list[Array], state: list[Array], size: int) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .modes import allow_nan, no_grad
 from .ops import Array
-from .tensor import Tensor
+from .tensor import Tensor, value_of
 from .transforms import grad
 from .trees import leaves, rebuild, tree_map
 
@@ -62,7 +62,7 @@ def _difference(f: Callable[[Any], Array], x: Any, v: list[Array], h: float) -> 
 
 
 def _plain(x: Array) -> Array:
-    return np.asarray(x.value if isinstance(x, Tensor) else x)
+    return np.asarray(value_of(x))
 
 
 def _random_projection(

@@ -8,14 +8,14 @@ import numpy as np
 from . import ops
 from .modes import mode, using
 from .ops import Array
-from .tensor import Tensor
+from .tensor import Tensor, value_of
 
 # For a small array, x·x is the quickest test. For a large one it would wake BLAS's threads.
 SMALL = 8192
 
 
 def has_nan(x: Array) -> bool:
-    x = x.value if isinstance(x, Tensor) else x
+    x = value_of(x)
     if getattr(x, "size", 1) > SMALL:
         return bool(np.isnan(x).any())
     return math.isnan(np.vdot(x, x).real)

@@ -16,7 +16,7 @@ from .modes import mode, using
 from .numpy_api.dispatch import arraylike
 from .ops import Array, Op
 from .program import Instruction, Program, Variable
-from .tensor import Tensor, apply, next_serial, own_array, wrap
+from .tensor import Tensor, apply, as_tensor, next_serial, own_array, value_of, wrap
 
 
 class RecordingError(RuntimeError):
@@ -58,7 +58,7 @@ class Recording:
     def argument(self, example: Array, name: str | None = None) -> Tensor:
         """A stand-in for the next argument of the program."""
         is_tensor = isinstance(example, Tensor)
-        variable = Variable.like(np.asarray(example.value if is_tensor else example), name)
+        variable = Variable.like(np.asarray(value_of(example)), name)
         self.program.arguments.append(variable)
         if is_tensor:
             tensor = self._stand_in(np.asarray(example.value), variable)
@@ -155,7 +155,7 @@ class Recording:
         if (found.shape, found.dtype, found.weak) != (tensor.shape, tensor.dtype, False):
             new = ops.astype(self.as_array(new), dtype=tensor.dtype)
             new = ops.broadcast_to(new, shape=tensor.shape)
-        tensor.value = np.array(new.value if isinstance(new, Tensor) else new)
+        tensor.value = np.array(value_of(new))
         self._variables[tensor] = self.variable(new)
 
     def get_data(self, tensor: Tensor) -> Tensor:
@@ -202,3 +202,14 @@ def lift(x: Array) -> Array:
     if isinstance(x, Tensor):
         return x
     return mode.recording.as_array(x) if mode.recording else np.asarray(x)
+
+
+def as_result(x: Array, keep_graph: bool) -> Array:
+    """x as a transform returns it: an array, unless it may yet be differentiated or recorded."""
+    if keep_graph:
+        return as_tensor(x)
+    if mode.differentiating:
+        return as_tensor(ops.detach(x))
+    if mode.recording:
+        return mode.recording.as_array(x)
+    return np.array(value_of(x))[()]

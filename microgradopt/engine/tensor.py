@@ -215,6 +215,14 @@ def own_array(data: Array, dtype: Any, needs_float: bool) -> Array:
     return array
 
 
+def as_tensor(x: Array) -> Tensor:
+    return x if isinstance(x, Tensor) else Tensor(x)
+
+
+def value_of(x: Array) -> Array:
+    return x.value if isinstance(x, Tensor) else x
+
+
 def is_tracked(x: Array) -> bool:
     """Would what is done to x now become part of a graph?"""
     return isinstance(x, Tensor) and x.requires_grad and mode.grad_enabled

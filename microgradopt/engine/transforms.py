@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .backprop import ancestors, as_tensor, pull_back, seed_for
+from .backprop import ancestors, pull_back, seed_for
 from .batching import vmap
 from .modes import mode, using
 from .ops import Array
-from .tensor import Tensor, apply, is_tracked, next_serial
+from .recording import as_result
+from .tensor import Tensor, apply, as_tensor, is_tracked, next_serial
 from .trees import leaves, leaves_like, rebuild
 
 Function = Callable[..., Any]
@@ -42,7 +43,7 @@ class Pass:
         self.symbolic = self.keeps_graph or mode.recording is not None
 
     def value(self) -> Any:
-        return rebuild(self.y, [_result(y, self.keeps_graph) for y in self.outputs])
+        return rebuild(self.y, [as_result(y, self.keeps_graph) for y in self.outputs])
 
     def pull(self, vectors: list[Array]) -> list[Array]:
         """Σ vectorᵀ·∂y/∂x over the outputs y, for each input x."""
@@ -53,7 +54,7 @@ class Pass:
         tracked = any(map(is_tracked, vectors))
         found = pull_back(seeds, self.inputs, self.symbolic)
         return [
-            _result(found[x] if x in found else np.zeros_like(x), self.keeps_graph or tracked)
+            as_result(found[x] if x in found else np.zeros_like(x), self.keeps_graph or tracked)
             for x in self.inputs
         ]
 
@@ -68,16 +69,6 @@ def _fresh_input(x: Array) -> Tensor:
     if isinstance(x, Tensor) and x.requires_grad:
         return apply(ops.identity, (x,)) if mode.grad_enabled else _fresh_input(x.detach())
     return Tensor(x, requires_grad=True)
-
-
-def _result(x: Array, keep_graph: bool) -> Array:
-    if keep_graph:
-        return as_tensor(x)
-    if mode.differentiating:
-        return as_tensor(ops.detach(x))
-    if mode.recording:
-        return mode.recording.as_array(x)
-    return np.array(x.value if isinstance(x, Tensor) else x)[()]
 
 
 def _pass_at(f: Function, argnums: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pass:

@@ -11,7 +11,7 @@ from ..engine.modes import mode, using
 from ..engine.nans import is_finite
 from ..engine.ops import Array, Op
 from ..engine.snapshots import load_tensors, snapshot
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, value_of
 from .checks import non_negative, positive
 from .packing import Pack, join
 from .rules import clip_by_norm
@@ -191,7 +191,7 @@ class FirstOrder(Optimizer):
         new = new if isinstance(new, (tuple, list)) else (new,)
         if len(new) != len(old):
             raise ValueError(f"update must return the new x and then {self.state_names}")
-        if mode.check_nan and not is_finite(new[0].value if mode.recording else new[0]):
+        if mode.check_nan and not is_finite(value_of(new[0])):
             raise FloatingPointError(
                 f"training diverged at step {self._steps.value + 1}: a weight would not be finite, "
                 "so the step was not taken. Try a lower learning rate, clip_norm, or scaled inputs"

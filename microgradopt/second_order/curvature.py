@@ -7,9 +7,8 @@ import numpy as np
 
 from ..compiler.backends import choose_backend
 from ..engine import grad, vjp
-from ..engine.backprop import as_tensor
 from ..engine.ops import Array
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, as_tensor
 from ..optim.checks import whole
 from .flat import FlatFunction, LinearMap, Product
 from .krylov import lanczos

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import random, vmap
-from ..engine.backprop import as_tensor, history, pull_back, seed_for
+from ..engine.backprop import history, pull_back, seed_for
 from ..engine.modes import mode, using
 from ..engine.ops import Array
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, as_tensor
 from ..engine.trees import leaves, rebuild
 
 LinearMap = Callable[[Array], Array]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..engine import ops
-from ..engine.backprop import as_tensor, backprop, history
+from ..engine.backprop import backprop, history
 from ..engine.modes import mode, using
 from ..engine.ops import Array
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, as_tensor
 from ..engine.trees import leaves
 from .flat import FlatFunction, Product, on_unit_vectors
 

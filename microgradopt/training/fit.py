@@ -18,7 +18,7 @@ from ..optim.checks import non_negative, whole
 from ..second_order import Solver
 from .batches import Batches
 from .gradient_epochs import GradientEpochs
-from .history import History
+from .history import History, means_stop
 from .methods import Method, make_optimizer, method_name
 from .solver_epochs import SolverEpochs
 from .task import Loss, Task, is_library_code
@@ -110,7 +110,7 @@ def fit(
                 history.stopped = trainer.stopped
             show(history)
             answers = [callback(history) for callback in watchers]
-            if any(answer is True or answer is np.True_ for answer in answers):
+            if any(map(means_stop, answers)):
                 history.stopped = "callback"
             if history.stopped != History.stopped:
                 break

@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..nn import Module
 from ..optim import Optimizer
+
+
+def means_stop(answer: object) -> bool:
+    """Only True from a callback stops a run, not whatever its last call happened to return."""
+    return answer is True or answer is np.True_
 
 
 @dataclass(repr=False)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..compiler.backends import choose_backend
 from ..engine.modes import allow_nan, mode
 from ..engine.ops import Array
@@ -18,6 +16,7 @@ from ..second_order.flat import FlatFunction
 from ..second_order.levenberg_marquardt import require_residuals
 from ..second_order.objective import Objective, Point
 from ..second_order.residuals import FlatResiduals
+from .history import means_stop
 from .methods import make_optimizer, method_name
 from .path import Path, Trace
 
@@ -181,10 +180,9 @@ def _run(
 
 def _stops(callback: Callback, progress: Progress) -> bool:
     try:
-        answer = callback(progress)
+        return means_stop(callback(progress))
     except StopIteration:  # SciPy's way
         return True
-    return answer is True or answer is np.True_
 
 
 class _Rule:

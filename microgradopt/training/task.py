@@ -10,7 +10,7 @@ import numpy as np
 from .. import nn
 from ..engine import no_grad
 from ..engine.ops import Array
-from ..engine.tensor import Tensor, wrap
+from ..engine.tensor import Tensor, value_of, wrap
 from ..nn.losses import LOSSES, residuals
 
 Loss = Callable[[Array, Array], Array]
@@ -121,7 +121,7 @@ def _dtype(model: nn.Module) -> np.dtype[Any]:
 
 def _checked(name: str, data: Array, dtype: np.dtype[Any]) -> Array:
     """The data as one block of finite numbers. Floats take the model's dtype; integers stay."""
-    array = np.asarray(data.value if isinstance(data, Tensor) else data)
+    array = np.asarray(value_of(data))
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{name} has no rows of data: its shape is {array.shape}")
     if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
