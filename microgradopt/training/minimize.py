@@ -78,6 +78,7 @@ def minimize(
     tol: the relative change in x that counts as none.
     callback: given the Progress after each iteration. If it returns True, the run stops.
 
+    >>> import numpy as np
     >>> result = minimize(lambda x: np.exp(x) - 2 * x, -20.0)
     >>> result.status, round(float(result.x), 6)
     ('converged', 0.693147)
@@ -104,6 +105,7 @@ def least_squares(
 
     As in SciPy, `fun` is the residuals at x, and `jac` their Jacobian (None unless by "lm").
 
+    >>> import numpy as np
     >>> t = np.array([0.0, 1.0, 2.0])
     >>> least_squares(lambda b: b[0] * np.exp(b[1] * t) - 3 * 2**t, [1.0, 1.0]).x.round(4)
     array([3.    , 0.6931])
