@@ -31,10 +31,10 @@ if TYPE_CHECKING:
         vjp,
         vmap,
     )
+    from .racing.race import race
     from .training.fit import fit
     from .training.history import History
     from .training.minimize import least_squares, minimize
-    from .training.race import race
     from .training.regression import linear_regression
     from .training.saving import load, save
     from .training.task import evaluate, predict
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Each name is imported when first used, so a program pays only for the rooms that it enters.
-_ROOMS = ("compiler", "datasets", "engine", "nn", "optim", "second_order", "training", "viz")
+_ROOMS = ("compiler", "datasets", "engine", "estimators", "nn", "optim", "second_order", "viz")
 _HOMES = {  # a name that is not listed here is the engine's
     "jit": "compiler",
     "fit": "training.fit",
@@ -51,7 +51,7 @@ _HOMES = {  # a name that is not listed here is the engine's
     "minimize": "training.minimize",
     "least_squares": "training.minimize",
     "linear_regression": "training.regression",
-    "race": "training.race",
+    "race": "racing.race",
     "save": "training.saving",
     "load": "training.saving",
     "evaluate": "training.task",

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 import microgradopt as mg
-from microgradopt.viz.files import write_file
+from microgradopt.files import write_file
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="permissions and pipes are POSIX's")
 

@@ -12,11 +12,11 @@ from .. import nn, viz
 from ..datasets import FUNCTIONS
 from ..datasets.tables import Examples, Table, prepare, read_table
 from ..datasets.tables.table import counted
+from ..files import format_of, writable, write_file
 from ..training import from_table
 from ..training.predictions import predict_table
 from ..training.saving import load, preprocessing_of, save
 from ..viz.canvas import Canvas
-from ..viz.files import format_of, writable, write_file
 from ..viz.rendering import FORMATS
 
 RACE_EPOCHS, RACE_ROWS = 50, 2000  # small, since a race is dozens of runs
@@ -64,7 +64,7 @@ def run_predict(args: argparse.Namespace) -> None:
 
 
 def run_race(args: argparse.Namespace) -> None:
-    from ..training.race import race
+    from ..racing.race import race
 
     _check_outputs([args.table], [args.plot], args.plot)
     methods = "all" if args.methods == ["all"] else args.methods

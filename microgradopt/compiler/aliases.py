@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.ops import Array
-from ..engine.program import Variable
-from ..engine.recording import Recording, RecordingError
 from ..engine.tensor import Tensor, value_of
+from ..engine.tracing.program import Variable
+from ..engine.tracing.recording import Recording, RecordingError
 
 
 class CarefulRecording(Recording):

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from ..engine.ops import Array
-from ..engine.program import Program
+from ..engine.tracing.program import Program
 from .source import Source
 
 # Takes the arguments and the state, updates the state in place, and returns new result arrays.

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..engine.modes import mode
 from ..engine.ops import Array
-from ..engine.program import Program
 from ..engine.tensor import Tensor, value_of
+from ..engine.tracing.program import Program
+from ..engine.tracing.recording import active_recording
 from ..engine.trees import tree_map
 from .backends import choose_backend
 from .simplify import hashable
@@ -42,7 +43,7 @@ class Jitted:
         self._recording = threading.RLock()  # one thread at a time
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if mode.recording or mode.differentiating:  # the outer transform must see every op
+        if active_recording() or mode.differentiating:  # the outer transform must see every op
             return self.__wrapped__(*args, **kwargs)
         variant, inputs = self.prepare(args, kwargs)
         try:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import ops
+from ..engine import bookkeeping, ops
 from ..engine.ops import Array
-from ..engine.program import Instruction, Program, Variable
+from ..engine.tracing.program import Instruction, Program, Variable
 
 
 def simplify(program: Program) -> Program:
@@ -45,7 +45,7 @@ def needed_for(wanted: list[Variable], instructions: list[Instruction]) -> list[
     """The instructions that the wanted values depend on, and the checks, which nothing uses."""
     live, kept = set(wanted), []
     for step in reversed(instructions):
-        if step.output in live or step.op is ops.forbid:
+        if step.output in live or step.op is bookkeeping.forbid:
             live.update(step.inputs)
             kept.append(step)
     return kept[::-1]

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import ops
+from ..engine import bookkeeping, ops
+from ..engine.numpy_api import primitives
 from ..engine.ops import Op
-from ..engine.program import Instruction, Program, Variable
+from ..engine.tracing.program import Instruction, Program, Variable
 from ..engine.tuning import quicker_way
 from .simplify import is_uniform
 
@@ -21,10 +22,14 @@ ATOM = 10  # the precedence of what never needs brackets
 INFIX = {
     **{ops.less: ("<", 1), ops.less_equal: ("<=", 1), ops.equal: ("==", 1)},
     **{ops.greater: (">", 1), ops.greater_equal: (">=", 1), ops.not_equal: ("!=", 1)},
-    **{ops.bitwise_or: ("|", 2), ops.bitwise_xor: ("^", 3), ops.bitwise_and: ("&", 4)},
-    **{ops.right_shift: (">>", 5), ops.add: ("+", 6), ops.subtract: ("-", 6)},
+    **{
+        primitives.bitwise_or: ("|", 2),
+        primitives.bitwise_xor: ("^", 3),
+        primitives.bitwise_and: ("&", 4),
+    },
+    **{primitives.right_shift: (">>", 5), ops.add: ("+", 6), ops.subtract: ("-", 6)},
     **{ops.multiply: ("*", 7), ops.divide: ("/", 7), ops.matmul: ("@", 7)},
-    **{ops.floor_divide: ("//", 7), ops.remainder: ("%", 7), ops.power: ("**", 9)},
+    **{primitives.floor_divide: ("//", 7), primitives.remainder: ("%", 7), ops.power: ("**", 9)},
 }
 NEGATION = 8
 STEMS = {  # of the names of values that have none; otherwise "t"
@@ -35,7 +40,12 @@ STEMS = {  # of the names of values that have none; otherwise "t"
 # What the printed code mentions of itself, and so must not be the name of a value.
 RESERVED = {"np", "abs", "slice", *keyword.kwlist, *filter(lambda x: x[0].isupper(), dir(builtins))}
 REDUCTIONS = (ops.total, ops.amax, ops.amin)
-BUILT_IN = {op for op in vars(ops).values() if isinstance(op, Op)}
+BUILT_IN = {
+    op
+    for module in (ops, primitives, bookkeeping)
+    for op in vars(module).values()
+    if isinstance(op, Op)
+}
 # These may return their input, or a view of it.
 MAY_ALIAS = {ops.reshape, ops.transpose, ops.broadcast_to, ops.index, ops.astype, ops.identity}
 MAKE_NEW_ARRAYS = BUILT_IN - MAY_ALIAS
@@ -130,7 +140,7 @@ class Source:
 
     def _write(self, step: Instruction, uses: int) -> None:
         out, inputs = step.output, [self._read(x) for x in step.inputs]
-        if step.op is ops.forbid:
+        if step.op is bookkeeping.forbid:
             error, message = step.settings["error"], step.settings["message"]
             kind = error.__name__
             if getattr(builtins, kind, None) is not error:
@@ -208,9 +218,9 @@ class Source:
         if not step.inputs[0].weak and (method := _method(step, listed[1:])):
             return Text(first.within(ATOM) + method)
 
-        name = "linalg.solve" if op is ops.solve else op.name
+        name = "linalg.solve" if op is primitives.solve else op.name
         is_numpys = op in BUILT_IN and (
-            op in (ops.solve, ops.where) or op.forward is getattr(np, name, None)
+            op in (primitives.solve, ops.where) or op.forward is getattr(np, name, None)
         )
         function = f"np.{name}" if is_numpys else self._global(name, op.forward, "an op")
         for key, value in settings.items():
@@ -223,7 +233,7 @@ class Source:
 def _method(step: Instruction, others: list[str]) -> str | None:
     """The ops that read best after their first input: x.T, x.sum(axis=0), x[1:]."""
     op, settings = step.op, step.settings
-    if op is ops.number:
+    if op is bookkeeping.number:
         return ".item()"
     if op is ops.reshape:
         return f".reshape({settings['shape']})"

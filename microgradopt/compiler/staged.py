@@ -6,15 +6,21 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..engine import ops
+from ..engine import bookkeeping, ops
 from ..engine.ops import Array
-from ..engine.program import Instruction, Program, Variable
+from ..engine.tracing.program import Instruction, Program, Variable
 from .backends import Executable, build
 from .jit import Jitted
 from .simplify import needed_for
 from .variant import Variant
 
-FREE = (ops.reshape, ops.transpose, ops.broadcast_to, ops.number)  # cheaper to redo than to keep
+# These are cheaper to redo than to keep.
+FREE = (
+    ops.reshape,
+    ops.transpose,
+    ops.broadcast_to,
+    bookkeeping.number,
+)
 
 
 def staged(f: Callable[[Array, Array], Array], backend: str | None = None) -> Callable[..., Any]:
@@ -71,7 +77,7 @@ def _split(program: Program) -> tuple[Program, Program]:
     kept: list[Variable] = [y for y in dict.fromkeys(read) if y not in made and y.value is None]
     # A Python number crosses as an array, and is made a number again.
     carriers = {y: Variable(y.shape, y.dtype) for y in kept if y.weak}
-    second[:0] = [Instruction(ops.number, (array,), {}, y) for y, array in carriers.items()]
+    second[:0] = [Instruction(bookkeeping.number, (array,), {}, y) for y, array in carriers.items()]
 
     early = [step for step in program.instructions if step.output not in late]
     first = needed_for([*kept, *program.updates.values()], early)

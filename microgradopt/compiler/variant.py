@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.ops import Array
-from ..engine.program import Program
-from ..engine.recording import Recording, RecordingError
 from ..engine.tensor import Tensor, wrap
+from ..engine.tracing.program import Program
+from ..engine.tracing.recording import Recording, RecordingError
 from ..engine.trees import leaves, tree_map
 from .aliases import CarefulRecording, owner_id
 from .backends import Executable, build

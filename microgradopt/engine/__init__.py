@@ -12,12 +12,12 @@ from .activations import (
     softplus,
 )
 from .backprop import gradients
-from .batching import vmap
 from .gradcheck import gradcheck
 from .modes import allow_nan, no_grad
 from .ops import Array, Op
-from .recording import RecordingError
 from .tensor import Tensor
+from .tracing.batching import vmap
+from .tracing.recording import RecordingError
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [

@@ -31,7 +31,9 @@ def ancestors(outputs: Sequence[Tensor], since: int = 0) -> list[Tensor]:
     return sorted(found, key=_serial)
 
 
-def history(outputs: Sequence[Tensor], sources: Sequence[Tensor] | None = None) -> list[Tensor]:
+def nodes_between(
+    outputs: Sequence[Tensor], sources: Sequence[Tensor] | None = None
+) -> list[Tensor]:
     """The ancestors of `outputs` or, given `sources`, only those on a path to one of them."""
     if sources is None:
         return ancestors(outputs)
@@ -131,7 +133,7 @@ def pull_back(
     seeds: dict[Tensor, Array], sources: Sequence[Tensor] | None, symbolic: bool
 ) -> dict[Tensor, Array]:
     """The gradient at each source that the seeds reach; with no sources given, at every node."""
-    nodes = history(list(seeds), sources)
+    nodes = nodes_between(list(seeds), sources)
     with np.errstate(all="ignore"):  # what NumPy would warn of is either harmless or found below
         if sources is None:
             found = dict(backprop(nodes, seeds, symbolic))

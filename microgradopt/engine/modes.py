@@ -5,7 +5,7 @@ from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .recording import Recording
+    from .tracing.recording import Recording
 
 
 class Mode(threading.local):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from . import ops
+from . import bookkeeping, ops
 from .modes import mode, using
 from .ops import Array
 from .tensor import Tensor, value_of
@@ -48,7 +48,9 @@ def check_for_nan(
             raise FloatingPointError(f"the gradient of {x.name or 'an input'} is NaN: {cause}")
     if mode.recording:  # later runs have other values
         for result in [*outputs, *gradients.values()]:
-            ops.forbid(np.isnan(result), error=FloatingPointError, message="NaN loss or gradient")
+            bookkeeping.forbid(
+                np.isnan(result), error=FloatingPointError, message="NaN loss or gradient"
+            )
 
 
 def _blame_value(y: Tensor) -> str:

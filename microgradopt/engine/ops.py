@@ -70,7 +70,7 @@ class Op:
         return f"Op({self.name!r})"
 
 
-elementwise = partial(Op, elementwise=True)
+pointwise = partial(Op, elementwise=True)
 
 # ---- Arithmetic ----------------------------------------------------------------------------------
 
@@ -87,97 +87,57 @@ def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * (out * log(where(x == 0, 1, astype(x, dtype=out.dtype))))
 
 
-add = elementwise("add", operator.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
-subtract = elementwise("subtract", operator.sub, lambda g, out, x, y: g, lambda g, out, x, y: -g)
-multiply = elementwise(
+add = pointwise("add", operator.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
+subtract = pointwise("subtract", operator.sub, lambda g, out, x, y: g, lambda g, out, x, y: -g)
+multiply = pointwise(
     "multiply", operator.mul, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x
 )
 # −x/y² is written −out/y, because y² can underflow where the answer does not.
-divide = elementwise(
+divide = pointwise(
     "divide", operator.truediv, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * (out / y)
 )
-power = elementwise("power", operator.pow, _power_by_base, _power_by_exponent)
-negative = elementwise("negative", operator.neg, lambda g, out, x: -g)
-absolute = elementwise("absolute", operator.abs, lambda g, out, x: g * sign(x))
-sqrt = elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out))
+power = pointwise("power", operator.pow, _power_by_base, _power_by_exponent)
+negative = pointwise("negative", operator.neg, lambda g, out, x: -g)
+absolute = pointwise("absolute", operator.abs, lambda g, out, x: g * sign(x))
+sqrt = pointwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out))
 
 # ---- Exponentials and angles ---------------------------------------------------------------------
 
-exp = elementwise("exp", np.exp, lambda g, out, x: g * out)
-expm1 = elementwise("expm1", np.expm1, lambda g, out, x: g * exp(x))
-log = elementwise("log", np.log, lambda g, out, x: g / x)
-log1p = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x))
-sin = elementwise("sin", np.sin, lambda g, out, x: g * cos(x))
-cos: Op = elementwise("cos", np.cos, lambda g, out, x: -g * sin(x))
-tan = elementwise("tan", np.tan, lambda g, out, x: g * (1 + out * out))
-arcsin = elementwise("arcsin", np.arcsin, lambda g, out, x: g / sqrt((1 - x) * (1 + x)))
-arccos = elementwise("arccos", np.arccos, lambda g, out, x: -g / sqrt((1 - x) * (1 + x)))
-arctan = elementwise("arctan", np.arctan, lambda g, out, x: g / (1 + x * x))
-sinh = elementwise("sinh", np.sinh, lambda g, out, x: g * cosh(x))
-cosh: Op = elementwise("cosh", np.cosh, lambda g, out, x: g * sinh(x))
-tanh = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
-arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, x: g / cosh(out))
-arccosh = elementwise("arccosh", np.arccosh, lambda g, out, x: g / sinh(out))
-arctanh = elementwise("arctanh", np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
-hypot = elementwise(
-    "hypot",
-    np.hypot,
-    lambda g, out, x, y: g * (x / where(out == 0, 1, out)),
-    lambda g, out, x, y: g * (y / where(out == 0, 1, out)),
-)
-arctan2 = elementwise(
-    "arctan2",
-    np.arctan2,
-    lambda g, out, y, x: g * (x / hypot(x, y) / hypot(x, y)),
-    lambda g, out, y, x: -g * (y / hypot(x, y) / hypot(x, y)),
-)
-logaddexp = elementwise(
-    "logaddexp",
-    np.logaddexp,
-    lambda g, out, x, y: g * sigmoid(x - y),
-    lambda g, out, x, y: g * sigmoid(y - x),
-)
+exp = pointwise("exp", np.exp, lambda g, out, x: g * out)
+log = pointwise("log", np.log, lambda g, out, x: g / x)
+sin = pointwise("sin", np.sin, lambda g, out, x: g * cos(x))
+cos: Op = pointwise("cos", np.cos, lambda g, out, x: -g * sin(x))
+tanh = pointwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
 
 # ---- Steps and choices. The ops with no rule are flat almost everywhere. -------------------------
 
-less = elementwise("less", operator.lt)
-less_equal = elementwise("less_equal", operator.le)
-greater = elementwise("greater", operator.gt)
-greater_equal = elementwise("greater_equal", operator.ge)
-equal = elementwise("equal", operator.eq)
-not_equal = elementwise("not_equal", operator.ne)
-bitwise_and = elementwise("bitwise_and", operator.and_)
-bitwise_or = elementwise("bitwise_or", operator.or_)
-bitwise_xor = elementwise("bitwise_xor", operator.xor)
-right_shift = elementwise("right_shift", operator.rshift)
-invert = elementwise("invert", np.invert)
-isnan = elementwise("isnan", np.isnan)
-sign: Op = elementwise("sign", np.sign)
-floor = elementwise("floor", np.floor)
-floor_divide = elementwise("floor_divide", operator.floordiv)
-remainder = elementwise(
-    "remainder", operator.mod, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y)
-)
+less = pointwise("less", operator.lt)
+less_equal = pointwise("less_equal", operator.le)
+greater = pointwise("greater", operator.gt)
+greater_equal = pointwise("greater_equal", operator.ge)
+equal = pointwise("equal", operator.eq)
+not_equal = pointwise("not_equal", operator.ne)
+sign: Op = pointwise("sign", np.sign)
 
 
 def _if_larger(g: Array, a: Array, b: Array) -> Array:
     return where(a > b, g, where(a == b, g / 2, 0))
 
 
-where: Op = elementwise(
+where: Op = pointwise(
     "where",
     select,
     lambda g, out, condition, x, y: np.zeros_like(g),
     lambda g, out, condition, x, y: where(condition, g, 0),
     lambda g, out, condition, x, y: where(condition, 0, g),
 )
-maximum = elementwise(
+maximum = pointwise(
     "maximum",
     np.maximum,
     lambda g, out, x, y: _if_larger(g, x, y),
     lambda g, out, x, y: _if_larger(g, y, x),
 )
-minimum = elementwise(
+minimum = pointwise(
     "minimum",
     np.minimum,
     lambda g, out, x, y: _if_larger(g, y, x),
@@ -233,11 +193,6 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) ->
 total: Op = Op("sum", partial(reduce, np.add), _sum_rule)
 amax = Op("max", partial(reduce, np.maximum), _extreme_rule)
 amin = Op("min", partial(reduce, np.minimum), _extreme_rule)
-argmax = Op("argmax", np.argmax)
-argmin = Op("argmin", np.argmin)
-cumsum: Op = Op(
-    "cumsum", np.cumsum, lambda g, out, x, axis: np.flip(cumsum(np.flip(g, axis), axis=axis), axis)
-)
 
 # ---- Matrices ------------------------------------------------------------------------------------
 
@@ -259,12 +214,6 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 
 matmul = Op("matmul", np.matmul, _matmul_by_left, _matmul_by_right)
-solve: Op = Op(  # out = A⁻¹B, for matrices A and B
-    "solve",
-    np.linalg.solve,
-    lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
-    lambda g, out, a, b: solve(a.mT, g),
-)
 
 # ---- Moving elements about. The gradient moves them back. ----------------------------------------
 
@@ -326,15 +275,6 @@ concatenate = Op(
 # ---- Bookkeeping. These are ops so that a recording repeats them, and does not freeze them. ------
 
 
-def _forbid(condition: Array, error: type[Exception], message: str) -> Array:
-    if np.count_nonzero(condition):
-        raise error(message)
-    return np.False_
-
-
-astype = elementwise("astype", lambda x, dtype: np.asarray(x, dtype), lambda g, out, x, dtype: g)
-identity = elementwise("identity", np.asarray, lambda g, out, x: g)
-detach = elementwise("detach", np.array)
-# A Python number takes on the dtype of whatever it meets; a 0-d array would make float32 float64.
-number = Op("number", lambda x: np.asarray(x).item())
-forbid = Op("forbid", _forbid)  # raises `error(message)` if the condition holds anywhere
+astype = pointwise("astype", lambda x, dtype: np.asarray(x, dtype), lambda g, out, x, dtype: g)
+identity = pointwise("identity", np.asarray, lambda g, out, x: g)
+detach = pointwise("detach", np.array)

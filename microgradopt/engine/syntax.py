@@ -7,6 +7,7 @@ import numpy as np
 
 from . import ops
 from .modes import mode
+from .numpy_api import primitives
 from .ops import Array, Op
 
 
@@ -59,14 +60,17 @@ class ArraySyntax:
     __sub__, __rsub__ = _operator(ops.subtract), _reflected(ops.subtract)
     __mul__, __rmul__ = _operator(ops.multiply), _reflected(ops.multiply)
     __truediv__, __rtruediv__ = _operator(ops.divide), _reflected(ops.divide)
-    __floordiv__, __rfloordiv__ = _operator(ops.floor_divide), _reflected(ops.floor_divide)
-    __mod__, __rmod__ = _operator(ops.remainder), _reflected(ops.remainder)
+    __floordiv__, __rfloordiv__ = (
+        _operator(primitives.floor_divide),
+        _reflected(primitives.floor_divide),
+    )
+    __mod__, __rmod__ = _operator(primitives.remainder), _reflected(primitives.remainder)
     __pow__, __rpow__ = _operator(ops.power), _reflected(ops.power)
     __matmul__, __rmatmul__ = _operator(ops.matmul), _reflected(ops.matmul)
-    __and__, __rand__ = _operator(ops.bitwise_and), _reflected(ops.bitwise_and)
-    __or__, __ror__ = _operator(ops.bitwise_or), _reflected(ops.bitwise_or)
-    __xor__, __rxor__ = _operator(ops.bitwise_xor), _reflected(ops.bitwise_xor)
-    __rshift__ = _operator(ops.right_shift)
+    __and__, __rand__ = _operator(primitives.bitwise_and), _reflected(primitives.bitwise_and)
+    __or__, __ror__ = _operator(primitives.bitwise_or), _reflected(primitives.bitwise_or)
+    __xor__, __rxor__ = _operator(primitives.bitwise_xor), _reflected(primitives.bitwise_xor)
+    __rshift__ = _operator(primitives.right_shift)
     __iadd__, __isub__ = _in_place(ops.add), _in_place(ops.subtract)
     __imul__, __itruediv__ = _in_place(ops.multiply), _in_place(ops.divide)
     __lt__, __le__ = _operator(ops.less), _operator(ops.less_equal)
@@ -75,12 +79,12 @@ class ArraySyntax:
     __ne__: Any = _operator(ops.not_equal)
     __hash__ = object.__hash__  # by identity, so that Tensors can be keys
     __neg__, __pos__ = _unary(ops.negative), _method(np.positive)
-    __abs__, __invert__ = _unary(ops.absolute), _unary(ops.invert)
+    __abs__, __invert__ = _unary(ops.absolute), _unary(primitives.invert)
 
     exp, log, sqrt, abs = _unary(ops.exp), _unary(ops.log), _unary(ops.sqrt), __abs__
     sin, cos, tanh = _unary(ops.sin), _unary(ops.cos), _unary(ops.tanh)
-    tan, sinh, cosh = _unary(ops.tan), _unary(ops.sinh), _unary(ops.cosh)
-    expm1, log1p = _unary(ops.expm1), _unary(ops.log1p)
+    tan, sinh, cosh = _unary(primitives.tan), _unary(primitives.sinh), _unary(primitives.cosh)
+    expm1, log1p = _unary(primitives.expm1), _unary(primitives.log1p)
     sign, square = _unary(ops.sign), _method(np.square)
     relu, sigmoid, softplus = _unary(ops.relu), _unary(ops.sigmoid), _unary(ops.softplus)
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)

@@ -12,11 +12,11 @@ import numpy as np
 
 from . import ops
 from .backprop import ancestors, pull_back, seed_for
-from .batching import vmap
 from .modes import mode, using
 from .ops import Array
-from .recording import as_result
 from .tensor import Tensor, apply, as_tensor, is_tracked, next_serial
+from .tracing.batching import vmap
+from .tracing.recording import as_result
 from .trees import leaves, leaves_like, rebuild
 
 Function = Callable[..., Any]

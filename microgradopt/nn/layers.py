@@ -9,8 +9,8 @@ import numpy as np
 
 from ..engine import activations, random
 from ..engine.ops import Array
-from ..engine.recording import lift
 from ..engine.tensor import Tensor
+from ..engine.tracing.recording import lift
 from .module import Module
 
 Seed: TypeAlias = "int | np.random.Generator | None"

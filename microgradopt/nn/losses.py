@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import ops
+from ..engine import bookkeeping, ops
 from ..engine.ops import Array
-from ..engine.recording import lift
+from ..engine.tracing.recording import lift
 
 
 def _matched(prediction: Array, target: Array) -> tuple[Array, Array]:
@@ -54,7 +54,7 @@ def binary_cross_entropy(logits: Array, target: Array) -> Array:
     """−mean [t·ln p + (1 − t)·ln(1 − p)], with p = sigmoid(z), as softplus(z) − t·z."""
     z, t = _matched(logits, target)
     message = "binary cross-entropy needs targets from 0 to 1"
-    ops.forbid(~((t >= 0) & (t <= 1)), error=ValueError, message=message)
+    bookkeeping.forbid(~((t >= 0) & (t <= 1)), error=ValueError, message=message)
     return (ops.softplus(z) - t * z).mean()
 
 
@@ -84,7 +84,7 @@ def cross_entropy(logits: Array, labels: Array, class_weights: Array = None) -> 
     if weights.shape != (classes,):
         raise ValueError(f"{classes} classes need {classes} weights, not shape {weights.shape}")
     message = "class weights must be finite and not negative"
-    ops.forbid(~((weights >= 0) & (weights < np.inf)), error=ValueError, message=message)
+    bookkeeping.forbid(~((weights >= 0) & (weights < np.inf)), error=ValueError, message=message)
     total_weight = ops.where(is_label, weights, 0).sum()
     return -(picked * weights).sum() / ops.where(total_weight == 0, 1, total_weight)
 
@@ -96,7 +96,7 @@ def _check_labels(labels: Array, classes: int) -> None:
     wrong = (labels < 0) | (labels >= classes)
     if labels.dtype.kind == "f":
         wrong = wrong | (labels != np.floor(labels))
-    ops.forbid(wrong, error=ValueError, message=message)
+    bookkeeping.forbid(wrong, error=ValueError, message=message)
 
 
 LOSSES: dict[str, Callable[..., Array]] = {

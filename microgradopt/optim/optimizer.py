@@ -5,11 +5,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ..engine import ops
-from ..engine.backprop import pull_back, seed_for
+from ..engine import bookkeeping
 from ..engine.modes import mode, using
 from ..engine.nans import is_finite
 from ..engine.ops import Array, Op
+from ..engine.pullback import pull_back, seed_for
 from ..engine.snapshots import load_tensors, snapshot
 from ..engine.tensor import Tensor, value_of
 from .checks import non_negative, positive
@@ -118,7 +118,7 @@ class FirstOrder(Optimizer):
     @property
     def lr(self) -> Any:
         """The learning rate or its schedule. It may be set at any time."""
-        return ops.number(self._rate.data) if self._schedule is None else self._schedule
+        return bookkeeping.number(self._rate.data) if self._schedule is None else self._schedule
 
     @lr.setter
     def lr(self, lr: Any) -> None:
@@ -129,7 +129,7 @@ class FirstOrder(Optimizer):
     @property
     def steps(self) -> Any:
         """How many steps have been taken."""
-        return ops.number(self._steps.data)
+        return bookkeeping.number(self._steps.data)
 
     def rate_at(self, step: Array) -> Array:
         """The learning rate for the step that follows this many."""
@@ -198,7 +198,9 @@ class FirstOrder(Optimizer):
             )
         if mode.recording:
             if mode.check_nan:
-                ops.forbid(~np.isfinite(new[0]), error=FloatingPointError, message="diverged")
+                bookkeeping.forbid(
+                    ~np.isfinite(new[0]), error=FloatingPointError, message="diverged"
+                )
         elif not set(map(id, old)).isdisjoint(map(id, new)):  # kept, yet about to be overwritten
             return [np.array(value) for value in new]
         return new

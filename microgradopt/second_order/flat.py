@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import random, vmap
-from ..engine.backprop import history, pull_back, seed_for
-from ..engine.modes import mode, using
+from ..engine.modes import using
 from ..engine.ops import Array
+from ..engine.pullback import nodes_between, pull_back, seed_for
 from ..engine.tensor import Tensor, as_tensor
+from ..engine.tracing.recording import active_recording
 from ..engine.trees import leaves, rebuild
 
 LinearMap = Callable[[Array], Array]
@@ -69,7 +70,7 @@ class FlatFunction:
     def at(self, x: Array) -> Iterator[None]:
         """Lend the parameters the values x. Afterwards they, and any random stream, are reset."""
         # A recording must see the change. Otherwise swapping the arrays saves two copies.
-        place = "data" if mode.recording else "value"
+        place = "data" if active_recording() else "value"
         before = [getattr(p, place) for p in self.parameters]
         try:
             for parameter, piece in zip(self.parameters, self.split(x)):
@@ -105,10 +106,10 @@ class FlatFunction:
 
     def value_and_gradient(self) -> tuple[Array, Array]:
         y = self.loss()
-        return y.data, self.pull(y, None, mode.recording is not None)
+        return y.data, self.pull(y, None, active_recording() is not None)
 
     def uses_parameters(self) -> bool:
-        return bool(history([self.loss()], self.parameters))
+        return bool(nodes_between([self.loss()], self.parameters))
 
     def hessian_product(self) -> "Product":
         """v ↦ Hv. H is the Jacobian of the gradient, so Hv is one backward pass through that."""
@@ -124,7 +125,7 @@ class Product:
     """v ↦ vᵀ·∂y/∂sources. It keeps y's graph, so it still works when the parameters have moved."""
 
     def __init__(self, y: Tensor, sources: list[Tensor]) -> None:
-        self.y, self.sources, self._recorded = y, sources, mode.recording is not None
+        self.y, self.sources, self._recorded = y, sources, active_recording() is not None
 
     def __call__(self, v: Array) -> Array:
         return pull_flat(self.y, v.reshape(self.y.shape), self.sources, self._recorded)
@@ -132,7 +133,7 @@ class Product:
     @property
     def width(self) -> int:
         """About how many numbers one product holds."""
-        return sum(node.size for node in history([self.y]))
+        return sum(node.size for node in nodes_between([self.y]))
 
 
 def pull_flat(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool) -> Array:

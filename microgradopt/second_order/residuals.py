@@ -3,10 +3,12 @@
 import numpy as np
 
 from ..engine import ops
-from ..engine.backprop import backprop, history
-from ..engine.modes import mode, using
+from ..engine.backprop import backprop
+from ..engine.modes import using
 from ..engine.ops import Array
+from ..engine.pullback import nodes_between
 from ..engine.tensor import Tensor, as_tensor
+from ..engine.tracing.recording import active_recording
 from ..engine.trees import leaves
 from .flat import FlatFunction, Product, on_unit_vectors
 
@@ -52,7 +54,7 @@ class FlatResiduals(FlatFunction):
         """
         if block.size <= 2 * self.size:
             return None
-        nodes, recorded = history([block], self.parameters), mode.recording is not None
+        nodes, recorded = nodes_between([block], self.parameters), active_recording() is not None
         tracked, pending = set(nodes), {block: np.ones(block.shape, block.dtype)}
         slopes, coefficients = [], []
         with using(grad_enabled=False):
@@ -81,11 +83,11 @@ class FlatResiduals(FlatFunction):
         every layer, and that row's gradient by the layer's weights is (its inputs) ⊗ δ.
         None if a parameter is used as anything but a layer's weight or bias.
         """
-        nodes, own = history([block], self.parameters), set(self.parameters)
+        nodes, own = nodes_between([block], self.parameters), set(self.parameters)
         uses = {node for node in nodes if any(_is_among(x, own) for x in node.inputs)}
         if not block.ndim or not uses or not all(_is_layer(n, own, len(block)) for n in uses):
             return None
-        rows, recorded, columns = len(block), mode.recording is not None, []
+        rows, recorded, columns = len(block), active_recording() is not None, []
         inner = [node for node in nodes if node not in own]
         for unit in np.eye(block.size // rows, dtype=block.dtype):
             found: dict[Tensor, Array] = {}

@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..engine.modes import mode
 from ..engine.ops import Array
-from ..engine.recording import RecordingError
 from ..engine.tensor import Tensor
+from ..engine.tracing.recording import RecordingError, active_recording
 from ..optim.checks import non_negative, positive
 from ..optim.optimizer import Closure, Optimizer
 from .flat import FlatFunction
@@ -122,10 +121,10 @@ class Solver(Optimizer):
         )
 
     def _objective_for(self, closure: Closure | None) -> Objective:
-        if mode.recording:
+        if recording := active_recording():
             raise RecordingError(
                 f"{type(self).__name__}.step branches on values, so it cannot run inside "
-                f"{mode.recording.owner}: call it outside, or pass jit=True to fit or minimize"
+                f"{recording.owner}: call it outside, or pass jit=True to fit or minimize"
             )
         if not callable(closure):
             raise TypeError(

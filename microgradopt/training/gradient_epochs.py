@@ -6,7 +6,7 @@ import numpy as np
 
 from ..compiler import Jitted
 from ..compiler.loop import Loop, Run, arguments
-from ..engine import allow_nan, gradients, ops
+from ..engine import allow_nan, bookkeeping, gradients
 from ..engine.modes import using
 from ..engine.nans import is_finite
 from ..engine.ops import Array
@@ -31,7 +31,7 @@ class GradientEpochs:
 
         def step(*inputs: Array) -> Array:
             rows = inputs[0] if takes_rows else None
-            rate = {"lr": ops.number(inputs[-1])} if feeds_rates else {}
+            rate = {"lr": bookkeeping.number(inputs[-1])} if feeds_rates else {}
             return optimizer.step(lambda: task.objective(rows), **rate)
 
         self._step = (

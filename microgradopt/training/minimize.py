@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..compiler.backends import choose_backend
 from ..engine.modes import allow_nan, mode
 from ..engine.ops import Array
-from ..engine.recording import RecordingError
+from ..engine.tracing.recording import RecordingError, active_recording
 from ..optim import Optimizer
 from ..optim.checks import whole
 from ..second_order import Solver
@@ -131,8 +131,8 @@ def _run(
     callback: Callback | None,
     settings: dict[str, Any],
 ) -> tuple[Result, Objective, Point]:
-    if mode.recording:
-        raise RecordingError(f"a solver cannot run inside {mode.recording.owner}: pass jit=True")
+    if recording := active_recording():
+        raise RecordingError(f"a solver cannot run inside {recording.owner}: pass jit=True")
     if mode.differentiating:
         raise TypeError("a solver's result has no derivative: run it outside grad, or any closure")
     max_iter = MAX_ITER if max_iter is None else whole("max_iter", max_iter, 0)

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..datasets.tables.preprocessing import Preprocessing
 from ..engine.ops import Array
+from ..files import FilePath, write_file
 from ..nn import Module
 from ..optim import Optimizer
-from ..viz.files import FilePath, write_file
 from .descriptions import build_model, build_optimizer, describe_model, describe_optimizer
 
 FORMAT = 1

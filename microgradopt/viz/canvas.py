@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..engine.ops import Array
-from .files import FilePath, format_of, write_file
+from ..files import FilePath, format_of, write_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

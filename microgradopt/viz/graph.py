@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..compiler import Jitted
-from ..engine.modes import mode
-from ..engine.program import Program
 from ..engine.tensor import Tensor
+from ..engine.tracing.program import Program
+from ..engine.tracing.recording import active_recording
 from ..engine.trees import leaves
+from ..files import FilePath, format_of
 from .boxes import chooser, collapsed, put_in_boxes, shortened
-from .files import FilePath, format_of
 from .layout import lay_out
 from .nodes import Node, gradients_by_arrival, read_program, read_tensors
 from .rendering import FORMATS, Drawing
@@ -120,7 +120,7 @@ def _tensor_nodes(
             f"{type(y).__name__}. mg.grad and its kin return a Tensor when given one that has "
             "requires_grad=True"
         )
-    if mode.recording:
+    if active_recording():
         raise RuntimeError(
             "a function cannot draw while it is recorded: draw the compiled function"
         )

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.backprop import backprop, history
+from ..engine.backprop import backprop
 from ..engine.ops import Array, Shape
-from ..engine.program import Program, Variable
+from ..engine.pullback import nodes_between
 from ..engine.tensor import Tensor
+from ..engine.tracing.program import Program, Variable
 
 UNORDERED = (ops.add, ops.multiply, ops.maximum, ops.minimum, ops.equal, ops.not_equal)
 SHOWN_BY_THE_SHAPE = ("shape", "keepdims")  # settings that would only repeat the node's shape
@@ -58,7 +59,7 @@ def read_tensors(outputs: Sequence[Tensor], names: Mapping[int, str]) -> dict[An
             nodes[key] = Node("" if name is None else str(name), role, np.shape(value), value)
         return nodes[key]
 
-    for y in history(outputs):
+    for y in nodes_between(outputs):
         if y.op is not None:
             operands = [
                 saved if np.ndim(saved) == 0 and not _has_identity(x) else node_for(x, saved)
@@ -79,7 +80,7 @@ def gradients_by_arrival(outputs: Sequence[Tensor]) -> dict[Tensor, Array]:
     """The gradient of the sum of `outputs` at each node, in backprop's order. `grad` is not set."""
     seeds = {y: np.ones(y.shape, y.dtype)[()] for y in outputs if y.requires_grad}
     with np.errstate(all="ignore"):  # a NaN is to be drawn, not raised
-        return dict(backprop(history(outputs), seeds))
+        return dict(backprop(nodes_between(outputs), seeds))
 
 
 def read_program(program: Program, inputs: Sequence[Array] | None = None) -> list[Node]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import graphviz
 
-from .files import FilePath, format_of, write_file
+from ..files import FilePath, format_of, write_file
 
 FORMATS = ("svg", "png", "pdf", "dot", "gv")
 SHARP_UP_TO = 50  # nodes; the PNG of a larger graph has fewer dots per inch, or it would be huge

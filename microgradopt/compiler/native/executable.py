@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.ops import Array
-from ...engine.program import Program
+from ...engine.tracing.program import Program
 from . import machine
 from .calls import KernelCall, NumPyCall
 from .control import REPEAT, STREAM, call_words

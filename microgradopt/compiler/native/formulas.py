@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import ops
+from ...engine.numpy_api import primitives
 from ...engine.ops import Op
 from .ir import F32, F64, I32, I64, Value
 
@@ -159,26 +160,26 @@ POWERS: dict[float, Callable[[Value], Value]] = {
 
 COMPARISONS = (ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal)
 OPERATORS = (ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.absolute)
-LOGIC = (ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor)
+LOGIC = (primitives.bitwise_and, primitives.bitwise_or, primitives.bitwise_xor)
 COPIES = (ops.astype, ops.identity, ops.detach)
 
 FORMULAS: dict[Op, Callable[..., Any]] = {
-    **{op: op.forward for op in (*COMPARISONS, *OPERATORS, *LOGIC, ops.right_shift)},
+    **{op: op.forward for op in (*COMPARISONS, *OPERATORS, *LOGIC, primitives.right_shift)},
     **dict.fromkeys(COPIES, lambda x: x),
     ops.where: Value.select,
-    ops.invert: operator.invert,
-    ops.isnan: lambda x: x != x,
+    primitives.invert: operator.invert,
+    primitives.isnan: lambda x: x != x,
     ops.sign: sign,
     ops.maximum: maximum,
     ops.minimum: minimum,
     ops.sqrt: POWERS[0.5],
-    ops.floor: lambda x: x.intrinsic("floor") if x.dtype in (F32, F64) else x,
+    primitives.floor: lambda x: x.intrinsic("floor") if x.dtype in (F32, F64) else x,
     ops.power: lambda x, y: x.intrinsic("pow", y),
     ops.exp: exp,
-    ops.expm1: expm1,
+    primitives.expm1: expm1,
     ops.tanh: tanh,
     ops.log: log,
-    ops.log1p: log1p,
+    primitives.log1p: log1p,
     ops.sin: lambda x: _sine(x, 0, "sin"),
     ops.cos: lambda x: _sine(x, 0.5, "cos"),
 }
@@ -190,5 +191,7 @@ REDUCTIONS: dict[Op, Callable[[Value, Value], Value]] = {
 # Roughly how many cycles a vector takes, where it is more than one.
 CYCLES = {
     **dict.fromkeys([ops.divide, ops.sqrt], 5),
-    **dict.fromkeys([ops.exp, ops.expm1, ops.tanh, ops.log, ops.log1p, ops.sin, ops.cos], 16),
+    **dict.fromkeys(
+        [ops.exp, primitives.expm1, ops.tanh, ops.log, primitives.log1p, ops.sin, ops.cos], 16
+    ),
 }

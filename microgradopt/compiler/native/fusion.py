@@ -5,14 +5,15 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ...engine import ops
-from ...engine.program import Instruction, Variable
+from ...engine import bookkeeping, ops
+from ...engine.numpy_api import primitives
+from ...engine.tracing.program import Instruction, Variable
 from .formulas import COMPARISONS, COPIES, FORMULAS, LOGIC, POWERS, REDUCTIONS
 from .ir import BOOL, F32, F64, I64, DType
 
 LARGEST_GROUP = 48  # instructions; LLVM's time grows faster than a function's length
 LARGEST_POWER = 256  # elements; for more, NumPy's vector pow beats the C library's
-ON_BOOLEANS = (*LOGIC, *COPIES, ops.where, ops.invert, ops.equal, ops.not_equal)
+ON_BOOLEANS = (*LOGIC, *COPIES, ops.where, primitives.invert, ops.equal, ops.not_equal)
 
 
 class Kind(Enum):
@@ -30,13 +31,13 @@ def kind_of(step: Instruction) -> Kind:
     op, inputs, _, out = step
     if not all(x.size and _is_supported(x.dtype) for x in (*inputs, out)):
         return Kind.NUMPY
-    if op in (ops.reshape, ops.transpose, ops.broadcast_to, ops.number):
+    if op in (ops.reshape, ops.transpose, ops.broadcast_to, bookkeeping.number):
         return Kind.VIEW
     if op in FORMULAS:
         return Kind.MAP if _has_formula(step) else Kind.NUMPY
     if op in REDUCTIONS:
         return Kind.REDUCE if out.dtype != BOOL else Kind.NUMPY
-    if op is ops.forbid and inputs[0].dtype == BOOL:
+    if op is bookkeeping.forbid and inputs[0].dtype == BOOL:
         return Kind.REDUCE
     if op is ops.matmul and inputs[0].dtype == inputs[1].dtype and out.dtype.kind == "f":
         return Kind.MATMUL
@@ -63,7 +64,7 @@ def operand_dtypes(step: Instruction) -> tuple[DType, ...]:
     """What NumPy converts the inputs of an elementwise op to."""
     if step.op is ops.where:
         return BOOL, step.output.dtype, step.output.dtype
-    if step.op not in (*COMPARISONS, ops.isnan):
+    if step.op not in (*COMPARISONS, primitives.isnan):
         return (step.output.dtype,) * len(step.inputs)
     # A Python integer is compared exactly, even if it does not fit the other's dtype.
     has_float = any(x.dtype.kind == "f" for x in step.inputs)
@@ -89,7 +90,7 @@ def _has_formula(step: Instruction) -> bool:
         return not is_large_power or known_exponent(step) is not None
     if _may_not_fit(step, dtype):
         return False
-    if op is ops.right_shift:
+    if op is primitives.right_shift:
         count = inputs[1].value
         return count is not None and bool(np.all((count >= 0) & (count < 8 * dtype.itemsize)))
     return not has_float and op is not ops.power
@@ -102,7 +103,9 @@ def _may_not_fit(step: Instruction, dtype: DType) -> bool:
 
 
 def loop_shape(step: Instruction) -> tuple[int, ...]:
-    return step.inputs[0].shape if step.op in (*REDUCTIONS, ops.forbid) else step.output.shape
+    return (
+        step.inputs[0].shape if step.op in (*REDUCTIONS, bookkeeping.forbid) else step.output.shape
+    )
 
 
 def schedule(instructions: list[Instruction]) -> list[tuple[Kind, list[Instruction]]]:
@@ -117,7 +120,7 @@ def schedule(instructions: list[Instruction]) -> list[tuple[Kind, list[Instructi
     joins: list[tuple[Variable, Variable]] = []
     for step in reversed(instructions):
         out = step.output
-        if step.op is ops.forbid:
+        if step.op is bookkeeping.forbid:
             stage[out] = 1
         is_loop = kinds[out] in (Kind.MAP, Kind.REDUCE)
         for x in step.inputs:

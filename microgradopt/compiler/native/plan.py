@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...engine import ops
+from ...engine import bookkeeping, ops
 from ...engine.ops import Array
-from ...engine.program import Instruction, Program, Variable
+from ...engine.tracing.program import Instruction, Program, Variable
 from .calls import Calls, NumPyCall
 from .formulas import REDUCTIONS
 from .fusion import Kind, known_exponent, loop_shape, operand_dtypes, schedule
@@ -91,7 +91,7 @@ class Plan:
         outputs: dict[Variable, Output] = {}
         checks = []
         for op, _, settings, out in group:
-            if op is ops.forbid:
+            if op is bookkeeping.forbid:
                 checks.append((operands[out][0], self._error(**settings)))
             elif op in REDUCTIONS:
                 outputs[out] = Output(operands[out][0], out.dtype, None, op, settings["axis"])

@@ -3,6 +3,6 @@
 Importing this package tells NumPy's dispatch about them.
 """
 
-from . import elementwise, linalg, reductions, shapes
+from . import linalg, reductions, shapes, ufuncs
 
-__all__ = ["elementwise", "linalg", "reductions", "shapes"]
+__all__ = ["linalg", "reductions", "shapes", "ufuncs"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import ops
 from ..ops import Array
+from . import primitives
 from .dispatch import arraylike, axes_of, implements
 from .reductions import amax, amin, root, total
 
@@ -164,9 +165,9 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 @implements(np.linalg.solve)
 def solve(a: Array, b: Array) -> Array:
     a, b = arraylike(a), arraylike(b)
-    return ops.solve(a, b[:, None])[..., 0] if b.ndim == 1 else ops.solve(a, b)
+    return primitives.solve(a, b[:, None])[..., 0] if b.ndim == 1 else primitives.solve(a, b)
 
 
 @implements(np.linalg.inv)
 def inv(a: Array) -> Array:
-    return ops.solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+    return primitives.solve(a, np.eye(a.shape[-1], dtype=a.dtype))

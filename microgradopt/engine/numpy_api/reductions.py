@@ -9,9 +9,10 @@ import numpy as np
 from .. import ops
 from ..ops import Array, Op
 from ..tensor import NUMPY_FUNCTIONS
+from . import primitives
 from .dispatch import arraylike, axes_of, implements
-from .elementwise import truth
 from .shapes import along, concatenate, diagonal, moveaxis
+from .ufuncs import truth
 
 
 def _count(x: Array, axis: Any) -> int:
@@ -62,8 +63,8 @@ def _position(op: Op, x: Array, axis: int | None = None, *, keepdims: bool = Fal
     return found.reshape(_reduced_shape(x, axis, True)) if keepdims else found
 
 
-NUMPY_FUNCTIONS[np.argmax] = partial(_position, ops.argmax)
-NUMPY_FUNCTIONS[np.argmin] = partial(_position, ops.argmin)
+NUMPY_FUNCTIONS[np.argmax] = partial(_position, primitives.argmax)
+NUMPY_FUNCTIONS[np.argmin] = partial(_position, primitives.argmin)
 
 
 @implements(np.prod)
@@ -108,7 +109,7 @@ def root(x: Array, degree: float = 2) -> Array:
 def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
     if axis is None:
         x, axis = x.ravel(), 0
-    return ops.cumsum(_cast(x, dtype), axis=axes_of(x, axis)[0])
+    return primitives.cumsum(_cast(x, dtype), axis=axes_of(x, axis)[0])
 
 
 @implements(np.diff)

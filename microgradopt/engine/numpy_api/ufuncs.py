@@ -10,10 +10,11 @@ from .. import ops
 from ..modes import no_grad
 from ..ops import Array, Op
 from ..tensor import NUMPY_FUNCTIONS, Tensor, is_tracked, on_constants
+from . import primitives
 from .dispatch import arraylike, implements
 
 # An op that has the name of one of NumPy's ufuncs is that ufunc.
-for op in vars(ops).values():
+for op in (vars(ops) | vars(primitives)).values():
     if isinstance(op, Op) and isinstance(getattr(np, op.name, None), np.ufunc):
         NUMPY_FUNCTIONS[getattr(np, op.name)] = op
 
@@ -25,7 +26,7 @@ NUMPY_FUNCTIONS.update(
         np.exp2: lambda x: 2.0**x,
         np.log2: lambda x: ops.log(x) / math.log(2),
         np.log10: lambda x: ops.log(x) / math.log(10),
-        np.ceil: lambda x: -ops.floor(-x),
+        np.ceil: lambda x: -primitives.floor(-x),
         np.isfinite: lambda x: abs(x) < math.inf,
         np.isinf: lambda x: abs(x) == math.inf,
         np.logical_not: lambda x: x == 0,

@@ -1,7 +1,8 @@
 """The hardest of Moré, Garbow and Hillstrom's problems at three scales, and the rest at one."""
 
 import pytest
-from mgh import PROBLEMS, solve
+
+from .mgh import PROBLEMS, solve
 
 METHODS = ["newton", "newton-cg", "bfgs", "lbfgs", "lm"]
 HARD = ["powell_badly_scaled", "brown_badly_scaled", "jennrich_sampson", "powell_singular", "biggs"]

@@ -14,13 +14,13 @@ from ..engine.trees import leaves
 from ..nn import Module, mse
 from ..second_order import Solver
 from ..second_order.flat import FlatFunction
+from ..training.fit import fit
+from ..training.history import History
+from ..training.methods import Method, is_first_order, make_optimizer, method_name
+from ..training.minimize import least_squares, minimize
+from ..training.task import Task
 from ..viz.racetrack import Racetrack, Run
 from ..viz.surface import flat_weights, height_of
-from .fit import fit
-from .history import History
-from .methods import Method, is_first_order, make_optimizer, method_name
-from .minimize import least_squares, minimize
-from .task import Task
 
 PATH_NUMBERS = 2**21  # the most that a model's path holds; a longer one is thinned
 CONTOUR_ROWS = 500  # a model's contours are of the loss on this many of the rows

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from . import ops
-from .modes import mode, using
-from .numpy_api.dispatch import arraylike
-from .ops import Array, Op
+from .. import bookkeeping, ops
+from ..modes import mode, using
+from ..numpy_api.dispatch import arraylike
+from ..ops import Array, Op
+from ..tensor import Tensor, apply, as_tensor, next_serial, own_array, value_of, wrap
 from .program import Instruction, Program, Variable
-from .tensor import Tensor, apply, as_tensor, next_serial, own_array, value_of, wrap
 
 
 class RecordingError(RuntimeError):
@@ -65,7 +65,7 @@ class Recording:
             self._arrays.remove(tensor)
             return tensor
         tensor = self._stand_in(np.asarray(example), variable)
-        return apply(ops.number, (tensor,)) if type(example) in (int, float) else tensor
+        return apply(bookkeeping.number, (tensor,)) if type(example) in (int, float) else tensor
 
     def _stand_in(self, value: Array, variable: Variable) -> Tensor:
         tensor = wrap(value)
@@ -213,3 +213,8 @@ def as_result(x: Array, keep_graph: bool) -> Array:
     if mode.recording:
         return mode.recording.as_array(x)
     return np.array(value_of(x))[()]
+
+
+def active_recording() -> Recording | None:
+    """The recording that this thread is making, if any."""
+    return mode.recording

@@ -9,10 +9,10 @@ from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..nn import Module
 from ..optim.checks import whole
+from ..training.methods import METHODS, Method, is_first_order, make_optimizer, method_name
 from ..viz.canvas import Canvas, Target
 from ..viz.racetrack import Racetrack, Run
 from .contests import Entry, FunctionContest, ModelContest
-from .methods import METHODS, Method, is_first_order, make_optimizer, method_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

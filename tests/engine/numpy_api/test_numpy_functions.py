@@ -9,7 +9,8 @@ from scipy import special
 
 import microgradopt as mg
 from microgradopt.engine import ops
-from microgradopt.engine.recording import Recording
+from microgradopt.engine.numpy_api import primitives
+from microgradopt.engine.tracing.recording import Recording
 
 
 def quick(examples):
@@ -418,4 +419,6 @@ def test_the_cases_above_reach_every_op_that_has_a_rule():
         for f in [*ALONG_AN_AXIS.values(), *OF_A_MATRIX.values()]:
             f(x, 0)
     reached = {step.op for step in recording.program.instructions}
-    assert {op for op in vars(ops).values() if isinstance(op, mg.Op) and op.rules} <= reached
+    assert {
+        op for op in (vars(ops) | vars(primitives)).values() if isinstance(op, mg.Op) and op.rules
+    } <= reached

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from . import ops
-from .modes import mode
-from .ops import Array, Op
+from .. import bookkeeping, ops
+from ..modes import mode
+from ..numpy_api import primitives
+from ..ops import Array, Op
+from ..tensor import Tensor, is_tracked, value_of
+from ..trees import leaves, rebuild
 from .program import Instruction, Program, Variable
 from .recording import Recording, as_result
-from .tensor import Tensor, is_tracked, value_of
-from .trees import leaves, rebuild
 
 ALL = slice(None)
 
@@ -190,10 +191,18 @@ def _index(step: Instruction, inputs: list[Array], flags: list[bool], size: int)
 
 
 def _forbid(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
-    return ops.forbid(*inputs, **step.settings)
+    return bookkeeping.forbid(*inputs, **step.settings)
 
 
-ALONG_AXES = [ops.total, ops.amax, ops.amin, ops.argmax, ops.argmin, ops.cumsum, ops.log_softmax]
+ALONG_AXES = [
+    ops.total,
+    ops.amax,
+    ops.amin,
+    primitives.argmax,
+    primitives.argmin,
+    primitives.cumsum,
+    ops.log_softmax,
+]
 NEED_ALL_BATCHED = {ops.concatenate}
 RULES: dict[Op, Callable[[Instruction, list[Array], list[bool], int], Array]] = {
     **dict.fromkeys([*ALONG_AXES, ops.concatenate], _shift_axis),
@@ -201,8 +210,8 @@ RULES: dict[Op, Callable[[Instruction, list[Array], list[bool], int], Array]] = 
     ops.transpose: _transpose,
     ops.broadcast_to: _broadcast,
     ops.matmul: _matmul,
-    ops.solve: _elementwise,  # it broadcasts over all axes but the last two
+    primitives.solve: _elementwise,  # it broadcasts over all axes but the last two
     ops.index: _index,
     ops.scatter_add: _index,
-    ops.forbid: _forbid,
+    bookkeeping.forbid: _forbid,
 }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .ops import Array, Op, Shape
+from ..ops import Array, Op, Shape
 
 NUMBERS = (bool, int, float)
 

@@ -1,0 +1,1 @@
+"""Races: several methods on one problem, from the same start."""
