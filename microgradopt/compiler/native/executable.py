@@ -18,8 +18,6 @@ from .plan import Plan
 from .sharing import SHARE
 from .views import View
 
-HOT_CYCLES = 1000  # a call this long is worth compiling with care
-
 
 class NativeExecutable:
     def __init__(self, program: Program) -> None:
@@ -33,7 +31,7 @@ class NativeExecutable:
         self.cycles = sum(call.cycles for call in calls)
         kernels: list[machine.Kernel] = [REPEAT, STREAM, *(call.kernel for call in calls)]
         kernels += [SHARE] * self.is_shared
-        self.machine.compile(kernels, {call.kernel for call in calls if call.cycles >= HOT_CYCLES})
+        self.machine.compile(kernels)
         self.run_table = self.machine.callable(REPEAT)
         self._lock = threading.RLock()  # there is one arena, so one call at a time
         self._memory = allocate(plan)

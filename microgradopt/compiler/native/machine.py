@@ -2,19 +2,23 @@
 
 import ctypes
 import itertools
+import os
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import Protocol
 
-import llvmlite.binding as llvm
-
+from .cores import usable_cores
 from .ir import Function
-from .sharing import HELP, Helper, usable_cores
+from .sharing import HELP, Helper
 
 # Without this width, LLVM would split 512-bit vectors in two on some processors.
+# Never add `optnone` to compile sooner: LLVM 22 then aborts on some conversions of integers.
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
-HURRIED = " noinline optnone"
+# For each width of vector, how the names of the x86 features that need a wider one begin.
+TOO_WIDE = {"128": ("avx", "fma", "f16c", "vaes", "vpclmul"), "256": ("avx512", "avx10"), "512": ()}
+
+_compiling = threading.RLock()  # LLVM serves one thread at a time
 
 
 class Kernel(Protocol):
@@ -24,36 +28,36 @@ class Kernel(Protocol):
 
 
 class Machine:
-    def __init__(self, cpu: str, features: str) -> None:
+    def __init__(self, most_bits: str, cores: int) -> None:
+        import llvmlite.binding as llvm  # only now, since it is optional and slow to import
+
+        if most_bits not in TOO_WIDE:
+            raise ValueError(f"MICROGRADOPT_VECTOR_BITS must be 128, 256 or 512, not {most_bits!r}")
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        has = features.split(",")
-        self.vector_bytes = 64 if "+avx512f" in has else 32 if "+avx" in has else 16
+        has = llvm.get_host_cpu_features()
+        has.update({name: False for name in has if name.startswith(TOO_WIDE[most_bits])})
+        self.vector_bytes = 64 if has.get("avx512f") else 32 if has.get("avx") else 16
+        self.cores = cores
+        self.addresses: dict[Kernel, int] = {}
         # The kernels are written as they should run, so no optimisation pass is needed.
         target = llvm.Target.from_triple(llvm.get_process_triple())
-        machine = target.create_target_machine(cpu, features, opt=1, jit=True)
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-        self._lock = threading.Lock()
+        cpu = target.create_target_machine(llvm.get_host_cpu_name(), has.flatten(), opt=1, jit=True)
+        self._parse = llvm.parse_assembly
+        self._engine = llvm.create_mcjit_compiler(self._parse(""), cpu)
         self._numbers = itertools.count()
-        self._hot: set[Kernel] = set()
-        self.cores = usable_cores()
-        self.addresses: dict[Kernel, int] = {}
 
-    def compile(self, kernels: Iterable[Kernel], hot: Collection[Kernel] = ()) -> None:
-        """Add to `addresses` the kernels that it lacks.
-
-        LLVM takes twice as long over those that are `hot`, for code that is some tenths quicker.
-        """
-        with self._lock:
-            new = [k for k in kernels if k not in (self._hot if k in hot else self.addresses)]
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        """Add to `addresses` the kernels that it lacks."""
+        with _compiling:
+            new = [k for k in kernels if k not in self.addresses]
             names = {kernel: f"kernel{next(self._numbers)}" for kernel in dict.fromkeys(new)}
             if not names:
                 return
-            self._engine.add_module(llvm.parse_assembly(module_text(names, hot)))
+            self._engine.add_module(self._parse(module_text(names)))
             self._engine.finalize_object()
             for kernel, name in names.items():
                 self.addresses[kernel] = self._engine.get_function_address(name)
-            self._hot.update(hot)
 
     def callable(self, kernel: Kernel) -> Callable[[int], int]:
         """The kernel as a Python function. Other threads run while it does."""
@@ -65,16 +69,33 @@ class Machine:
         return Helper(self.callable(HELP))
 
 
-def module_text(names: dict[Kernel, str], hot: Collection[Kernel] = ()) -> str:
+def module_text(names: dict[Kernel, str]) -> str:
     definitions, declarations = [], set()
     for kernel, name in names.items():
         function = Function()
         kernel.write(function)
-        definitions.append(function.text(name, ATTRIBUTES + HURRIED * (kernel not in hot)))
+        definitions.append(function.text(name, ATTRIBUTES))
         declarations |= function.declarations
     return "\n".join([*definitions, *sorted(declarations)])
 
 
-@cache
 def this_machine() -> Machine:
-    return Machine(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    """The one machine of this process. It owns the kernels' code, so it must never be replaced."""
+    _let_forks_wait()
+    with _compiling:
+        return _machine()
+
+
+@cache
+def _machine() -> Machine:
+    return Machine(os.environ.get("MICROGRADOPT_VECTOR_BITS") or "512", usable_cores())
+
+
+@cache
+def _let_forks_wait() -> None:
+    """A child forked in the middle of compiling would inherit LLVM half changed, and locked."""
+    if hasattr(os, "register_at_fork"):
+        release = _compiling.release
+        os.register_at_fork(
+            before=_compiling.acquire, after_in_parent=release, after_in_child=release
+        )

@@ -19,15 +19,6 @@ EMPTY, TAKEN, DONE = 0, 1, 2  # anything else in the mailbox is the address of a
 PATIENCE = 2_000_000  # looks at an empty mailbox, about a millisecond, before the helper sleeps
 
 
-def usable_cores() -> int:
-    """As for NumPy's BLAS, the variable OMP_NUM_THREADS sets a limit."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    if cores and limit.isdigit() and int(limit) > 0:
-        return min(cores, int(limit))
-    return cores or 1
-
-
 @dataclass(frozen=True)
 class ShareKernel:
     """Arguments: the mailbox, and then two calls as `RepeatKernel` reads them."""
