@@ -11,14 +11,13 @@ from .activations import (
     softmax,
     softplus,
 )
-from .backprop import gradients
 from .gradcheck import gradcheck
 from .modes import allow_nan, no_grad
 from .ops import Array, Op
 from .tensor import Tensor
 from .tracing.batching import vmap
 from .tracing.recording import RecordingError
-from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .transforms import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [
     "Array",

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .boundary import plain, value_of
 from .modes import allow_nan, no_grad
 from .ops import Array
-from .tensor import Tensor, value_of
+from .tensor import Tensor
 from .transforms import grad
 from .trees import leaves, rebuild, tree_map
 
@@ -62,7 +63,7 @@ def _difference(f: Callable[[Any], Array], x: Any, v: list[Array], h: float) -> 
 
 
 def _plain(x: Array) -> Array:
-    return np.asarray(value_of(x))
+    return plain(value_of(x))
 
 
 def _random_projection(

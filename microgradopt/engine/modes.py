@@ -1,11 +1,11 @@
 """The switches that change what an operation does. Each thread has its own."""
 
+import itertools
 import threading
 from contextlib import ContextDecorator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .tracing.recording import Recording
+next_serial = itertools.count().__next__  # numbers the nodes, of all threads, as they are made
 
 
 class Mode(threading.local):
@@ -13,7 +13,8 @@ class Mode(threading.local):
         self.grad_enabled = True  # do results remember how they were made?
         self.differentiating = False  # is `grad`, or one of its kin, running a function?
         self.check_nan = True  # is a NaN loss or gradient an error?
-        self.recording: Recording | None = None  # where `jit` or `vmap` is writing ops down
+        self.evaluating = False  # do Modules act as in evaluation, whatever their own flag?
+        self.steady: Any = None  # the `SteadyData` that says which arrays need no copy
         self.draws: dict[Any, Any] | None = None  # where random streams stood, to rewind them
         self.earlier: list[dict[str, Any]] = []  # the switches to go back to, innermost last
 

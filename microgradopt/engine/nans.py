@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from . import bookkeeping, ops
-from .modes import mode, using
+from . import ops
+from .boundary import Exits, value_of
+from .modes import mode
 from .ops import Array
-from .tensor import Tensor, value_of
 
 # For a small array, x·x is the quickest test. For a large one it would wake BLAS's threads.
 SMALL = 8192
@@ -27,15 +28,24 @@ def is_finite(x: Array) -> bool:
     return (is_small and math.isfinite(np.vdot(x, x))) or bool(np.isfinite(x).all())
 
 
+def stays_finite(x: Array) -> bool:
+    """Is x finite, or allowed not to be? A recording tests it again at every run."""
+    if not mode.check_nan:
+        return True
+    if isinstance(x, Exits):
+        x.thread.interpreter.repeat_test(x, lambda x: ~np.isfinite(x), "a value is not finite")
+    return is_finite(value_of(x))
+
+
 def are_equal(a: Array, b: Array) -> bool:
     """With a NaN equal to a NaN. That test is slower, so it comes second."""
     return np.array_equal(a, b) or np.array_equal(a, b, equal_nan=True)
 
 
 def check_for_nan(
-    outputs: list[Tensor],
-    gradients: dict[Tensor, Array],
-    all_gradients: Callable[[], dict[Tensor, Array]],
+    outputs: list[Any],
+    gradients: dict[Any, Array],
+    all_gradients: Callable[[], dict[Any, Array]],
 ) -> None:
     """Raise FloatingPointError, naming the op to blame, if an output or a gradient holds a NaN."""
     for y in outputs:
@@ -43,17 +53,11 @@ def check_for_nan(
             raise FloatingPointError(f"the result is NaN: {_blame_value(y)}")
     for x, g in gradients.items():
         if has_nan(g):
-            with using(recording=None, grad_enabled=False):
-                cause = _blame_gradient(x, all_gradients())
+            cause = _blame_gradient(x, all_gradients())
             raise FloatingPointError(f"the gradient of {x.name or 'an input'} is NaN: {cause}")
-    if mode.recording:  # later runs have other values
-        for result in [*outputs, *gradients.values()]:
-            bookkeeping.forbid(
-                np.isnan(result), error=FloatingPointError, message="NaN loss or gradient"
-            )
 
 
-def _blame_value(y: Tensor) -> str:
+def _blame_value(y: Exits) -> str:
     node = _value_origin(y, has_nan)
     if node.op is None or node.op is ops.identity:
         return f"it was already in {node.name or 'an input'}"
@@ -66,17 +70,17 @@ def _blame_value(y: Tensor) -> str:
     return cause
 
 
-def _value_origin(node: Tensor, is_bad: Callable[[Array], bool]) -> Tensor:
+def _value_origin(node: Exits, is_bad: Callable[[Array], bool]) -> Exits:
     """Follow a bad value back through the inputs, as far as it goes."""
     while node.op is not None:
         carriers = [x for x, value in zip(node.inputs, node.saved) if is_bad(value)]
-        if not carriers or not isinstance(carriers[0], Tensor):
+        if not carriers or not isinstance(carriers[0], Exits):
             break
         node = carriers[0]
     return node
 
 
-def _blame_gradient(x: Tensor, gradients: dict[Tensor, Array]) -> str:
+def _blame_gradient(x: Exits, gradients: dict[Exits, Array]) -> str:
     node = _gradient_origin(x, gradients, has_nan)
     if node is None or node.op is None:
         return "infinite gradients of opposite sign were added, or the vector given held a NaN"
@@ -88,8 +92,8 @@ def _blame_gradient(x: Tensor, gradients: dict[Tensor, Array]) -> str:
 
 
 def _gradient_origin(
-    x: Tensor, gradients: dict[Tensor, Array], is_bad: Callable[[Array], bool]
-) -> Tensor | None:
+    x: Exits, gradients: dict[Exits, Array], is_bad: Callable[[Array], bool]
+) -> Exits | None:
     """Follow x's bad gradient towards the loss, to the node whose rule made it from a good one."""
     for node in reversed(gradients):  # oldest first, so each step of the walk lies ahead
         if node.op is None:

@@ -13,7 +13,6 @@ No rule undoes broadcasting; the backward loop does that once for all of them.
 At the kinks of relu, abs and clip the derivative is 0. Ties in a maximum or minimum share equally.
 """
 
-import inspect
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -21,6 +20,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .mistakes import check_rules
 from .tuning import reduce, select
 
 Array: TypeAlias = Any  # a number, a NumPy array or a Tensor: formulas work on all three
@@ -51,9 +51,7 @@ class Op:
         elementwise: bool = False,
         composite: bool = False,
     ) -> None:
-        for code in (rule.__code__ for rule in rules if inspect.isfunction(rule)):
-            if code.co_argcount < 3 and not code.co_flags & inspect.CO_VARARGS:
-                raise TypeError(f"each rule of `{name}` takes g, the output, and then the inputs")
+        check_rules(name, rules)
         self.name = name
         self.forward = forward
         self.rules = rules

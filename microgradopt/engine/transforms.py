@@ -5,22 +5,47 @@ transform, or when they depend on an outside Tensor that requires grad: so trans
 network's derivative by its input can still be differentiated by its weights.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import ops
-from .backprop import ancestors, pull_back, seed_for
+from .backprop import ancestors
+from .boundary import is_tracked
 from .modes import mode, using
 from .ops import Array
-from .tensor import Tensor, apply, as_tensor, is_tracked, next_serial
+from .pullback import pull_back, seed_for
+from .tensor import Tensor, as_tensor, next_serial
 from .tracing.batching import vmap
 from .tracing.recording import as_result
 from .trees import leaves, leaves_like, rebuild
 
 Function = Callable[..., Any]
 JACOBIAN_ELEMENTS = 2**22  # how many numbers a Jacobian's batched backward pass may hold at once
+
+
+class Argument(Tensor):
+    """A leaf that a transform made for its function, and not a parameter of the user's."""
+
+    __slots__ = ()
+
+
+def gradients(y: Tensor, xs: Sequence[Tensor], gradient: Array = None) -> list[Tensor]:
+    """∂y/∂x for each x, as Tensors with a graph: they can be differentiated or drawn in turn.
+
+    >>> x = Tensor(2.0, requires_grad=True)
+    >>> (slope,) = gradients(x**3, [x])
+    >>> (curvature,) = gradients(slope, [x])
+    >>> slope.item(), curvature.item()
+    (12.0, 12.0)
+    """
+    xs = [] if isinstance(xs, Tensor) else list(xs)
+    if not xs or not all(isinstance(x, Tensor) and x.requires_grad for x in xs):
+        raise TypeError("gradients(y, xs) takes a list of Tensors made with requires_grad=True")
+    y = as_tensor(y)
+    found = pull_back({y: seed_for(y, gradient)}, xs, symbolic=True)
+    return [as_tensor(found[x] if x in found else np.zeros(x.shape, x.dtype)) for x in xs]
 
 
 class Pass:
@@ -40,7 +65,10 @@ class Pass:
         self.keeps_graph = mode.grad_enabled and any(
             node.serial < start or (node.op is None and node not in own) for node in self.nodes
         )
-        self.symbolic = self.keeps_graph or mode.recording is not None
+        given = {id(leaf) for leaf in leaves(x) if _is_parameter(leaf)}
+        if given:
+            made = [node for node in self.nodes if node.serial > start and node not in own]
+            _require_unread(given, [*self.outputs, *(x for node in made for x in node.inputs)])
 
     def value(self) -> Any:
         return rebuild(self.y, [as_result(y, self.keeps_graph) for y in self.outputs])
@@ -51,10 +79,11 @@ class Pass:
         for y, vector in zip(self.outputs, vectors):
             seed = seed_for(y, vector)
             seeds[y] = seeds[y] + seed if y in seeds else seed
-        tracked = any(map(is_tracked, vectors))
-        found = pull_back(seeds, self.inputs, self.symbolic)
+        keeps_graph = self.keeps_graph or any(map(is_tracked, vectors))
+        with using(grad_enabled=keeps_graph):
+            found = pull_back(seeds, self.inputs, self.keeps_graph)
         return [
-            as_result(found[x] if x in found else np.zeros_like(x), self.keeps_graph or tracked)
+            as_result(found[x] if x in found else np.zeros_like(x), keeps_graph)
             for x in self.inputs
         ]
 
@@ -64,11 +93,24 @@ class Pass:
             return Pass(self.pull, [np.ones_like(y) for y in self.outputs])
 
 
+def _is_parameter(x: Array) -> bool:
+    return type(x) is Tensor and x.op is None and x.requires_grad
+
+
+def _require_unread(parameters: set[int], read: list[Array]) -> None:
+    if not parameters.isdisjoint(map(id, read)):
+        raise ValueError(
+            "the function reads a Tensor directly that is also its argument, and that use would "
+            "be left out of the derivative: for a model's own parameters, call "
+            "mg.gradients(loss, parameters); to hold the direct use fixed, pass t.copy()"
+        )
+
+
 def _fresh_input(x: Array) -> Tensor:
     """A node of its own for each input, so that nested derivatives by one Tensor do not mix."""
     if isinstance(x, Tensor) and x.requires_grad:
-        return apply(ops.identity, (x,)) if mode.grad_enabled else _fresh_input(x.detach())
-    return Tensor(x, requires_grad=True)
+        return as_tensor(ops.identity(x)) if mode.grad_enabled else _fresh_input(x.detach())
+    return Argument(x, requires_grad=True)
 
 
 def _pass_at(f: Function, argnums: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pass:

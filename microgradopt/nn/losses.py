@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..engine import bookkeeping, ops
+from ..engine.marks import marked
 from ..engine.ops import Array
 from ..engine.tracing.recording import lift
 
@@ -31,16 +32,19 @@ def residuals(prediction: Array, target: Array) -> Array:
     return prediction - target
 
 
+@marked
 def mse(prediction: Array, target: Array) -> Array:
     """Mean squared error: mean (prediction − target)²."""
     return (residuals(prediction, target) ** 2).mean()
 
 
+@marked
 def mae(prediction: Array, target: Array) -> Array:
     """Mean absolute error: mean |prediction − target|."""
     return abs(residuals(prediction, target)).mean()
 
 
+@marked
 def huber(prediction: Array, target: Array, delta: float = 1.0) -> Array:
     """The mean of ½r² where the residual r is within ±δ, and of δ(|r| − ½δ) beyond."""
     if not delta > 0:
@@ -50,6 +54,7 @@ def huber(prediction: Array, target: Array, delta: float = 1.0) -> Array:
     return (clipped * (r - clipped / 2)).mean()
 
 
+@marked
 def binary_cross_entropy(logits: Array, target: Array) -> Array:
     """−mean [t·ln p + (1 − t)·ln(1 − p)], with p = sigmoid(z), as softplus(z) − t·z."""
     z, t = _matched(logits, target)
@@ -58,6 +63,7 @@ def binary_cross_entropy(logits: Array, target: Array) -> Array:
     return (ops.softplus(z) - t * z).mean()
 
 
+@marked
 def cross_entropy(logits: Array, labels: Array, class_weights: Array = None) -> Array:
     """−mean ln softmax(logits)[label], for logits of shape (rows, classes) and labels 0, 1, 2, ...
 

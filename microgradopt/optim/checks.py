@@ -4,6 +4,9 @@ import math
 import numbers
 from typing import Any
 
+from ..engine.bookkeeping import forbid, number
+from ..engine.tensor import Tensor
+
 
 def _number(name: str, value: Any) -> float:
     if not hasattr(value, "__float__"):
@@ -15,6 +18,16 @@ def non_negative(name: str, value: Any) -> float:
     if not 0 <= _number(name, value) < math.inf:
         raise ValueError(f"{name} must be a finite number, 0 or more, not {value}")
     return float(value)
+
+
+def learning_rate(value: Any) -> Any:
+    """A Tensor is checked by ops, since it may stand for the rates of many later steps."""
+    if not isinstance(value, Tensor):
+        return non_negative("lr", value)
+    rate = value.data.astype(float)
+    message = "lr must be a finite number, 0 or more"
+    forbid(~((rate >= 0) & (rate < math.inf)), error=ValueError, message=message)
+    return number(rate)
 
 
 def positive(name: str, value: Any) -> float:

@@ -1,23 +1,22 @@
 """The step protocol: what every optimizer offers, and the part that first-order rules share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ..engine import bookkeeping
-from ..engine.modes import mode, using
-from ..engine.nans import is_finite
+from ..engine.nans import stays_finite
 from ..engine.ops import Array, Op
-from ..engine.pullback import pull_back, seed_for
+from ..engine.packing import Pack
 from ..engine.snapshots import load_tensors, snapshot
-from ..engine.tensor import Tensor, value_of
-from .checks import non_negative, positive
-from .packing import Pack, join
+from ..engine.tensor import Tensor
+from .checks import learning_rate, non_negative, positive
+from .closures import Closure as Closure
+from .closures import loss_and_gradients
 from .rules import clip_by_norm
 from .schedules import Schedule
 
-Closure = Callable[[], Array]
 Update = TypeVar("Update", bound=Callable[..., Any])
 
 
@@ -123,7 +122,7 @@ class FirstOrder(Optimizer):
     @lr.setter
     def lr(self, lr: Any) -> None:
         if not callable(lr):
-            self._rate.assign(lr if mode.recording else non_negative("lr", lr))
+            self._rate.assign(learning_rate(lr))
         self._schedule: Schedule | None = lr if callable(lr) else None
 
     @property
@@ -140,75 +139,58 @@ class FirstOrder(Optimizer):
 
         With a closure, `grad` is neither read nor set. `lr` is a rate for this step alone.
         """
-        if lr is not None and not mode.recording:
-            lr = non_negative("lr", lr)
-        if closure is None:
-            loss, gradients = None, {p: p.grad for p in self.parameters if p.grad is not None}
-            if not gradients:
-                raise ValueError("no parameter has a gradient: call backward(), or pass a closure")
-        else:
-            loss, gradients = self._differentiate(closure)
+        loss, gradients = self._gradients(closure)
         taken = self.steps
-        self._descend(gradients, self.rate_at(taken) if lr is None else lr, t=taken + 1)
-        return loss
+        lr, t = self.rate_at(taken) if lr is None else learning_rate(lr), taken + 1
 
-    def _differentiate(self, closure: Closure) -> tuple[Tensor, dict[Tensor, Array]]:
-        with using(grad_enabled=True, differentiating=True):
-            loss = closure()
-        if not isinstance(loss, Tensor):
-            raise TypeError(f"the closure must return the loss as a Tensor, not {type(loss)}")
-        try:
-            with using(grad_enabled=False):
-                symbolic = mode.recording is not None
-                found = pull_back({loss: seed_for(loss)}, self.parameters, symbolic)
-        except FloatingPointError as error:
-            raise FloatingPointError(f"at step {self._steps.value + 1}, {error}") from None
-        if not found:
-            raise ValueError("the loss does not depend on any of this optimizer's parameters")
-        return loss.detach(), {p: found[p] for p in self.parameters if p in found}
-
-    def _descend(self, gradients: dict[Tensor, Array], lr: Array, t: Array) -> None:
-        if self.clip_value is not None or self.clip_norm is not None:
-            gradients = dict(zip(gradients, self._clip(list(gradients.values()))))
-        changes = [(self._steps, t)]
-        # Machine code fuses a rule into one loop anyway, and would only lose by the copying.
-        is_fused = mode.recording is not None and mode.recording.fuses
-        if self._pack and not is_fused and self._pack.suits(gradients):
-            packed, state = self._pack.parameters, self._pack.state
-            x, g = join([p.data for p in packed]), join([gradients.pop(p) for p in packed])
-            x, *new_state = self._updated(x, g, state, lr, t)
-            changes += zip(packed + state, self._pack.split(x) + new_state)
-        for p, state in zip(self.parameters, self.state):
-            if p in gradients:
-                changes += zip([p, *state], self._updated(p.data, gradients[p], state, lr, t))
+        changes: list[tuple[Any, Array]] = [(self._steps, t)]
+        for weights, g, state in self._groups(self._clip(gradients)):
+            x, *old = [tensor.data for tensor in (weights, *state)]
+            new = self.update(x, self._decay(x, g), *old, lr=lr, t=t)
+            changes += zip((weights, *state), self._checked(new, [x, *old]))
         for tensor, value in changes:  # only now, so that an error above changes nothing
             tensor.assign(value)
+        return loss
 
-    def _updated(self, x: Array, g: Array, state: list[Tensor], lr: Array, t: Array) -> Any:
-        """What `update` makes of some weights and their state, checked."""
-        old = [x, *[s.data for s in state]]
-        new = self.update(x, self._decay(x, g), *old[1:], lr=lr, t=t)
+    def _gradients(self, closure: Closure | None) -> tuple[Tensor | None, dict[Tensor, Array]]:
+        if closure is None:
+            gradients = {p: p.grad for p in self.parameters if p.grad is not None}
+            if not gradients:
+                raise ValueError("no parameter has a gradient: call backward(), or pass a closure")
+            return None, gradients
+        try:
+            return loss_and_gradients(closure, self.parameters)
+        except FloatingPointError as error:
+            raise FloatingPointError(f"at step {self._steps.value + 1}, {error}") from None
+
+    def _groups(self, gradients: dict[Tensor, Array]) -> Iterator[tuple[Any, Array, list[Tensor]]]:
+        """Each parameter with its gradient and state. The small ones may come packed as one."""
+        if self._pack and (g := self._pack.take_from(gradients)) is not None:
+            yield self._pack, g, self._pack.state
+        for p, state in zip(self.parameters, self.state):
+            if p in gradients:
+                yield p, gradients[p], state
+
+    def _checked(self, new: Any, old: list[Array]) -> Any:
+        """What `update` returned, if it is fit to be stored."""
         new = new if isinstance(new, (tuple, list)) else (new,)
         if len(new) != len(old):
             raise ValueError(f"update must return the new x and then {self.state_names}")
-        if mode.check_nan and not is_finite(value_of(new[0])):
+        if not stays_finite(new[0]):
             raise FloatingPointError(
                 f"training diverged at step {self._steps.value + 1}: a weight would not be finite, "
                 "so the step was not taken. Try a lower learning rate, clip_norm, or scaled inputs"
             )
-        if mode.recording:
-            if mode.check_nan:
-                bookkeeping.forbid(
-                    ~np.isfinite(new[0]), error=FloatingPointError, message="diverged"
-                )
-        elif not set(map(id, old)).isdisjoint(map(id, new)):  # kept, yet about to be overwritten
-            return [np.array(value) for value in new]
-        return new
+        if set(map(id, old)).isdisjoint(map(id, new)):
+            return new
+        return [np.copy(value) for value in new]  # an old array is about to be overwritten
 
-    def _clip(self, gradients: list[Array]) -> list[Array]:
-        if self.clip_value is not None:
-            gradients = [np.clip(g, -self.clip_value, self.clip_value) for g in gradients]
-        return gradients if self.clip_norm is None else clip_by_norm(gradients, self.clip_norm)
+    def _clip(self, gradients: dict[Tensor, Array]) -> dict[Tensor, Array]:
+        if limit := self.clip_value:
+            gradients = {p: np.clip(g, -limit, limit) for p, g in gradients.items()}
+        if self.clip_norm:
+            return dict(zip(gradients, clip_by_norm(list(gradients.values()), self.clip_norm)))
+        return gradients
 
     def _decay(self, x: Array, g: Array) -> Array:
         return g + self.weight_decay * x if self.weight_decay else g

@@ -7,9 +7,9 @@ Given Tensors, a rule builds a graph, so training itself can be differentiated.
 
 import numpy as np
 
+from ..engine.boundary import is_tracked
 from ..engine.numpy_api.reductions import root
 from ..engine.ops import Array
-from ..engine.tensor import is_tracked
 
 
 def sgd(x: Array, g: Array, lr: Array) -> Array:

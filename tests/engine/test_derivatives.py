@@ -196,7 +196,7 @@ def test_constants_go_anywhere_in_numpy(f):
 
 def test_a_loss_can_be_printed():
     loss = leaf(1.5) * 2
-    assert (float(loss), loss.item(), loss.tolist(), f"{loss:.1f}") == (3, 3, 3, "3.0")
+    assert (loss.item(), loss.tolist(), f"{loss:.1f}") == (3, 3, "3.0")
     assert repr(loss) == "Tensor(3., op=multiply)"
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from .. import ops
 from ..ops import Array, Op
-from ..tensor import NUMPY_FUNCTIONS
 from . import primitives
-from .dispatch import arraylike, axes_of, implements
+from .dispatch import NUMPY_FUNCTIONS, arraylike, axes_of, implements
 from .shapes import along, concatenate, diagonal, moveaxis
 from .ufuncs import truth
 

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import ops
+from ..backprop import Node
+from ..boundary import plain
 from ..ops import Array, Shape
-from ..tensor import NUMPY_FUNCTIONS, Tensor
-from .dispatch import arraylike, axes_of, implements
+from .dispatch import NUMPY_FUNCTIONS, arraylike, axes_of, implements
 
 
 def _as_shape(shape: Any) -> Shape:
@@ -20,10 +21,10 @@ def _as_shape(shape: Any) -> Shape:
 
 
 @implements(np.full_like)
-def full_like(x: Tensor, fill_value: Array, dtype: Any = None, shape: Any = None) -> Array:
+def full_like(x: Array, fill_value: Array, dtype: Any = None, shape: Any = None) -> Array:
     shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
-    if isinstance(fill_value, Tensor):
-        return broadcast_to(fill_value.astype(dtype), shape)
+    if isinstance(fill_value, Node):
+        return broadcast_to(arraylike(fill_value).astype(dtype), shape)
     return np.full(shape, fill_value, dtype)
 
 
@@ -79,6 +80,31 @@ def moveaxis(x: Array, source: Any, destination: Any) -> Array:
     return transpose(x, [moved[k] if k in moved else next(others) for k in range(x.ndim)])
 
 
+def getitem(x: Array, key: Any) -> Array:
+    """`x[key]`. The key's fixed parts become a setting of the op, and its arrays become inputs."""
+    parts: list[Any] = []
+    arrays = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if part is None or part is ... or type(part) is int or isinstance(part, np.integer):
+            parts.append(part)
+        elif isinstance(part, slice):
+            bounds = (part.start, part.stop, part.step)
+            parts.append(slice(*[k if k is None else k.__index__() for k in bounds]))
+        else:
+            parts.append(ops.HOLE)
+            arrays.append(_index_array(part))
+    return ops.index(x, *arrays, key=tuple(parts))
+
+
+def _index_array(part: Any) -> Array:
+    if not hasattr(part, "apply_op"):
+        array = plain(part)
+        return array.astype(int) if array.size == 0 and array.dtype != bool else array
+    if part.dtype == bool:  # the shape of the result depends on a mask's values
+        return part.known_value("indexing by a mask (use np.where)")
+    return part.detach()
+
+
 def along(x: Array, axis: int, key: Any) -> Array:
     """`x[key]`, with the key applied to one axis."""
     return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (key,)]
@@ -103,7 +129,7 @@ def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
         x, axis = x.ravel(), 0
     key = list(np.indices(x.shape, sparse=True))
     key[axis] = indices
-    return (x if isinstance(x, Tensor) else Tensor(x))[tuple(key)]
+    return getitem(x, tuple(key))
 
 
 @implements(np.sort)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..boundary import is_tracked
 from ..modes import no_grad
 from ..ops import Array, Op
-from ..tensor import NUMPY_FUNCTIONS, Tensor, is_tracked, on_constants
 from . import primitives
-from .dispatch import arraylike, implements
+from .dispatch import NUMPY_FUNCTIONS, arraylike, implements, on_constants
 
 # An op that has the name of one of NumPy's ufuncs is that ufunc.
 for op in (vars(ops) | vars(primitives)).values():
@@ -86,12 +86,12 @@ def polyval(p: Array, x: Array) -> Array:
 
 
 @implements(np.copy, np.positive)
-def copy(x: Tensor) -> Array:
+def copy(x: Array) -> Array:
     """A graph's nodes are never written to, so within one a copy need not move any numbers."""
     return ops.identity(x) if is_tracked(x) else ops.detach(x)
 
 
 @implements(np.astype)
-def astype(x: Tensor, dtype: Any, copy: bool = True, device: Any = None) -> Array:
+def astype(x: Array, dtype: Any, copy: bool = True, device: Any = None) -> Array:
     dtype = np.dtype(dtype)
     return ops.astype(x if is_tracked(x) and dtype.kind not in "biu" else x.detach(), dtype=dtype)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from .. import bookkeeping, ops
-from ..modes import mode
+from ..boundary import is_tracked, plain, value_of
 from ..numpy_api import primitives
 from ..ops import Array, Op
-from ..tensor import Tensor, is_tracked, value_of
+from ..tensor import Tensor
 from ..trees import leaves, rebuild
 from .program import Instruction, Program, Variable
-from .recording import Recording, as_result
+from .recording import Recording, active_recording, as_result
 
 ALL = slice(None)
 
@@ -67,6 +67,7 @@ def _batch_first(x: Array, axis: int) -> Array:
             "vmap got a single number to map over: pass an array (a list counts as several "
             "arguments), or give that argument None in in_axes"
         )
+    x = x if isinstance(x, Tensor) else plain(x)
     return np.moveaxis(x, axis, 0) if axis else x
 
 
@@ -80,7 +81,7 @@ def _example(recording: Recording, batch: Array) -> Tensor:
 
 
 def _needs_tensor(x: Tensor) -> bool:
-    return mode.recording is not None or is_tracked(x)
+    return active_recording() is not None or is_tracked(x)
 
 
 def run_batched(program: Program, batches: list[Array], state: list[Array], size: int) -> list[Any]:

@@ -5,17 +5,18 @@ later calls. Anything that Python would learn from their values is refused, sinc
 only of this call. Changes to Tensors from outside are written down too, and undone at the end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from .. import bookkeeping, ops
+from ..boundary import own_array, plain, value_of
 from ..modes import mode, using
 from ..numpy_api.dispatch import arraylike
 from ..ops import Array, Op
-from ..tensor import Tensor, apply, as_tensor, next_serial, own_array, value_of, wrap
+from ..tensor import Eager, Tensor, as_tensor, next_serial, thread, wrap
 from .program import Instruction, Program, Variable
 
 
@@ -23,7 +24,9 @@ class RecordingError(RuntimeError):
     """The function does something that a straight line of ops cannot repeat."""
 
 
-class Recording:
+class Recording(Eager):
+    """The interpreter that runs each op as `Eager` does, and also writes it down."""
+
     def __init__(
         self, owner: str, live_arrays: set[int] | None = None, fuses: bool = False
     ) -> None:
@@ -39,6 +42,7 @@ class Recording:
         self.data_of: dict[Tensor, Tensor] = {}  # for a stand-in for `p.data`, that p
         self.rebound: set[Tensor] = set()  # those given a new array, which leaves the old one alone
         self._live_ids = live_arrays or set()
+        self._outer = active_recording()
         self._first_serial = next_serial()
         self._variables: dict[Tensor, Variable] = {}
         self._arrays: set[Tensor] = set()  # those that would be plain arrays in an eager run
@@ -46,10 +50,11 @@ class Recording:
 
     @contextmanager
     def open(self) -> Iterator[None]:
+        outer, thread.interpreter = thread.interpreter, self
         try:
-            with using(recording=self):
-                yield
+            yield
         finally:
+            thread.interpreter = outer
             for tensor, variable in zip(self.state, self.program.state):
                 if tensor in self._values_before:
                     self.program.updates[variable] = self._variables[tensor]
@@ -65,7 +70,7 @@ class Recording:
             self._arrays.remove(tensor)
             return tensor
         tensor = self._stand_in(np.asarray(example), variable)
-        return apply(bookkeeping.number, (tensor,)) if type(example) in (int, float) else tensor
+        return bookkeeping.number(tensor) if type(example) in (int, float) else tensor
 
     def _stand_in(self, value: Array, variable: Variable) -> Tensor:
         tensor = wrap(value)
@@ -94,7 +99,12 @@ class Recording:
     def is_array(self, x: Array) -> bool:
         return not isinstance(x, Tensor) or x in self._arrays
 
-    # ---- What the engine reports, or asks. ----
+    # ---- Where it differs from the eager interpreter. ----
+
+    def apply(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any]) -> Tensor:
+        out = super().apply(op, inputs, settings)
+        self.add(op, inputs, settings, out)
+        return out
 
     def add(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any], out: Tensor) -> None:
         variables = tuple(map(self.variable, inputs))
@@ -122,7 +132,7 @@ class Recording:
         self.program.instructions.append(Instruction(op, inputs, settings, output))
         return output
 
-    def require_constant(self, tensor: Tensor, purpose: str) -> None:
+    def require_known(self, tensor: Any, purpose: str) -> None:
         if self.variable(tensor).value is None:
             raise RecordingError(
                 f"{purpose} needs the values of a Tensor, but {self.owner} records the function "
@@ -131,16 +141,27 @@ class Recording:
 
     def as_array(self, x: Array) -> Tensor:
         """A stand-in for the plain array that x would be, or would hand out, in an eager run."""
-        tensor = apply(ops.detach, (x,))
+        tensor = self.apply(ops.detach, (x,), {})
         self._arrays.add(tensor)
         return tensor
 
-    def copy_into(self, tensor: Tensor, source: Tensor, dtype: Any) -> None:
-        """What `Tensor(source)` does during a recording."""
-        tensor.value = own_array(source.value, dtype, tensor.requires_grad)
-        self._variables[tensor] = self.variable(ops.astype(source, dtype=tensor.dtype))
+    def admit(self, tensor: Any, data: Array, dtype: Any) -> Array:
+        if not isinstance(data, Tensor) or data.requires_grad:
+            return super().admit(tensor, data, dtype)
+        value = own_array(data.value, dtype, tensor.requires_grad)
+        self._variables[tensor] = self.variable(ops.astype(data, dtype=value.dtype))
+        return value
 
-    def assign(self, tensor: Tensor, new: Array) -> None:
+    def repeat_test(self, x: Array, is_bad: Callable[[Array], Array], message: str) -> None:
+        bookkeeping.forbid(is_bad(x), error=FloatingPointError, message=message)
+
+    def augment(self, tensor: Any, other: Array, result: Array) -> Array:
+        if tensor not in self.data_of:
+            return super().augment(tensor, other, result)
+        self.data_of[tensor].assign(result)  # it stands for that Tensor's own array
+        return self.data_of[tensor].data
+
+    def assign(self, tensor: Any, new: Array) -> None:
         if self.for_vmap and self.is_outside(tensor):
             raise RecordingError(
                 "vmap cannot batch a function that changes a Tensor or draws random numbers: "
@@ -158,21 +179,23 @@ class Recording:
         tensor.value = np.array(value_of(new))
         self._variables[tensor] = self.variable(new)
 
-    def get_data(self, tensor: Tensor) -> Tensor:
+    def get_data(self, tensor: Any) -> Tensor:
         stand_in = self.as_array(tensor)
-        if tensor.op is None:
+        if tensor.op is None and tensor.ndim:  # a scalar hands out a number
             self.data_of[stand_in] = tensor
         return stand_in
 
-    def set_data(self, tensor: Tensor, new: Array) -> None:
+    def set_data(self, tensor: Any, new: Array) -> None:
         """`p.data -= ...` hands back p's own array. Any other value gives p a new one."""
-        if self.is_outside(tensor) and not (
-            isinstance(new, Tensor) and self.data_of.get(new) is tensor
+        if (
+            tensor.ndim
+            and self.is_outside(tensor)
+            and not (isinstance(new, Tensor) and self.data_of.get(new) is tensor)
         ):
             self.rebound.add(tensor)
         self.assign(tensor, new)
 
-    def get_grad(self, tensor: Tensor) -> Array:
+    def get_grad(self, tensor: Any) -> Array:
         if tensor not in self.grads:
             self.grads[tensor] = None
             if self.is_outside(tensor):
@@ -182,12 +205,36 @@ class Recording:
                 self.grads[tensor] = self._stand_in(np.asarray(tensor._grad), variable)
         return self.grads[tensor]
 
-    def set_grad(self, tensor: Tensor, new: Array) -> None:
+    def set_grad(self, tensor: Any, new: Array) -> None:
         if self.for_vmap and self.is_outside(tensor):
             raise RecordingError("vmap cannot batch backward(): use vmap(grad(f))")
         self.grads[tensor] = None if new is None else self.as_array(new)
 
-    def label_gradient(self, node: Tensor, g: Array) -> None:
+    def add_to_grads(self, gradients: dict[Any, Array]) -> None:
+        for x, g in gradients.items():
+            x.grad = g if x.grad is None else x.grad + g
+
+    def backprop(
+        self, nodes: list[Any], seeds: dict[Any, Array], symbolic: bool = False, on_edge: Any = None
+    ) -> Iterator[tuple[Any, Array]]:
+        """On Tensors, so that the rules read the values of each run, and not those of this one.
+
+        But an eager graph, through which `vmap` pulls a batch of vectors, has only one run.
+        """
+        if self.for_vmap and not symbolic and self._is_eager_graph(seeds):
+            yield from super().backprop(nodes, seeds, False, on_edge)
+            return
+        for node, g in super().backprop(nodes, seeds, True, on_edge):
+            self._label_gradient(node, g)
+            yield node, g
+
+    def _is_eager_graph(self, outputs: Iterable[Tensor]) -> bool:
+        """Was it made before this recording, and before any that this one is inside?"""
+        is_outside = all(map(self.is_outside, outputs))
+        outer = self._outer
+        return is_outside and (outer is None or (outer.for_vmap and outer._is_eager_graph(outputs)))
+
+    def _label_gradient(self, node: Tensor, g: Array) -> None:
         """Only for the reader of a printed program."""
         of = self.variable(node)
         of.name = of.name or node.name
@@ -201,7 +248,8 @@ def lift(x: Array) -> Array:
         x = arraylike(x)
     if isinstance(x, Tensor):
         return x
-    return mode.recording.as_array(x) if mode.recording else np.asarray(x)
+    recording = active_recording()
+    return recording.as_array(x) if recording else plain(x)
 
 
 def as_result(x: Array, keep_graph: bool) -> Array:
@@ -210,11 +258,11 @@ def as_result(x: Array, keep_graph: bool) -> Array:
         return as_tensor(x)
     if mode.differentiating:
         return as_tensor(ops.detach(x))
-    if mode.recording:
-        return mode.recording.as_array(x)
+    if recording := active_recording():
+        return recording.as_array(x)
     return np.array(value_of(x))[()]
 
 
 def active_recording() -> Recording | None:
     """The recording that this thread is making, if any."""
-    return mode.recording
+    return thread.interpreter if isinstance(thread.interpreter, Recording) else None

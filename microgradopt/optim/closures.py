@@ -1,0 +1,48 @@
+"""Calling the user's closure, and checking that its loss is of the weights as they are now."""
+
+from collections.abc import Callable, Sequence
+
+from ..engine.boundary import value_of
+from ..engine.modes import using
+from ..engine.nans import are_equal
+from ..engine.ops import Array
+from ..engine.pullback import nodes_between, pull_back, seed_for
+from ..engine.tensor import Tensor, next_serial
+
+Closure = Callable[[], Array]
+
+OUTSIDE = (
+    "the loss comes from a forward pass that was made outside the closure, so it does not follow "
+    "the weights: call the model inside, as in opt.step(lambda: loss(model(X), y))"
+)
+
+
+def loss_and_gradients(
+    closure: Closure, parameters: Sequence[Tensor]
+) -> tuple[Tensor, dict[Tensor, Array]]:
+    """The loss, as a constant, and the gradient of each parameter that it depends on."""
+    start = next_serial()
+    with using(grad_enabled=True, differentiating=True):
+        loss = closure()
+    if not isinstance(loss, Tensor):
+        raise TypeError(f"the closure must return the loss as a Tensor, not {type(loss)}")
+    nodes = nodes_between([loss], parameters)
+    if not nodes:
+        raise ValueError("the loss does not depend on any of this optimizer's parameters")
+    # A pass made just before the step is still true, and gives the right gradient this once.
+    if any(_is_stale(node) for node in nodes if node.serial < start and node.op):
+        raise ValueError(OUTSIDE)
+    with using(grad_enabled=False):
+        return loss.detach(), pull_back({loss: seed_for(loss)}, parameters, nodes=nodes)
+
+
+def require_made_since(start: int, outputs: Sequence[Tensor], parameters: Sequence[Tensor]) -> None:
+    """For a method that tries other weights: all of the pass must be younger than this serial."""
+    if any(node.op and node.serial < start for node in nodes_between(outputs, parameters)):
+        raise ValueError(OUTSIDE)
+
+
+def _is_stale(node: Tensor) -> bool:
+    """Would its op give another result from its Tensors as they are now?"""
+    now = [value_of(x) if isinstance(x, Tensor) else old for x, old in zip(node.inputs, node.saved)]
+    return node.op is not None and not are_equal(node.op.forward(*now, **node.settings), node.value)
