@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from .commands import COMMANDS, set_stdout
 from .options import UsageError, make_parser
 
+PACKAGES = {"duckdb": "duckdb", "dateutil": "python-dateutil", "python_calamine": "python-calamine"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input is one line on standard error."""
@@ -22,6 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except ModuleNotFoundError as error:
+        package = PACKAGES.get(str(error.name))
+        return _fail(f"reading this table needs `pip install {package}`" if package else str(error))
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, ArithmeticError, ImportError, MemoryError, RuntimeError) as error:

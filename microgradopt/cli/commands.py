@@ -27,7 +27,7 @@ def run_train(args: argparse.Namespace) -> None:
     if args.graph:
         format_of(args.graph, FORMATS)
     hidden = _given(args.hidden, from_table.usual_hidden(args.optimizer))
-    examples = _examples(args, args.holdout)
+    examples = _examples(args, holdout=args.holdout, shuffle=args.shuffle)
     model = from_table.network_for(examples, hidden, args.activation, args.dropout, args.seed)
     trained = from_table.train(
         examples, model, optimizer=args.optimizer, lr=args.lr, epochs=args.epochs,
@@ -107,11 +107,11 @@ def set_stdout(**settings: Any) -> None:
         sys.stdout.reconfigure(**settings)
 
 
-def _examples(args: argparse.Namespace, holdout: float) -> Examples:
+def _examples(args: argparse.Namespace, **split: Any) -> Examples:
     with _about(args.table):
         table = _read(args, known_names=[args.target])
         examples = prepare(
-            table, args.target, task=args.task, holdout=holdout, seed=args.seed,
+            table, args.target, task=args.task, seed=args.seed, **split,
             numeric=args.numeric, categorical=args.categorical, ignore=args.ignore,
         )  # fmt: skip
     header = "a header" if table.has_header else "no header"
@@ -124,7 +124,7 @@ def _read(args: argparse.Namespace, missing: Sequence[str] = (), **known: Collec
     header = True if args.header else False if args.no_header else None
     return read_table(
         args.table, encoding=args.encoding, separator=args.separator, decimal=args.decimal,
-        header=header, skip=args.skip, missing=[*missing, *args.missing], **known,
+        header=header, skip=args.skip, sheet=args.sheet, missing=[*missing, *args.missing], **known,
     )  # fmt: skip
 
 

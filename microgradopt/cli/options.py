@@ -59,10 +59,11 @@ def make_parser() -> argparse.ArgumentParser:
 
     train = command("train", "train a network on a table, and score it on held-out rows")
     option = train.add_argument
-    option("table", help="a CSV file, or one with another separator")
+    option("table", help="a CSV file, one with another separator, or a spreadsheet (.xlsx)")
     option("-o", "--output", metavar="MODEL", help="where to save the model")
     option("--optimizer", default="adam", metavar="NAME", help=f"{METHOD_NAMES} (default: adam)")
     option("--holdout", type=float, default=0.2, metavar="SHARE", help="of the rows (default: 0.2)")
+    option("--shuffle", action="store_true", help="hold out random rows of a table in date order")
     option("--plot", metavar="FILE", help="draw the learning curve")
     option("--graph", metavar="FILE", help="draw the graph of the loss")
     _learning_options(train, HIDDEN, needs_target=True)
@@ -115,6 +116,7 @@ def _reading_options(parser: Any) -> None:
     either("--header", action="store_true", help="the table has a row of names")
     either("--no-header", action="store_true", help="it has none")
     option("--skip", type=count, default=0, metavar="N", help="rows to leave out at the top")
+    option("--sheet", metavar="NAME", help="of a spreadsheet (default: the first)")
     option("--missing", action="append", default=[], metavar="TEXT", help="one more word for blank")
 
 

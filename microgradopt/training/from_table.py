@@ -9,7 +9,9 @@ from itertools import pairwise
 import numpy as np
 
 from .. import nn, optim
-from ..datasets.tables.preparation import Examples, split
+from ..datasets.splitting import hold_out
+from ..datasets.tables import Examples
+from ..datasets.tables.holdout import copies
 from ..engine.ops import Array
 from ..optim.checks import whole
 from .fit import fit
@@ -166,8 +168,9 @@ class Runs:
         examples, rows = self.examples, self.examples.training
         if len(rows) not in SEARCHED_ROWS:
             return 0.5 / len(rows)
-        groups = examples.y[rows] if examples.classes else np.zeros(len(rows), int)
-        fitted, checked = (rows[part] for part in split(groups, 0.25, self.seed))
+        classes = examples.y[rows] if examples.classes else None
+        parts = hold_out(len(rows), 0.25, self.seed, classes, copies(examples.X[rows]))
+        fitted, checked = (rows[part] for part in parts)
 
         def loss_with(penalty: float) -> float:
             trial = copy.deepcopy(model)

@@ -4,12 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from ...engine.ops import Array
-from .spelling import BLANKS, Numbers, distinct, fold, numeral, tidy
+from .spelling import Numbers, distinct, meaning_of, tidy
 from .table import Table
 
 UNSEEN = -1
@@ -25,20 +23,30 @@ class Numeric:
     fill: float
     unit: str = ""
     words_are_blank: bool = False
+    low: float | None = None  # the range of the training rows, which older files lack
+    high: float | None = None
 
     @classmethod
-    def learn(cls, name: str, values: Array, unit: str, words_are_blank: bool) -> "Numeric":
+    def learn(cls, name: str, values: np.ndarray, unit: str, words_are_blank: bool) -> "Numeric":
         known = values[~np.isnan(values)]
-        size = 2.0 ** (math.frexp(np.abs(known).max())[1] - 1)  # so that no square overflows
-        known = known / size
-        mean, scale, fill = (float(f(known)) * size for f in (np.mean, np.std, np.median))
-        return cls(name, mean, scale or 1.0, fill, unit, words_are_blank)
+        low, high = float(known.min()), float(known.max())
+        size = 2.0 ** (math.frexp(max(-low, high))[1] - 1)  # so that no square overflows
+        mean, scale, fill = (float(f(known / size)) * size for f in (np.mean, np.std, np.median))
+        return cls(name, mean, scale or 1.0, fill, unit, words_are_blank, low, high)
 
-    def encode(self, values: Array) -> Array:
+    def are_far(self, values: np.ndarray) -> np.ndarray:
+        """Outside the training range by half of its width, or several times too small."""
+        low = self.mean - 3 * self.scale if self.low is None else self.low
+        high = self.mean + 3 * self.scale if self.high is None else self.high
+        margin = high / 2 - low / 2
+        floor = max(low - margin, low / 5) if low > margin / 50 else low - margin
+        return (values < floor) | (values > high + margin)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
         filled = np.where(np.isnan(values), self.fill, values)
         return filled / self.scale - self.mean / self.scale
 
-    def decode(self, scaled: Array) -> Array:
+    def decode(self, scaled: np.ndarray) -> np.ndarray:
         return self.mean + self.scale * scaled
 
 
@@ -50,28 +58,20 @@ class Categorical:
     categories: Sequence[str]  # each in its most common spelling
     shares: Sequence[float]  # of the training rows
 
-    def encode(self, cells: Array, mark: str) -> Array:
-        meaning = partial(meaning_of, mark=mark)
+    def encode(self, cells: np.ndarray, mark: str) -> np.ndarray:
         by_spelling = {category: i for i, category in enumerate(self.categories)}
         by_meaning = {meaning_of(text, "."): i for text, i in reversed(by_spelling.items())}
         texts, codes = distinct(cells)
-        found = [by_spelling.get(tidy(t), by_meaning.get(meaning(t), UNSEEN)) for t in texts]
+        found = [
+            by_spelling.get(tidy(t), by_meaning.get(meaning_of(t, mark), UNSEEN)) for t in texts
+        ]
         return np.array(found)[codes]
 
 
-def meaning_of(text: str, mark: str) -> str | float:
-    """What spellings of one category have in common: 1 is 1.0, Yes is yes, and NA is ''."""
-    found = numeral(text)
-    if found and not found.unit and abs(value := found.readings.get(mark, math.inf)) < 2**53:
-        return value
-    folded = fold(text)
-    return "" if folded in BLANKS else folded
-
-
-def categories_of(cells: Array, mark: str) -> Counter[str]:
+def categories_of(texts: Counter[str], mark: str) -> Counter[str]:
     """How often each category occurs, under its most common spelling."""
     spellings: dict[str | float, Counter[str]] = {}
-    for text, count in Counter(cells.tolist()).items():
+    for text, count in texts.items():
         meaning = meaning_of(text, mark)
         if isinstance(meaning, float) and "," in text:
             text = np.format_float_positional(meaning, trim="-")
@@ -79,7 +79,7 @@ def categories_of(cells: Array, mark: str) -> Counter[str]:
     # In codes such as AA, Aa and aa the letter case is the point, and no slip of the hand.
     words = [ways for meaning, ways in spellings.items() if isinstance(meaning, str)]
     slips = sum(ways.total() - max(ways.values()) for ways in words)
-    keeps_case = 5 * slips > len(cells) and all(len(t) <= 2 for ways in words for t in ways)
+    keeps_case = 5 * slips > texts.total() and all(len(t) <= 2 for ways in words for t in ways)
     categories: Counter[str] = Counter()
     for meaning, ways in spellings.items():
         if keeps_case and isinstance(meaning, str):
@@ -89,8 +89,8 @@ def categories_of(cells: Array, mark: str) -> Counter[str]:
     return categories
 
 
-def checked(table: Table, column: int, numbers: Numbers, cure: str | None) -> Array:
-    """The values of a column of numbers. A word among them is an error if there is a `cure`."""
+def checked(table: Table, column: int, numbers: Numbers, cure: str | None) -> Numbers:
+    """The numbers, unless they are in doubt. A word among them is an error if it has a `cure`."""
     if cure and numbers.is_word.any():
         kind = f"numbers in {numbers.unit}" if numbers.unit else "numbers"
         cell = table.cite(column, int(np.argmax(numbers.is_word)))
@@ -100,4 +100,4 @@ def checked(table: Table, column: int, numbers: Numbers, cure: str | None) -> Ar
             f"{table.cite(column, numbers.in_doubt)}, where the mark may be a decimal one or "
             "part thousands: name the decimal mark with --decimal . or --decimal ,"
         )
-    return numbers.values
+    return numbers._replace(words_are_blank=not cure)

@@ -2,23 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import numpy as np
 
-from ...engine.ops import Array
-from .columns import Categorical, Numeric, categories_of, checked
-from .spelling import Numbers, fold, numeral
-from .table import Table, counted, listed
+from .columns import categories_of, checked
+from .holdout import same_rows
+from .spelling import DATE, NO_NUMBER, Numbers, fold, numeral
+from .table import Table, listed
 
-MAX_CATEGORIES = 100  # the most common ones are kept
 FEW = 10  # up to this many different numbers may be codes rather than amounts
 SAMPLE_ROWS = 20_000  # enough to tell identifiers and free text from categories
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]|.*(编号|序号|学号)")
-_SERIAL = re.compile(r"(?i)(.*[\W_])?(index|idx|no|nr|number|serial|code|key|row|#)\.?")
+_SERIAL = re.compile(r"(?i)(.*[\W_])?(index|idx|no|nr|number|serial|code|key|row|#)\.?|unnamed.*")
 _AXIS = re.compile(r"(?i)(.*[\W_])?(x|t|time|age|year|month|week|day|hour)s?([\W_].*)?")
-_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T].*)?|\d\d?([-/.])\d\d?\3\d{2,4}( .*)?")
 _DECIMAL = re.compile(r"(?<![\d.,])\d+[.,]\d+(?![.,]?\d)")
 
 
@@ -26,54 +24,61 @@ class Useless(Exception):
     """Why a column is set aside."""
 
 
-def learn_column(
-    table: Table, column: int, training: Array, kind: str | None, notes: list[str]
-) -> tuple[Numeric | Categorical, Array]:
-    """Learn a column's encoding from the training rows, and encode all of its cells.
+def read_inputs(
+    table: Table, kinds: Mapping[int, str | None], classes: np.ndarray | None, notes: list[str]
+) -> dict[int, Numbers | None]:
+    """The columns that are of use: each as numbers, or as None if it holds categories.
 
-    `kind` is "numeric" or "categorical" if the user has said which.
+    `kinds` has "numeric", "categorical" or "ignore" where the user has said so, and else None.
     """
+    # A row that was entered twice must not make its identifier look like a category.
+    rows = np.sort(np.unique(same_rows(table.columns), return_index=True)[1])
+    inputs: dict[int, Numbers | None] = {}
+    for column, kind in kinds.items():
+        try:
+            if kind == "ignore":
+                raise Useless("as asked")
+            if kind == "numeric":
+                inputs[column] = checked(table, column, table.numbers(column), None)
+            else:
+                inputs[column] = None if kind else _guess(table, column, rows, classes, notes)
+        except Useless as reason:
+            notes.append(f"set aside {table.names[column]!r} ({reason})")
+    return inputs
+
+
+def _guess(
+    table: Table, column: int, rows: np.ndarray, classes: np.ndarray | None, notes: list[str]
+) -> Numbers | None:
     name, cells = table.names[column], table.columns[column]
-    if kind != "categorical" and (kind or _has_numerals(cells)):
+    counts = Counter(cells[rows[:: len(rows) // SAMPLE_ROWS + 1]].tolist())
+    if len(counts) > FEW and all(DATE.fullmatch(t) or fold(t) in NO_NUMBER for t in counts):
+        raise Useless("dates")
+    if len(counts) < FEW or any(map(numeral, counts)):  # a long text is not read as numbers
         numbers = table.numbers(column)
-        seen = numbers.values[training]
-        known = seen[~np.isnan(seen)]
-        is_code = not kind and _IDENTIFIER.fullmatch(name) and (known % 1 == 0).all()
-        if is_code and 2 * len(np.unique(known)) > len(training):
-            raise Useless("an identifier")
-        if is_code:
+        filled = rows[~np.isnan(numbers.values[rows])]
+        known = numbers.values[filled]
+        different, are_whole = len(np.unique(known)), (known % 1 == 0).all()
+        if are_whole and _IDENTIFIER.fullmatch(name):
+            if 2 * different > len(rows):
+                raise Useless("an identifier")
             notes.append(f"{name!r} is named like a code, so it is no amount: --numeric says it is")
-        elif kind or holds_numbers(cells, numbers, training):
-            if not len(known) or known.min() == known.max():
-                if not len(known) or len(known) == len(seen) or kind:
-                    raise Useless("always the same" if len(known) else "no values")
-                return _learn_categories(table, column, training, kind, notes)  # a tick or a blank
-            if not kind and len(table.names) > 2 and _numbers_rows(name, known):
-                raise Useless("an identifier: it numbers the rows")
-            cure = (
-                "choose: --missing TEXT, --numeric COLUMN (words are blanks), --categorical COLUMN"
-            )
-            values = checked(table, column, numbers, None if kind else cure)
-            if blanks := int(np.isnan(values).sum()):
-                notes.append(f"filled {counted(blanks, 'blank')} in {name!r} with the median")
-            numeric = Numeric.learn(name, seen, numbers.unit, words_are_blank=bool(kind))
-            return numeric, numeric.encode(values)
-        elif 5 * len(known) > len(seen):
-            word = listed(cells[numbers.is_word][:1].tolist())
-            notes.append(
-                f"{name!r} mixes numbers with text such as {word}, so it is taken as text: "
-                "--numeric would take the text as blank"
-            )
-    return _learn_categories(table, column, training, kind, notes)
+        elif not holds_numbers(cells, numbers, rows):
+            if 5 * len(known) > len(rows):
+                notes.append(
+                    f"{name!r} mixes numbers with text such as {listed(cells[numbers.is_word][:1])}"
+                    ", so it is taken as text: --numeric would take the text as blank"
+                )
+        elif different > 1:  # one number among blanks is a tick, and so a category
+            if are_whole and different == len(known) and len(table.names) > 2:
+                _check_serial(name, known, None if classes is None else classes[filled])
+            cure = "choose --missing TEXT, --numeric COLUMN (for blanks) or --categorical COLUMN"
+            return checked(table, column, numbers, cure)
+    _check_text(name, categories_of(counts, table.notation.mark), notes)
+    return None
 
 
-def _has_numerals(cells: Array) -> bool:
-    """A quick look, which spares a long column of text from being read as numbers."""
-    filled = cells[cells != ""] if (cells[:100] == "").any() else cells
-    return any(map(numeral, set(filled[:: len(filled) // SAMPLE_ROWS + 1].tolist())))
-
-
-def holds_numbers(cells: Array, numbers: Numbers, rows: Array) -> bool:
+def holds_numbers(cells: np.ndarray, numbers: Numbers, rows: np.ndarray) -> bool:
     """Are any words in these rows strays among amounts, and not fellow categories such as 3+?"""
     values = numbers.values[rows]
     known, words = values[~np.isnan(values)], cells[rows[numbers.is_word[rows]]].tolist()
@@ -87,50 +92,30 @@ def holds_numbers(cells: Array, numbers: Numbers, rows: Array) -> bool:
     return are_amounts and len(vocabulary) <= 5
 
 
-def _numbers_rows(name: str, values: Array) -> bool:
-    """Whole numbers with no repeats, and a telling name or few gaps, which no measurement has."""
-    if (values % 1 != 0).any() or len(np.unique(values)) < len(values):
-        return False
-    is_dense = len(values) >= 2 * FEW and np.ptp(values) < 2 * len(values)
-    return bool(_SERIAL.fullmatch(name) or (is_dense and not _AXIS.fullmatch(name)))
+def _check_serial(name: str, values: np.ndarray, classes: np.ndarray | None) -> None:
+    """Do these whole numbers, all different, only number the rows?"""
+    could_count = len(values) >= 2 * FEW and not _AXIS.fullmatch(name)
+    if _SERIAL.fullmatch(name) or (could_count and np.ptp(values) < 2 * len(values)):
+        raise Useless("an identifier: it numbers the rows")
+    if could_count and classes is not None:
+        # In a file grouped by class, numbers that only rise give the class away.
+        changes = np.diff(classes) != 0
+        in_order = len(np.unique(np.sign(np.diff(values))[~changes])) == 1
+        changes_if_sorted = np.count_nonzero(np.diff(classes[np.argsort(values)]))
+        if in_order and changes_if_sorted <= changes.sum() < 2 * len(np.unique(classes)):
+            raise Useless("serial numbers, in a file grouped by class: --numeric keeps them")
 
 
-def _learn_categories(
-    table: Table, column: int, training: Array, kind: str | None, notes: list[str]
-) -> tuple[Categorical, Array]:
-    name, cells, mark = table.names[column], table.columns[column], table.notation.mark
-    if not kind:
-        sample = categories_of(cells[training[:: len(training) // SAMPLE_ROWS + 1]], mark)
-        if amount := _amount_in_text(sample):
-            notes.append(
-                f"{name!r} has numbers inside text, such as {listed([amount])}, so it is taken as "
-                "text: leave only the numbers in its cells if they are amounts"
-            )
-        _check_repeats(sample)
-    counts = categories_of(cells[training], mark)
-    if len(counts) == 1:
-        raise Useless("no values" if "" in counts else "always the same")
-    kept = dict(counts.most_common(MAX_CATEGORIES))
-    if len(kept) < len(counts):
-        notes.append(f"kept the {len(kept)} most common of {len(counts):,} categories in {name!r}")
-    if "" in kept:
-        notes.append(f"took blanks in {name!r} as a category of their own")
-    categorical = Categorical(name, list(kept), [n / len(training) for n in kept.values()])
-    return categorical, categorical.encode(cells, mark)
-
-
-def _amount_in_text(texts: Collection[str]) -> str | None:
-    """A text such as 1.2 ± 0.1, if the column is many like it, which differ only in the numbers."""
-    amounts = [text for text in texts if _DECIMAL.search(text) and not numeral(text)]
-    frames = {re.sub(r"[-+\d.,]+", "0", text) for text in amounts}
-    return amounts[0] if len(amounts) > max(FEW, len(texts) / 2) and len(frames) <= 3 else None
-
-
-def _check_repeats(counts: Counter[str]) -> None:
+def _check_text(name: str, counts: Counter[str], notes: list[str]) -> None:
     """Text teaches a network something only if it comes up again."""
     del counts[""]
-    if len(counts) > FEW and all(map(_DATE.fullmatch, counts)):
-        raise Useless("dates")
+    amounts = [text for text in counts if _DECIMAL.search(text) and not numeral(text)]
+    frames = {re.sub(r"[-+\d.,]+", "0", text) for text in amounts}  # 1.2 ± 0.1 is 0 ± 0
+    if len(amounts) > max(FEW, len(counts) / 2) and len(frames) <= 3:
+        notes.append(
+            f"{name!r} has numbers inside text, such as {listed(amounts[:1])}, so it is taken as "
+            "text: leave only the numbers in its cells if they are amounts"
+        )
     if len(counts) > max(counts.total() / 2, FEW) or len(counts) == counts.total() > 3:
         words = np.mean([len(text.split()) for text in counts])
         raise Useless("free text" if words > 2 else "an identifier: its values hardly repeat")

@@ -3,18 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
+from functools import lru_cache
 
 from .spelling import NO_NUMBER, fold, numeral
 
 TOP_ROWS = 50  # a header is looked for among these
 
 
-class Layout(NamedTuple):
-    header: int | None
-    start: int  # the first row of data
-
-
+@lru_cache(2**14)
 def loosely(name: str) -> str:
     """What spellings of a column's name have in common.
 
@@ -33,13 +29,17 @@ class Top:
         self.rows = rows
         self.known_names = set(map(loosely, known_names))
         self.known_cells = set(map(fold, known_cells))
-        self.counts = [Counter(map(fold, column)) for column in zip(*rows)]
         lower_half = list(zip(*rows[len(rows) // 2 :][-20:]))
         kinds = [Counter(map(_kind, column)) for column in lower_half]
         self.numeric = [i for i, kind in enumerate(kinds) if kind["number"] > kind["word"]]
         self.width = sum(any(column) for column in lower_half)
+        # A header that comes again on each page must not make its names look like categories.
+        folded = [list(map(fold, row)) for row in rows]
+        wordy = [row for i, row in enumerate(folded[:5]) if self._numbers_less_words(i) < 0]
+        counted = folded[:5] + [row for row in folded[5:] if row not in wordy]
+        self.counts = [Counter(column) for column in zip(*counted)]
 
-    def layout(self, has_header: bool | None) -> Layout:
+    def layout(self, has_header: bool | None) -> tuple[int | None, int]:
         """Find the header, unless told that there is none, and the first row of data."""
         top = range(min(len(self.rows), TOP_ROWS))
         full = [i for i in top if self._is_full(i)] or [0]
@@ -50,9 +50,9 @@ class Top:
         header = None if has_header is False else self._header(top, body, full, has_header)
         if header is None:
             titles = [i for i in range(body) if self._is_title(i)]
-            return Layout(None, max(titles, default=-1) + 1)
+            return None, max(titles, default=-1) + 1
         below = header + 1
-        return Layout(header, below + (below < body and self._is_units(below)))
+        return header, below + (below < body and self._is_units(below))
 
     def _header(
         self, top: range, body: int, full: list[int], has_header: bool | None

@@ -1,16 +1,18 @@
 """A table made ready for learning: its target, its split into rows, and its encoded inputs."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...engine.ops import Array
-from .columns import Categorical, Numeric, categories_of, checked, meaning_of
-from .kinds import holds_numbers
+from ..splitting import hold_out
+from .columns import Categorical, Numeric, categories_of, checked
+from .holdout import copies, latest_rows
+from .kinds import holds_numbers, read_inputs
 from .preprocessing import Column, Preprocessing, learn_inputs
-from .spelling import BLANKS, Numbers, distinct, fold
+from .spelling import BLANKS, Numbers, distinct, fold, meaning_of
 from .table import Table, counted, listed
 
 TASKS = ("classification", "regression")
@@ -23,11 +25,12 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计|合計):?
 @dataclass
 class Examples:
     preprocessing: Preprocessing
-    X: Array  # one number for each input column: see `Preprocessing.expand`
-    y: Array  # positions among the classes, or scaled numbers
-    training: Array  # row positions
-    held_out: Array
-    notes: list[str]  # what was done to the table
+    X: np.ndarray  # one number for each input column: see `Preprocessing.expand`
+    y: np.ndarray  # positions among the classes, or scaled numbers
+    training: np.ndarray  # row positions
+    held_out: np.ndarray
+    notes: list[str] = field(default_factory=list)  # what was done to the table
+    weights: np.ndarray | None = None  # how much each row counts
 
     @property
     def classes(self) -> Sequence[str]:
@@ -43,6 +46,7 @@ def prepare(
     task: str | None = None,
     holdout: float = 0.2,
     seed: int = 0,
+    shuffle: bool = False,
     numeric: Sequence[str | int] = (),
     categorical: Sequence[str | int] = (),
     ignore: Sequence[str | int] = (),
@@ -50,17 +54,15 @@ def prepare(
     """Hold out a share of the rows, and learn from the rest how to encode each column.
 
     `task` is "classification" or "regression". It and each column's kind are worked out unless
-    given. Columns are given by name, or by number from 1.
+    given. Columns are given by name, or by number from 1. A table in date order has its latest
+    rows held out, unless `shuffle` asks for random ones.
     """
     if task not in (None, *TASKS):
         raise ValueError(f"the task is classification or regression, not {task!r}")
     if not 0 <= holdout < 1:
         raise ValueError(f"the share held out must be at least 0 and below 1, not {holdout}")
     if len(table.names) < 2:
-        raise ValueError(
-            "the table has only one column: if it should have more, name what parts them with "
-            "--separator (such as ';', tab or space)"
-        )
+        raise ValueError("the table has only one column: try --separator ';', tab or space")
     column, notes = table.find(target), list(table.notes)
     kinds: dict[int, str | None] = dict.fromkeys(range(len(table.names)))
     for kind, chosen in {"numeric": numeric, "categorical": categorical, "ignore": ignore}.items():
@@ -69,62 +71,45 @@ def prepare(
     if target_kind == "ignore":
         raise ValueError(f"the target, {table.names[column]!r}, cannot be ignored")
 
-    table = _without_total(table, notes)
     task = task or {"numeric": "regression", "categorical": "classification"}.get(target_kind or "")
-    values = _target_values(table, column, task, words_are_blank=target_kind == "numeric")
-    usable = _has_label(table.columns[column]) if values is None else ~np.isnan(values.values)
-    left_out = ""
-    if not usable.all():
-        left_out = f"left out {counted(int((~usable).sum()), 'row')} with no target"
-        if blanks := [text for text in distinct(table.columns[column][~usable])[0] if text]:
-            left_out += f", taking {listed(blanks, 3)} as blank"
-        notes.append(left_out)
-    if usable.sum() < MIN_ROWS:
-        raise ValueError(
-            f"only {counted(int(usable.sum()), 'usable row')}: at least {MIN_ROWS} need a value "
-            f"in the target, {table.names[column]!r}"
-        )
-    table, name = table.on_rows(usable), table.names[column]
+    table, name = _without_total(table, notes), table.names[column]
+    table, amounts = _with_target(table, column, task, target_kind == "numeric", notes)
+    classes = None
+    if amounts is None or (task is None and _are_labels(amounts.values)):
+        labels, classes = _classes(table, column, notes)
+        if amounts:
+            notes.append("--task regression would take these classes as amounts")
+    inputs = read_inputs(table, kinds, classes, notes)
+
+    if holdout and not shuffle and (latest := latest_rows(table, holdout)) is not None:
+        training, held_out = np.flatnonzero(~latest), np.flatnonzero(latest)
+        notes.append("the table is in date order, so its last rows are held out: see --shuffle")
+    else:  # copies are rows that the network cannot tell apart, whatever was set aside
+        groups = copies(learn_inputs(table, inputs, np.arange(len(table)), [*notes])[1])
+        training, held_out = hold_out(len(table), holdout, seed, classes, groups)
+        if groups is not None and holdout:
+            repeats = counted(len(table) - groups.max() - 1, "repeated row")
+            notes.append(f"kept {repeats} on the same side of the split as the originals")
 
     encoding: Column
-    if values is None or (task is None and _are_labels(values.values[usable])):
-        encoding, y = _classes(table, column, left_out)
-        training, held_out = split(y, holdout, seed)
-        shares = np.bincount(y[training]) / len(training)
-        encoding = Categorical(name, encoding.categories, shares.tolist())
-        hint = "" if values is None else " (--task regression would take them as amounts)"
-        count, labels = len(shares), listed(encoding.categories, 10)
-        notes.append(f"classification of {name!r} into {count} classes: {labels}{hint}")
-        spelled = set(map(fold, encoding.categories))
-        if others := [t for t in distinct(table.columns[column])[0] if fold(t) not in spelled]:
-            notes.append(f"counted {listed(others)} with the class that is an equal number")
-        if lone := [label for label, n in zip(encoding.categories, np.bincount(y)) if n == 1]:
-            notes.append(f"only one row has the class {listed(lone)}: is it a slip?")
-    else:
-        amounts = values.values[usable]
-        training, held_out = split(np.zeros(len(table), int), holdout, seed)
-        if amounts[training].min() == amounts[training].max():
+    if classes is not None:
+        y, counts = classes, np.bincount(classes[training], minlength=len(labels))
+        if unseen := [label for label, count in zip(labels, counts) if not count]:
+            notes.append(f"the class {listed(unseen)} cannot be learned: all its rows are held out")
+        encoding = Categorical(name, labels, (counts / len(training)).tolist())
+    elif amounts:
+        if np.ptp(amounts.values[training]) == 0:
             raise ValueError(f"the target, {name!r}, has one value only in the training rows")
-        encoding = Numeric.learn(name, amounts[training], values.unit, False)
-        y = encoding.encode(amounts)
+        encoding = Numeric.learn(name, amounts.values[training], amounts.unit, False)
+        y = encoding.encode(amounts.values)
         notes.append(f"regression of {name!r}, which is scaled for training")
-    inputs, X = learn_inputs(table, kinds, training, notes)
-    preprocessing = Preprocessing(inputs, encoding, table.names, table.has_header, table.missing)
+    columns, X = learn_inputs(table, inputs, training, notes)
+    used = {c.name: type(c) for c in columns}
+    for form, done in [(Numeric, "scaled as numbers"), (Categorical, "encoded as categories")]:
+        if names := [name for name in table.names if used.get(name) is form]:
+            notes.append(f"{done}: {listed(names, 20)}")
+    preprocessing = Preprocessing(columns, encoding, table.names, table.has_header, table.missing)
     return Examples(preprocessing, X, y, training, held_out, notes)
-
-
-def split(groups: Array, share: float, seed: int) -> tuple[Array, Array]:
-    """The positions of the rows to keep, and of a random `share` of each group to hold out.
-
-    >>> [len(rows) for rows in split(np.array([0] * 10 + [1] * 5 + [2]), 0.2, seed=0)]
-    [13, 3]
-    """
-    order = np.random.default_rng(seed).permutation(len(groups))
-    order = order[np.argsort(groups[order], kind="stable")]
-    # Group after group, every so-manyth row is taken, but never the first row of a group.
-    taken = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
-    taken &= np.diff(groups[order], prepend=-1) == 0
-    return np.sort(order[~taken]), np.sort(order[taken])
 
 
 def _without_total(table: Table, notes: list[str]) -> Table:
@@ -136,47 +121,52 @@ def _without_total(table: Table, notes: list[str]) -> Table:
     return table
 
 
-def _target_values(
-    table: Table, column: int, task: str | None, words_are_blank: bool
-) -> Numbers | None:
-    """The target as numbers, or None if it is labels."""
-    if task == "classification":
-        return None
-    numbers = table.numbers(column)
-    if task is None and not holds_numbers(table.columns[column], numbers, np.arange(len(table))):
-        return None
-    cure = "choose: --missing TEXT, or --task classification"
-    checked(table, column, numbers, None if words_are_blank else cure)
-    return numbers
+def _with_target(
+    table: Table, column: int, task: str | None, words_are_blank: bool, notes: list[str]
+) -> tuple[Table, Numbers | None]:
+    """The rows that have a target, and that target as numbers unless it is labels."""
+    cells, numbers, amounts = table.columns[column], table.numbers(column), None
+    if task == "regression" or (not task and holds_numbers(cells, numbers, np.arange(len(cells)))):
+        cure = None if words_are_blank else "choose --missing TEXT or --task classification"
+        usable = ~np.isnan(checked(table, column, numbers, cure).values)
+        amounts = numbers._replace(values=numbers.values[usable])
+    else:
+        texts, codes = distinct(cells)
+        usable = np.array([fold(text) not in BLANKS for text in texts])[codes]
+    if not usable.all():
+        blanks = listed(filter(None, distinct(cells[~usable])[0]), 3)
+        some = counted(int((~usable).sum()), "row")
+        notes.append(f"left out {some} with no target" + (blanks and f", taking {blanks} as blank"))
+    if usable.sum() < MIN_ROWS:
+        some = counted(int(usable.sum()), "usable row")
+        raise ValueError(f"only {some}: at least {MIN_ROWS} need a value in the target")
+    return table.on_rows(usable), amounts
 
 
-def _has_label(cells: Array) -> Array:
-    texts, codes = distinct(cells)
-    return np.array([fold(text) not in BLANKS for text in texts], bool)[codes]
-
-
-def _are_labels(values: Array) -> bool:
+def _are_labels(values: np.ndarray) -> bool:
     """Two different numbers, or a few whole ones that each come up several times."""
     different = np.unique(values)
     are_few = len(different) <= min(MAX_NUMBERED_CLASSES, len(values) / 4)
     return len(different) <= 2 or bool(are_few and (different % 1 == 0).all())
 
 
-def _classes(table: Table, column: int, left_out: str) -> tuple[Categorical, Array]:
+def _classes(table: Table, column: int, notes: list[str]) -> tuple[list[str], np.ndarray]:
+    """The labels in order, and each row's position among them."""
     name, cells, mark = table.names[column], table.columns[column], table.notation.mark
-    counts = categories_of(cells, mark)
+    counts = categories_of(Counter(cells.tolist()), mark)
     if len(counts) == 1:
-        aside = left_out and f" ({left_out})"
+        aside = "".join(f" ({note})" for note in notes if "no target" in note)
         raise ValueError(f"the target, {name!r}, has one class only, {listed(counts)}{aside}")
     if len(counts) > min(MAX_CLASSES, max(len(cells) / 2, 10)) or len(counts) == len(cells):
         raise ValueError(
             f"the target, {name!r}, has {len(counts):,} classes in {len(cells):,} rows: classes "
             f"must repeat, and the limit is {MAX_CLASSES:,}. For amounts, use --task regression"
         )
-
-    def numbers_first(label: str) -> tuple[bool, str | float]:
-        meaning = meaning_of(label, ".")
-        return isinstance(meaning, str), meaning
-
-    classes = Categorical(name, sorted(counts, key=numbers_first), ())
-    return classes, classes.encode(cells, mark)
+    labels = sorted(counts, key=lambda text: (isinstance(m := meaning_of(text, "."), str), m))
+    notes.append(f"classification of {name!r} into {len(labels)} classes: {listed(labels, 10)}")
+    spelled = set(map(fold, labels))
+    if others := [text for text in distinct(cells)[0] if fold(text) not in spelled]:
+        notes.append(f"counted {listed(others)} with the class that is an equal number")
+    if lone := [label for label in labels if counts[label] == 1]:
+        notes.append(f"only one row has the class {listed(lone)}: is it a slip?")
+    return labels, Categorical(name, labels, ()).encode(cells, mark)

@@ -1,5 +1,6 @@
 """From a table's columns to a network's inputs. It is learned once and saved with the model."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -8,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.ops import Array
-from .columns import UNSEEN, Categorical, Numeric, checked
-from .kinds import Useless, learn_column
-from .spelling import distinct, numeral
+from .columns import UNSEEN, Categorical, Numeric, categories_of, checked
+from .spelling import Numbers, distinct, numeral
 from .table import Table, counted, listed
 
 Column = Numeric | Categorical
 KINDS: dict[str, type[Column]] = {"numeric": Numeric, "categorical": Categorical}
+MAX_CATEGORIES = 100  # the most common ones are kept
 PLACEHOLDERS = ("0", "-1")  # what people write for a class that is not yet known
 
 
@@ -30,14 +30,12 @@ class Preprocessing:
     missing: Sequence[str] = ()  # the user's own words for a blank
 
     @cached_property
-    def _features(self) -> tuple[Array, Array, Array]:
+    def _features(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each of the network's inputs: its column, its category (or none), and its mean."""
         features: list[tuple[int, int, float]] = []
         for i, column in enumerate(self.inputs):
-            if isinstance(column, Numeric):
-                features.append((i, UNSEEN, 0.0))
-            else:
-                features += [(i, *pair) for pair in enumerate(column.shares)]
+            pairs = enumerate(column.shares) if isinstance(column, Categorical) else [(UNSEEN, 0.0)]
+            features += [(i, *pair) for pair in pairs]
         source, category, share = map(np.array, zip(*features))
         return source, category, share
 
@@ -56,86 +54,58 @@ class Preprocessing:
             "missing": self.missing,
         }
 
-    def expand(self, encoded: Array) -> Array:
+    def expand(self, encoded: np.ndarray) -> np.ndarray:
         """One-hot, less each category's share. So an unseen one, all zeros, is the average one."""
         source, category, share = self._features
         x = encoded[:, source]
         return np.where(category == UNSEEN, x, (x == category) - share * (x != UNSEEN))
 
-    def encode(self, table: Table, notes: list[str]) -> Array:
-        """A new table's rows. What had to be filled in is added to `notes`."""
-        encoded = np.empty((len(table), len(self.inputs)))
-        table = replace(table, names=self._wanted, columns=self._match(table, notes))
-        for i, (column, cells) in enumerate(zip(self.inputs, table.columns)):
-            if isinstance(column, Categorical):
-                encoded[:, i] = column.encode(cells, table.notation.mark)
-                if len(unseen := cells[encoded[:, i] == UNSEEN]):
-                    which = listed(dict.fromkeys(unseen.tolist()), 3)
-                    notes.append(
-                        f"took {which} in {column.name!r} as average: not seen in training"
-                    )
-                continue
-            numbers = table.numbers(i)
-            cure = None if column.words_are_blank else "count it as blank with --missing TEXT"
-            values = checked(table, i, numbers, cure)
-            if numbers.unit not in ("", column.unit):
-                cell = table.cite(i, int(np.argmin(np.isnan(values))))
-                unit = f"in {column.unit}" if column.unit else "as bare numbers"
-                raise ValueError(f"{cell}, but the model learned it {unit}: convert it")
-            if blanks := int(np.isnan(values).sum()):
-                notes.append(
-                    f"filled {counted(blanks, 'blank')} in {column.name!r} with the median"
-                )
-            encoded[:, i] = column.encode(values)
-        return encoded
+    def encode(self, table: Table, notes: list[str]) -> np.ndarray:
+        """A new table's rows. What was filled in, or looks wrong, is added to `notes`."""
+        wanted = [column.name for column in self.inputs]
+        table = replace(table, names=wanted, columns=self._match(table, wanted, notes))
+        encoded = [_encode(column, table, i, notes) for i, column in enumerate(self.inputs)]
+        return np.column_stack(encoded).astype(float)
 
-    @property
-    def _wanted(self) -> list[str]:
-        return [column.name for column in self.inputs]
-
-    def _match(self, table: Table, notes: list[str]) -> list[Array]:
+    def _match(self, table: Table, wanted: list[str], notes: list[str]) -> list[np.ndarray]:
         """The cells of each input: by name if both tables have names, or else by position."""
-        wanted = self._wanted
         if not (table.has_header and (self.has_header or set(wanted) <= set(table.names))):
             notes.append("matched the columns by position, for want of a header")
-            if len(self.names) == 2 and _may_be_halves(table):
+            is_pair = len(self.names) == len(table.columns) == 2 and table.notation.separator == ","
+            if is_pair and np.strings.isdecimal(np.strings.lstrip(table.columns, "-")).all():
                 notes.append("took 1,5 and the like as two cells: --separator ';' makes it 1.5")
             return self._match_by_place(table, wanted)
-        found, own_names = [table.named(name) for name in wanted], set(self.names)
-        # A column stands for one input only: 'X' is not found in the place of 'x' as well.
-        lacking = [
-            name
-            for name, i in zip(wanted, found)
-            if i is None or (table.names[i] != name and table.names[i] in own_names)
-        ]
-        if lacking:
+        # A column that has another's exact name does not stand in: 'X' is not found for 'x'.
+        found = {name: table.named(name) for name in wanted}
+        columns = {
+            name: table.columns[i]
+            for name, i in found.items()
+            if i is not None and (table.names[i] == name or table.names[i] not in self.names)
+        }
+        if lacking := [name for name in wanted if name not in columns]:
             raise ValueError(
                 f"the table lacks {listed(lacking)}, which the model needs: "
                 f"its columns are {listed(table.names, 12)}"
             )
-        columns = [i for i in found if i is not None]
-        new_names = set(table.names) - own_names
-        for i in columns:
-            twin = f"{table.names[i]} (2)"  # how a repeated name is read
-            if twin in new_names and (table.columns[table.find(twin)] != table.columns[i]).any():
-                raise ValueError(f"two columns are named {table.names[i]!r}: rename one")
-        return [table.columns[i] for i in columns]
+        for twin in set(table.names) - set(self.names):  # a repeated name is read as 'x (2)'
+            name = twin.removesuffix(" (2)")
+            if name in columns and (table.columns[table.find(twin)] != columns[name]).any():
+                raise ValueError(f"two columns are named {name!r}: rename one")
+        return list(columns.values())
 
-    def _match_by_place(self, table: Table, wanted: list[str]) -> list[Array]:
+    def _match_by_place(self, table: Table, wanted: list[str]) -> list[np.ndarray]:
         """The table is laid out as in training, with or without the target."""
         layouts = [list(self.names), [name for name in self.names if name != self.target.name]]
-        readings, cause = set(), f"it has {len(table.names)}"
+        readings, cause = {}, f"it has {len(table.names)}"
         # An empty column may be an input left blank, or no column at all.
-        for names, places in product(layouts, [table.places, range(table.width)]):
-            if len(names) != len(places):
+        for names, columns in product(layouts, [table.columns, table.in_file]):
+            if len(names) != len(columns):
                 continue
-            place_of = dict(zip(names, places))
-            if self.target.name in place_of and (
-                stray := self._stray_number(table, place_of[self.target.name])
-            ):
-                cause = f"it has {len(table.names)}, with {stray!r} where a class would be"
+            named = dict(zip(names, columns))
+            if sign := self.target.name in named and self._sign_of_shift(named, wanted):
+                cause = f"it has {len(table.names)}, with {sign}"
             else:
-                readings.add(tuple(place_of[name] for name in wanted))
+                readings[tuple(id(named[name]) for name in wanted)] = named
         if len(readings) != 1:
             cause = "some are empty" if readings else cause
             raise ValueError(
@@ -143,26 +113,26 @@ class Preprocessing:
                 f"besides the target, and {cause}. Give the table a header that names "
                 f"{listed((name for name in self.names if name in wanted), 12)}"
             )
-        return [table.at_place(place) for place in readings.pop()]
+        _, named = readings.popitem()
+        return [named[name] for name in wanted]
 
-    def _stray_number(self, table: Table, place: int) -> str | None:
-        """A number in a column with none of the target's classes: the columns have shifted."""
-        cells = table.at_place(place)
+    def _sign_of_shift(self, named: dict[str, np.ndarray], wanted: list[str]) -> str | None:
+        """Any sign that the one column too many is not the target, but numbers the rows."""
+        first, cells = named[self.names[0]], named[self.target.name]
         if isinstance(self.target, Numeric):
-            return None
-        if (self.target.encode(cells, table.notation.mark) != UNSEEN).any():
-            return None
-        numbers = (text for text in distinct(cells)[0] if numeral(text))
-        return next((text for text in numbers if text not in PLACEHOLDERS), None)
+            counts_up = first[:3].tolist() in (["0", "1", "2"], ["1", "2", "3"])
+            is_shifted = counts_up and len(named) > 2 and self.names[0] in wanted
+            return "what look like row numbers in the first" if is_shifted else None
+        strays = [text for text in distinct(cells)[0] if numeral(text) and text not in PLACEHOLDERS]
+        is_shifted = bool(strays) and (self.target.encode(cells, ".") == UNSEEN).all()
+        return f"{strays[0]!r} where a class would be" if is_shifted else None
 
     def describe(self) -> dict[str, Any]:
         """As plain data, which `from_description` takes back."""
-
-        def tagged(column: Column) -> dict[str, Any]:
-            return {"kind": type(column).__name__.lower(), **asdict(column)}
-
-        columns = {"inputs": list(map(tagged, self.inputs)), "target": tagged(self.target)}
-        return asdict(self) | columns
+        *inputs, target = (
+            {"kind": type(c).__name__.lower(), **asdict(c)} for c in (*self.inputs, self.target)
+        )
+        return asdict(self) | {"inputs": inputs, "target": target}
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Preprocessing":
@@ -173,35 +143,57 @@ class Preprocessing:
         return cls(**{**description, "inputs": inputs, "target": target})
 
 
-def _may_be_halves(table: Table) -> bool:
-    """Two columns of whole numbers between commas could as well be one with decimal commas."""
-    if table.notation.separator != "," or len(table.columns) != 2:
-        return False
-    return all(np.strings.isdecimal(np.strings.lstrip(c, "-")).all() for c in table.columns)
+def _encode(column: Column, table: Table, i: int, notes: list[str]) -> np.ndarray:
+    name, cells = column.name, table.columns[i]
+    if isinstance(column, Categorical):
+        codes = column.encode(cells, table.notation.mark)
+        if unseen := dict.fromkeys(cells[codes == UNSEEN].tolist()):
+            notes.append(f"took {listed(unseen, 3)} in {name!r} as average: not seen in training")
+        return codes
+    cure = None if column.words_are_blank else "count it as blank with --missing TEXT"
+    values, _, unit, *_ = checked(table, i, table.numbers(i), cure)
+    blanks = np.isnan(values)
+    if unit != column.unit and not blanks.all():
+        learned = f"in {column.unit}" if column.unit else "as bare numbers"
+        mismatch = f"{table.cite(i, int(blanks.argmin()))}, but the model learned it {learned}"
+        if unit:
+            raise ValueError(f"{mismatch}: convert it")
+        notes.append(f"{mismatch}: took its numbers to be {learned}")
+    if blanks.any():
+        notes.append(f"filled {counted(int(blanks.sum()), 'blank')} in {name!r} with the median")
+    if (far := column.are_far(values)).any():
+        notes.append(
+            f"{table.cite(i, int(far.argmax()))}, far outside its training range, around "
+            f"{column.fill:g}: is it in other units? ({counted(int(far.sum()), 'such row')} in all)"
+        )
+    return column.encode(values)
 
 
 def learn_inputs(
-    table: Table, kinds: Mapping[int, str | None], training: Array, notes: list[str]
-) -> tuple[list[Column], Array]:
-    """Learn these columns from the training rows. Returns those of use, and all rows encoded."""
-    learned, reasons, details = [], [], list[str]()
-    for position, kind in kinds.items():
-        try:
-            if kind == "ignore":
-                raise Useless("as asked")
-            learned.append(learn_column(table, position, training, kind, details))
-        except Useless as reason:
-            reasons.append(f"{table.names[position]!r} ({reason})")
+    table: Table, inputs: Mapping[int, Numbers | None], training: np.ndarray, notes: list[str]
+) -> tuple[list[Column], np.ndarray]:
+    """Learn each input's encoding from the training rows. Returns those, and all rows encoded."""
+    learned: list[tuple[Column, np.ndarray]] = []
+    for i, numbers in inputs.items():
+        name, cells, mark = table.names[i], table.columns[i], table.notation.mark
+        counts = categories_of(Counter([] if numbers else cells[training].tolist()), mark)
+        if len(kept := dict(counts.most_common(MAX_CATEGORIES))) > 1:
+            if len(kept) < len(counts):
+                notes.append(f"kept the {len(kept)} most common categories in {name!r}")
+            if "" in kept:
+                notes.append(f"took blanks in {name!r} as a category of their own")
+            categorical = Categorical(name, list(kept), [n / len(training) for n in kept.values()])
+            learned.append((categorical, categorical.encode(cells, mark)))
+        elif numbers and np.fmin.reduce(seen := numbers.values[training]) < np.fmax.reduce(seen):
+            if blanks := int(np.isnan(numbers.values).sum()):
+                notes.append(f"filled {counted(blanks, 'blank')} in {name!r} with the median")
+            numeric = Numeric.learn(name, seen, numbers.unit, numbers.words_are_blank)
+            learned.append((numeric, numeric.encode(numbers.values)))
+        else:
+            notes.append(f"set aside {name!r} ({'no values' if '' in kept else 'always the same'})")
     if not learned:
-        raise ValueError(
-            f"no column is left to learn from: set aside {', '.join(reasons[:5])}. "
-            "--numeric or --categorical keeps a column"
-        )
-    if numeric := [c.name for c, _ in learned if isinstance(c, Numeric)]:
-        notes.append(f"scaled as numbers: {listed(numeric, 20)}")
-    if categorical := [c.name for c, _ in learned if isinstance(c, Categorical)]:
-        notes.append(f"encoded as categories: {listed(categorical, 20)}")
-    notes += details + [f"set aside {reason}" for reason in reasons]
+        aside = [note for note in notes if note.startswith("set aside")]
+        raise ValueError(f"no column is left to learn from: {', '.join(aside[:5])}")
     # Ordered by content, so that neither the columns' order nor their names change the model.
     learned.sort(key=lambda pair: pair[1][training[:100]].tolist())
     return [column for column, _ in learned], np.column_stack([x for _, x in learned]).astype(float)

@@ -5,13 +5,10 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-
-from ...engine.ops import Array
 
 # Blank anywhere, in any letter case. The last row is a spreadsheet's errors.
 BLANKS = frozenset({
@@ -28,7 +25,12 @@ _NUMERAL = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*)(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)"
     rf" ?(?P<unit>(?:[%‰°]|{_CURRENCY}|[^\W\d_])(?:[^\W\d_]|/){{0,9}}[23]?)?"
 )
-_BARE = re.compile(r"-?\d*\.?\d*")
+DATE = re.compile(
+    r"(\d{4}([-/]|[- ]?Q|年)\d\d?月?|(19|20)\d\d[01]\d[0-3]\d|\d\d?/\d{4}"  # 2020-01, 20200131
+    r"|\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?"  # 2020-01-31, 31.1.20
+    r"|(?i:(\w+,?[- ]){0,2}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., \d]{2,11}))"
+    r"([ T]\d\d?:.*)?"
+)
 _DIGITS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|[ '’]\d{3})+)(?:\.\d*)?"),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,\d+)?"),
@@ -80,18 +82,18 @@ def numeral(text: str) -> Numeral | None:
     return Numeral(readings, parts["currency"] + (parts["unit"] or "")) if readings else None
 
 
-def marks_shown(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that these cells prove: 0,5 proves a comma, but 1,500 proves nothing."""
-    shown: set[str] = set()
-    for text in set(cells):
-        if "." in shown and _BARE.fullmatch(text):  # it could only prove the point again
-            continue
-        if (found := numeral(text)) and len(found.readings) == 1:
-            shown.update(found.readings)
-    return shown
+def meaning_of(text: str, mark: str) -> str | float:
+    """What spellings of one cell have in common: 1 is 1.0, Yes is yes, and NA is ''."""
+    found = numeral(text)
+    if found and not found.unit:
+        value = found.readings.get(mark, min(found.readings.values()))
+        if abs(value) < 2**53 or "e" in text.lower():  # longer codes would lose their last digits
+            return value
+    folded = fold(text)
+    return "" if folded in BLANKS else folded
 
 
-def distinct(cells: Array) -> tuple[list[str], Array]:
+def distinct(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The different texts in order of appearance, and each cell's position among them."""
     positions: dict[str, int] = {}
     codes = [positions.setdefault(text, len(positions)) for text in cells.tolist()]
@@ -101,10 +103,11 @@ def distinct(cells: Array) -> tuple[list[str], Array]:
 class Numbers(NamedTuple):
     """A column, read as numbers as far as that goes."""
 
-    values: Array  # NaN for a blank or a word
-    is_word: Array
+    values: np.ndarray  # NaN for a blank or a word
+    is_word: np.ndarray
     unit: str
     in_doubt: int | None  # a cell such as 1,234, if nothing tells which mark is the decimal one
+    words_are_blank: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,17 +119,25 @@ class Notation:
     is_forced: bool = False  # by the user's word
     separator: str = ","
 
-    def read(self, cells: Array) -> Numbers:
+    @classmethod
+    def of(cls, columns: list[np.ndarray], separator: str, decimal: str | None) -> "Notation":
+        """The mark that the cells prove (0,5 does, 1,500 does not), or else the separator's own."""
+        if decimal:
+            return cls(decimal, is_proven=True, is_forced=True, separator=separator)
+        step = len(columns[0]) * len(columns) // 2000 + 1
+        numerals = map(numeral, {text for cells in columns for text in cells[::step].tolist()})
+        shown = {min(found.readings) for found in numerals if found and len(found.readings) == 1}
+        if len(shown) == 1:
+            return cls(shown.pop(), is_proven=True, separator=separator)
+        return cls("," if separator == ";" else ".", separator=separator)
+
+    def read(self, cells: np.ndarray) -> Numbers:
         """The cells as numbers. A number in another unit than the rest counts as a word."""
-        plain = self._read_plain(cells)
-        if plain is not None:
+        if (plain := self._read_plain(cells)) is not None:
             return Numbers(plain, np.zeros(len(cells), bool), "", None)
         texts, codes = distinct(cells)
         numerals = [numeral(text) for text in texts]
-        units: Counter[str] = Counter()
-        for found, count in zip(numerals, np.bincount(codes).tolist()):
-            if found:
-                units[found.unit] += count
+        units = Counter(found.unit for code in codes.tolist() if (found := numerals[code]))
         unit = max(units, key=units.__getitem__, default="")
         readings = [found.readings if found and found.unit == unit else {} for found in numerals]
         mark, in_doubt = self._choose_mark(texts, readings)
@@ -136,16 +147,14 @@ class Notation:
         first = None if in_doubt is None else int(np.argmax(codes == in_doubt))
         return Numbers(values[codes], np.array(is_word, bool)[codes], unit, first)
 
-    def _read_plain(self, cells: Array) -> Array | None:
+    def _read_plain(self, cells: np.ndarray) -> np.ndarray | None:
         """The quick way, for a column of bare numbers and the usual blanks."""
+        if cells.dtype == np.float64:
+            return cells
         if not (self.is_proven or self.separator == ","):
             return None
-        if self.mark == ",":
-            if (np.strings.find(cells, ".") >= 0).any():
-                return None
-            cells = np.strings.replace(cells, ",", ".")
-            if not self.is_forced and self.separator == ",":
-                return None
+        if self.mark == ",":  # swap the marks: a point is then no number, and takes the slow way
+            cells = np.strings.replace(np.strings.replace(cells, ".", "!"), ",", ".")
         with contextlib.suppress(ValueError), np.errstate(over="ignore"):
             blank = (cells == "") | (cells == "NA") | (cells == "?")
             values = np.where(blank, "nan", cells).astype(np.float64)

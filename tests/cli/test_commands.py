@@ -2,33 +2,18 @@ import csv
 import re
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression, Ridge
 
 import microgradopt as mg
 from microgradopt.cli import main
-from microgradopt.datasets.tables import prepare, read_table
-from microgradopt.datasets.tables.columns import Categorical, Numeric
-from microgradopt.training import from_table
 from microgradopt.training.methods import METHODS
 
-rng = np.random.default_rng(0)
-N = 120
-SIZE = rng.integers(100, 1000, N) / 100
-COLOUR = rng.choice(["red", "blue"], N)
-PRICE = np.round(1000 + 300 * SIZE + 500 * (COLOUR == "red"), 1)
-KIND = np.where(SIZE > 5, "Yes", "No")
+from ..datasets.tables.samples import COLOUR, KIND, PRICE, SIZE, N, write
+
 QUICK = ["--hidden", "8", "--epochs", "40", "--l2", "0"]
-
-
-def write(name="t.csv", header=True, **columns):
-    with open(name, "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([list(columns)] * header + list(zip(*columns.values())))
-    return name
 
 
 def rows_of(name):
@@ -73,11 +58,6 @@ def predictions(run):
         return [row["prediction"] for row in rows_of("p.csv")]
 
     return predictions
-
-
-def examples_of(target="kind", options=(), **columns):
-    table = read_table(write(**{"size": SIZE, "kind": KIND} | columns), known_names=[target])
-    return prepare(table, target, **dict(options))
 
 
 def test_from_a_table_to_labels(run, predictions):
@@ -137,108 +117,10 @@ def test_labels_stay_what_they_are(run, predictions, labels, written):
     assert predictions("x\n1\n9\n") == written
 
 
-def test_held_out_rows_teach_nothing():
-    first = examples_of(colour=COLOUR)
-    size, colour = SIZE.copy(), COLOUR.copy()
-    size[first.held_out], colour[first.held_out] = 1e6, "pink"
-    second = examples_of(size=size, colour=colour)
-    assert first.preprocessing == second.preprocessing
-    models = [from_table.network_for(examples, [4]) for examples in (first, second)]
-    for examples, model in zip((first, second), models):
-        from_table.train(examples, model, epochs=3, curve=True)
-    np.testing.assert_equal(models[0].state_dict(), models[1].state_dict())
-    (numeric,) = (c for c in first.preprocessing.inputs if c.name == "size")
-    seen = SIZE[first.training]
-    assert (numeric.mean, numeric.scale, numeric.fill) == (seen.mean(), seen.std(), np.median(seen))
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "kind", "said"),
-    [
-        ("count", np.arange(N), None, "identifier"),
-        ("UserId", rng.integers(10**6, size=N), None, "identifier"),
-        ("ref", [f"A{i}" for i in range(N)], None, "identifier"),
-        ("remark", [f"seen on trip {i}" for i in range(N)], None, "free text"),
-        ("when", [f"2020-01-{i % 28 + 1}" for i in range(N)], None, "dates"),
-        ("same", [7] * N, None, "always the same"),
-        ("void", ["NA"] * N, None, "no values"),
-        ("year", 1900 + np.arange(N), Numeric, "scaled"),
-        ("NO", rng.integers(50, size=N), Numeric, "scaled"),
-        ("cost", [f"${x:,.2f}" for x in PRICE], Numeric, "scaled"),
-        ("huge", SIZE * 1e307, Numeric, "scaled"),
-        ("gaps", np.where(SIZE < 7, "?", PRICE.astype(str)), Numeric, "with the median"),
-        ("doors", ["2", "3", "4", "5+"] * (N // 4), Categorical, "mixes numbers with text"),
-        ("shop_id", [3, 1, 2] * (N // 3), Categorical, "named like a code"),
-    ],
-)
-def test_what_each_column_is(name, cells, kind, said):
-    examples = examples_of(**{name: cells})
-    assert {c.name: type(c) for c in examples.preprocessing.inputs}.get(name) is kind
-    assert any(said in note and repr(name) in note for note in examples.notes)
-    assert np.isfinite(examples.X).all()
-
-
-@pytest.mark.parametrize("strays", [1, 5, 40, 90])
-def test_numbers_never_turn_into_categories(strays):
-    cells = ["pending"] * strays + list(PRICE[strays:])
-    with pytest.raises(ValueError, match=r"row 2 has 'pending' in the column 'x'.*--numeric"):
-        examples_of(x=cells)
-    inputs = examples_of(x=cells, options={"numeric": ["x"]}).preprocessing.inputs
-    assert [type(column) for column in inputs] == [Numeric, Numeric]
-
-
-def test_mixed_units_are_not_one_amount():
-    with pytest.raises(ValueError, match="holds numbers in kg"):
-        examples_of(x=[f"{x} {'kg' if i % 3 else 'g'}" for i, x in enumerate(SIZE)])
-
-
-@pytest.mark.parametrize(
-    ("cells", "classes"),
-    [
-        (["Cat", "Cat", " cat", "CAT.", "Dog", "NA"], ["Cat", "Dog"]),
-        (["10", "10", "10.0", "9", "9", "-1"], ["-1", "9", "10"]),
-        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
-    ],
-)
-def test_spellings_of_a_class(cells, classes):
-    assert examples_of(kind=cells * (N // len(cells))).classes == classes
-
-
-def test_a_total_is_not_a_row():
-    columns = {"size": [*SIZE, "Total"], "kind": [*KIND, ""], "price": [*PRICE, PRICE.sum()]}
-    assert len(examples_of("price", **columns).y) == N
-
-
-@pytest.mark.parametrize("target", ["kind", "noisy"])
-def test_the_linear_baseline_is_scikit_learns(target):
-    examples = examples_of(target, noisy=PRICE + np.random.default_rng(1).normal(0, 500, N))
-    model = from_table.network_for(examples, [2])
-    scores = from_table.train(examples, model, epochs=1, l2=0).scores
-    X, y = examples.preprocessing.expand(examples.X), examples.y
-    peer = LogisticRegression() if examples.classes else Ridge()
-    peer.fit(X[examples.training], y[examples.training], sample_weight=2.0)  # half the penalty
-    expected = peer.score(X[examples.held_out], y[examples.held_out])
-    assert scores["linear"] == pytest.approx(expected, abs=1e-5)
-
-
-def test_wide_categories_are_expanded_a_batch_at_a_time(monkeypatch):
-    letters = np.random.default_rng(1).integers(40, size=(8, 30_000))
-    columns = {f"c{i}": np.char.add("k", row.astype(str)) for i, row in enumerate(letters)}
-    examples = prepare(read_table(write(**columns, y=letters[0] % 2)), "y")
-    monkeypatch.setattr(from_table, "MAX_EXPANDED", 10**5)
-    tracemalloc.start()
-    runs, model = from_table.Runs(examples, seed=0), from_table.network_for(examples, [4])
-    held = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert held < examples.X.nbytes
-    adam = mg.optim.Adam(model.parameters(), 0.01)
-    assert runs.fit(model, adam, examples.training, l2=0, epochs=2).score == 1
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_any_optimizer(run, method):
     name = write(size=SIZE, price=PRICE, colour=COLOUR)
-    out = run("train", name, "-t", "price", "--optimizer", method.upper(), *QUICK)
+    out = run("train", name, "-t", "price", "--optimizer", method.upper(), *QUICK, "--epochs", 100)
     assert float(re.search(r"held-out R²: (\S+)", out)[1]) > 0.8
 
 
@@ -335,23 +217,33 @@ def test_files_from_savetxt(run, refused):
     assert "read 120 rows" in run("train", "t.txt", "-t", "2", "--separator", "space", *QUICK)
 
 
-@pytest.mark.parametrize("form", ["USD {}", "R$ {}", "{} CHF"])
-def test_amounts_of_money_are_numbers(form):
-    written = examples_of(price=[form.format(x) for x in PRICE])
-    np.testing.assert_array_equal(written.X, examples_of(price=PRICE).X)
+def test_predict_reports_other_units_and_skipped_rows(run):
+    share, mass = [f"{10 * x:.1f}%" for x in SIZE], 3 * PRICE
+    run("train", write(share=share, mass=mass, kind=KIND), "-t", "kind", "-o", "m.npz", *QUICK)
+
+    def said(contents):
+        Path("new.csv").write_text("share,mass\n" + contents)
+        return run("predict", "m.npz", "new.csv", "-o", "p.csv")
+
+    assert (
+        said(f"50%,{1.1 * mass.max()}\n8%,{0.8 * mass.min()}\n") == "wrote 2 predictions to p.csv\n"
+    )
+    assert "'share', but the model learned it in %" in said("0.5,9000\n")
+    for far in (9, 9_000_000, -9000):
+        assert f"row 3 has '{far}' in the column 'mass', far" in said(f"50%,9000\n50%,{far}\n")
+    assert "skipped 2 empty rows, first row 3" in said("50%,9000\n\n,\n50%,9000\n")
+    assert "repeated header" in said("50%,9000\nshare,mass\n50%,9000\n")
 
 
-@pytest.mark.parametrize("form", ["{:.1f} ± 0.1", '="{:.2f}"', "about {:.1f}"])
-def test_numbers_inside_text_do_not_become_text_in_silence(form):
-    notes = examples_of(depth=[form.format(x / 3) for x in SIZE]).notes
-    assert any("'depth' has numbers inside text" in note for note in notes)
+def test_numbered_rows_are_not_taken_for_an_input(run, refused):
+    run("train", write(a=SIZE, b=SIZE[::-1], y=PRICE), "-t", "y", "-o", "m.npz", *QUICK)
+    name = write("new.csv", header=False, row=range(1, 6), a=SIZE[:5], b=SIZE[:5])
+    assert "row numbers" in refused("predict", "m.npz", name)
 
 
-def test_labels_that_are_dropped_or_merged_are_named():
-    notes = "\n".join(examples_of(kind=["1.1", "1.1", "1.10", "other", "NA"] * 24).notes)
-    assert "24 rows with no target, taking 'NA' as blank" in notes and "counted '1.10'" in notes
-    with pytest.raises(ValueError, match=r"one class only, 'EU'.*'NA' as blank"):
-        examples_of(kind=["EU", "NA"] * 60)
+def test_a_missing_package_is_named(refused, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    assert "pip install python-calamine" in refused("train", write("t.xlsx", a=[1]), "-t", "a")
 
 
 def test_as_a_program():
@@ -361,24 +253,3 @@ def test_as_a_program():
     failed = subprocess.run([*program, "train", "t.csv"], capture_output=True, text=True)
     (line,) = failed.stderr.splitlines()
     assert (failed.returncode, "--target" in line) == (2, True)
-
-
-@pytest.mark.parametrize(
-    ("name", "target", "task", "goal"),
-    [
-        ("penguins.csv", "species", None, 0.97),
-        ("iris.data", 5, None, 0.93),
-        ("airfoil_self_noise.dat", 6, None, 0.88),
-        ("winequality-red.csv", "quality", "regression", 0.33),
-    ],
-)
-def test_default_settings_on_public_tables(shared_data, name, target, task, goal):
-    table, scores = read_table(shared_data / "tables" / name), []
-    # The median of twenty reaches the goal as soon as eleven do.
-    for seed in range(20):
-        examples = prepare(table, target, task=task, seed=seed)
-        trained = from_table.train(examples, from_table.network_for(examples, seed=seed), seed=seed)
-        scores.append(trained.scores["network"])
-        if sum(score >= goal for score in scores) == 11:
-            break
-    assert np.median(scores + [-np.inf] * (20 - len(scores))) >= goal

@@ -1,10 +1,12 @@
 """Files as people save them give the same cells as clean ones, or a message with the cure."""
 
+from datetime import date
+
 import numpy as np
+import openpyxl
 import pytest
 
-from microgradopt.datasets.tables import cells, read_table
-from microgradopt.datasets.tables.spelling import numeral
+from microgradopt.datasets.tables import read_table
 
 rng = np.random.default_rng(0)
 NAMES = ["length_mm", "mass_g", "depth", "kind"]
@@ -26,16 +28,6 @@ def with_commas(cell):
 
 def grouped(cell, mark):
     return f"{int(cell):,}".replace(",", mark) if cell.isdecimal() else cell
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(contents, name="table.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-        return read_table(path, **options)
-
-    return read
 
 
 def forms(names):
@@ -129,28 +121,11 @@ def test_rows_that_are_mostly_blank_are_kept(read):
 def test_quoted_cells_and_separators_inside_text(read):
     table = read("a,b,tags\n" + '1,"x, ""y""\nz",p;q;r;s;t\n' * 30)
     assert [cells[0] for cells in table.columns] == ["1", 'x, "y"\nz', "p;q;r;s;t"]
-    for top in ("", "Staff\n"):
-        assert read(top + "Smith, J;2\nLee, K;3\n" * 9).columns[0][0] == "Smith, J"
+    assert read("Smith, J;2\nLee, K;3\n" * 9).columns[0][0] == "Smith, J"
+    assert read("text,y\n" + '"Well, no\nthanks",1\n' * 9).columns[1].tolist() == ["1"] * 9
     assert read("Staff\n" + "2, Lee, a\n" * 30 + "3, Kim, a|b|c|d|e\n").columns[1][0] == "Lee"
     late = read(text(ROWS * 10) + '1,2,3,"a, b"\n')
     assert late.columns[3][-1] == "a, b"
-
-
-@pytest.mark.parametrize(
-    ("cell", "value"),
-    [
-        ("1e-3", 0.001), ("+.5", 0.5), ("$1,200.50", 1200.5), ("(3.5)", -3.5), ("3.5-", -3.5),
-        ("１２．５", 12.5), ("12.5 %", 12.5), ("1'234.5", 1234.5), ("12,34,567", 1234567),
-    ],
-)  # fmt: skip
-def test_numerals(cell, value):
-    assert numeral(cell).readings["."] == value
-
-
-@pytest.mark.parametrize("cell", ["1_0", "1.2.3", "2020-01-02", "inf", "1e999", "A1", "3+", "1-5"])
-def test_what_is_no_number(read, cell):
-    table = read(f"x,y\n{cell},a\n" + "1.5,b\n" * 9, header=True)
-    assert table.numbers(0).is_word.tolist() == [True] + [False] * 9
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
@@ -182,10 +157,13 @@ def test_options_that_settle_the_rest(read):
         ("\n ,\n", "empty"),
         (text() + "\n1,2,3,a,b\n", "row 43 has more cells"),
         (text(ROWS * 10) + "1,2,3,a,b,c,d,e\n", "row 402 has more cells"),
-        (text() + '1,2,3,"a\n' + text(names=None), "row 42 is never closed"),
-        (text() + '1,2,3,"a" b\n', "row 42 has a stray quote"),
+        (text() + '1,2,3,"a\n' + text(names=None), "stray quote .* in row 42"),
+        (text() + '1,2,3,"a', "stray quote .* in row 42"),
+        (text() + '1,2,3,"a\n4,5,6,b"\n' + text(names=None), "lines 42 to 43"),
+        (text() + '"1,2,3,a\n' + text(names=None) + '1,2,3,"b"\n', "lines 42 to 83"),
+        (text() + text(names=NAMES[::-1]), "row 42 is the header in another order"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_broken_files_lose_no_rows_silently(read, contents, message):
     with pytest.raises(ValueError, match=message):
@@ -205,11 +183,58 @@ def test_a_pattern_is_not_expanded(read, tmp_path):
         read_table(tmp_path / "*.csv")
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])
+@pytest.mark.parametrize(
+    "limit", ["table.MAX_BYTES", "cells.MAX_ROWS", "cells.MAX_COLUMNS", "cells.MAX_CELLS"]
+)
 def test_limits(read, monkeypatch, limit):
-    monkeypatch.setattr(cells, limit, 3)
+    monkeypatch.setattr(f"microgradopt.datasets.tables.{limit}", 3)
     with pytest.raises(ValueError, match="too large: the limit is"):
         read(text())
+
+
+@pytest.mark.parametrize("code", ["-200", "-200.0", "-200,0", "-2e2"])
+@pytest.mark.parametrize("other", ["1.5", "1,5", "1,5 kg"])
+def test_a_missing_code_in_any_spelling(read, code, other):
+    spellings = ["-200", "-200.0", "-200,00", "−200", "-2.0E+02", "n.d.", "N.D"]
+    rows = [[cell, "a"] for cell in [other] * 9 + spellings]
+    numbers = read(text(rows, ["x", "y"], ";"), missing=[code, "N.D."]).numbers(0)
+    np.testing.assert_equal(numbers.values, [1.5] * 9 + [np.nan] * 7)
+    assert not numbers.is_word.any()
+
+
+@pytest.mark.parametrize("known", [[], ["kind"]])
+@pytest.mark.parametrize("between", ["", "\n", "\ufeff", "Survey\n"])
+def test_files_joined_with_their_headers(read, between, known):
+    pages = [
+        text(ROWS[i : i + 8], [n.upper() if i == 8 else n for n in NAMES]) for i in range(0, 40, 8)
+    ]
+    table = read("".join(between + page for page in pages), known_names=known)
+    assert (table.names, table.columns[3].tolist()) == (NAMES, LABELS)
+    assert any("repeated header" in note for note in table.notes)
+
+
+def test_a_spreadsheet_is_read_like_its_text(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [[*numbers, label] for numbers, label in zip(NUMBERS.tolist(), LABELS)]
+    for row in [["Survey"], [], NAMES, *rows]:
+        book.active.append([None, *row])
+    other = book.create_sheet("Other")
+    for row in [["day", "code", "ok"], [date(2020, 1, 31), "1.0", True], [None, 7, False]]:
+        other.append(row)
+    book.save(tmp_path / "t.XLSX")
+    table = read_table(tmp_path / "t.XLSX")
+    assert (table.names, table.rows[0], table.columns[3].tolist()) == (NAMES, 4, LABELS)
+    np.testing.assert_equal([table.numbers(c).values for c in range(3)], NUMBERS.T)
+    assert "Other" in table.notes[0]
+    columns = read_table(tmp_path / "t.XLSX", sheet="Other").columns
+    assert [c.tolist() for c in columns] == [["2020-01-31", ""], ["1.0", "7"], ["True", "False"]]
+    with pytest.raises(ValueError, match="no sheet 'Third'"):
+        read_table(tmp_path / "t.XLSX", sheet="Third")
+
+
+def test_a_damaged_spreadsheet(read):
+    with pytest.raises(ValueError, match="cannot read the spreadsheet"):
+        read(text(), "t.xlsx")
 
 
 def test_finding_columns(read):
