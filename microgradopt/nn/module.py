@@ -1,15 +1,19 @@
 """The Module: an object whose attributes hold its parameters and its smaller Modules."""
 
-from __future__ import annotations
-
-from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from reprlib import recursive_repr
 from typing import Any, Self
 
-from ..engine.ops import Array
-from ..engine.snapshots import load_tensors, snapshot
-from ..engine.tensor import Tensor, next_serial
+import numpy as np
+
+from ..engine.backprop import ancestors
+from ..engine.boundary import value_of
+from ..engine.marks import mark
+from ..engine.modes import mode, next_serial, using
+from ..engine.snapshots import load_tensors
+from ..engine.tensor import Tensor
+from .columns import in_order
+from .state import CONTAINERS, PLAIN, State, is_array, put, walk
 
 
 class Module:
@@ -21,45 +25,40 @@ class Module:
     ...
     ...     def forward(self, x):
     ...         return self.factor * x
-    >>> Scale().state_dict()
-    {'factor': array(2.)}
+    >>> Scale(), Scale().state_dict()
+    (Scale(factor=Tensor(shape=())), {'factor': array(2.)})
     """
 
-    training = True
+    # What `fit` has learnt of the data:
+    columns_: tuple[str, ...] = ()  # the names of X's columns, if it was a DataFrame
+    targets_: tuple[str, ...] = ()  # and of y's
+    threshold_: float | None = None  # a single output above this means the greater of two labels
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.columns_ and args:
+            args = (self.in_fitted_order(args[0]), *args[1:])
         entry = next_serial()
         out = self.forward(*args, **kwargs)
-        if isinstance(out, Tensor) and out.op is not None and out.serial > entry:
-            out.layers = (*getattr(out, "layers", ()), (self, entry))  # for drawing layers as boxes
+        mark(out, self, entry)  # for drawing layers as boxes
         return out
 
-    def _members(self) -> Iterator[tuple[str, Any]]:
-        """Everything reachable through attributes, lists and dicts: once each, with its path."""
-        seen = set()
-        unvisited: list[tuple[str, Any]] = [("", self)]
-        while unvisited:
-            path, item = unvisited.pop()
-            if not isinstance(item, (Tensor, Module, dict, list, tuple, deque)) or id(item) in seen:
-                continue
-            seen.add(id(item))
-            yield path, item
-            if not isinstance(item, Tensor):
-                contents = vars(item) if isinstance(item, Module) else item
-                pairs = contents.items() if isinstance(contents, dict) else enumerate(contents)
-                prefix = f"{path}." if path else ""
-                unvisited += reversed([(f"{prefix}{key}", x) for key, x in pairs])
+    def in_fitted_order(self, X: Any) -> Any:
+        """A DataFrame with its columns as they were in `fit`. Anything else is left as it is."""
+        return in_order(X, self.columns_)
 
-    def named_modules(self) -> dict[str, Module]:
-        """This Module, under the name '', and all that it holds."""
-        return {path: item for path, item in self._members() if isinstance(item, Module)}
+    def members(self) -> dict[str, Any]:
+        """This Module, under the name '', and all that it holds, by paths such as 'layers.0'."""
+        return walk(self, inside)
+
+    def named_modules(self) -> dict[str, "Module"]:
+        return {path: x for path, x in self.members().items() if isinstance(x, Module)}
 
     def named_tensors(self) -> dict[str, Tensor]:
         """The parameters, and the Tensors that are not trained, such as a dropout's counter."""
-        return {path: x for path, x in self._members() if isinstance(x, Tensor) and x.op is None}
+        return {path: x for path, x in self.members().items() if is_leaf(x)}
 
     def named_parameters(self) -> dict[str, Tensor]:
         """The trainable Tensors, by their place in the model, such as 'layers.0.weight'."""
@@ -67,38 +66,107 @@ class Module:
 
     def parameters(self) -> list[Tensor]:
         """The trainable Tensors. One that is used twice is listed once."""
-        return list(self.named_parameters().values())
+        tensors = {path: x for path, x in self.members().items() if isinstance(x, Tensor)}
+        found = [x for x in tensors.values() if x.op is None and x.requires_grad]
+        for path, x in tensors.items():
+            # A kept activation comes from the model's weights, and `Tensor(...) * 0.1` from none.
+            leaves = [node for node in ancestors([x]) if node.op is None] if x.op else []
+            is_remade = [leaf.size for leaf in leaves if leaf.grad is None] == [x.size]
+            if is_remade and set(leaves).isdisjoint(found):
+                raise not_a_leaf(path, x)
+        return found
 
     def zero_grad(self) -> None:
         """Forget the parameters' gradients."""
-        for parameter in self.parameters():
+        for parameter in self.named_parameters().values():
             parameter.grad = None
 
-    def state_dict(self) -> dict[str, Array]:
-        """A snapshot of every Tensor, which later training leaves unchanged."""
-        return snapshot(self.named_tensors())
+    def state_dict(self) -> State:
+        """A snapshot of every Tensor and array, which later training leaves unchanged."""
+        members = self.members()
+        kept = {path: x for path, x in members.items() if is_leaf(x) or is_array(x)}
+        state = State({path: np.array(value_of(x)) for path, x in kept.items()})
+        fixed = [path for path, x in kept.items() if getattr(x, "requires_grad", False)]
+        fixed += [path for path in kept if is_layer(members[path.rpartition(".")[0]])]
+        state.optional = frozenset(kept).difference(fixed)
+        return state
 
-    def load_state_dict(self, state: Mapping[str, Array]) -> None:
-        """Set every Tensor from a snapshot. If any part does not fit, nothing is changed."""
-        load_tensors(self.named_tensors(), state)
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Set the Tensors and arrays from a snapshot. If a part does not fit, none is changed."""
+        tensors, optional = self.named_tensors(), getattr(state, "optional", ())
+        own = {path: x for path, x in self.members().items() if is_array(x)}
+        others = [path for path in state if path in own or path in optional]
+        arrays = {path: np.asarray(state[path]) for path in others if path not in tensors}
+        for path in arrays.keys() & own.keys():  # a kept batch may differ, but only in its rows
+            here, there = own[path], arrays[path]
+            if min(here.size, there.size) > 1 and here.shape[-1] != there.shape[-1]:
+                raise ValueError(f"{path} has shape {here.shape} here, but {there.shape} there")
+        load_tensors(tensors, {path: x for path, x in state.items() if path not in arrays})
+        for path, array in arrays.items():
+            put(self, path, array, inside)
+
+    @property
+    def training(self) -> bool:
+        """Is dropout on, and do running statistics move?"""
+        return vars(self).get("training", True) and not mode.evaluating
+
+    @training.setter
+    def training(self, training: bool) -> None:
+        vars(self)["training"] = training
 
     def train(self, training: bool = True) -> Self:
-        """Turn dropout on, here and in every Module inside."""
+        """Switch to training mode, here and in every Module inside."""
         for module in self.named_modules().values():
             module.training = training
         return self
 
     def eval(self) -> Self:
-        """Turn dropout off."""
+        """Switch to evaluation mode."""
         return self.train(False)
 
-    @contextmanager
-    def in_mode(self, training: bool) -> Iterator[None]:
-        """Train or evaluate within a `with` block, then return each Module to its own mode."""
-        before = [(module, module.training) for module in self.named_modules().values()]
-        self.train(training)
-        try:
-            yield
-        finally:
-            for module, was_training in before:
-                module.training = was_training
+    def in_mode(self, training: bool) -> using:
+        """Within `with model.in_mode(training=False):` this thread evaluates, and no other."""
+        return using(evaluating=not training)
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        shown = {k: x for k, x in vars(self).items() if not (k in vars(Module) or k[0] == "_")}
+        return f"{type(self).__name__}({', '.join(f'{k}={_brief(x)}' for k, x in shown.items())})"
+
+
+def inside(item: Any) -> Any:
+    """What a Module or a container holds; None for anything else."""
+    if isinstance(item, Module):
+        return vars(item)
+    return item if isinstance(item, CONTAINERS) else None
+
+
+def is_leaf(item: Any) -> bool:
+    return isinstance(item, Tensor) and item.op is None
+
+
+def is_layer(item: Any) -> bool:
+    """Is it one of this library's own layers, running none of the user's code?"""
+    is_ours = type(item).__module__.startswith("microgradopt.nn.")
+    return is_ours and "forward" not in vars(item)
+
+
+def not_a_leaf(path: str, x: Any) -> ValueError:
+    return ValueError(
+        f"{path} is the result of `{x.op.name}`, so it is no parameter and would never train. Do "
+        "the arithmetic on the array, as in Tensor(0.1 * array, requires_grad=True), or in "
+        "forward; if a constant is meant, keep its .detach()"
+    )
+
+
+def _brief(item: Any) -> str:
+    """Layers and settings in full, arrays by their shapes, and the rest by their types."""
+    if isinstance(item, (Tensor, np.ndarray)):
+        return f"{type(item).__name__}(shape={item.shape})"
+    if isinstance(item, (list, tuple)) and len(item) <= 20:
+        return f"[{', '.join(map(_brief, item))}]"
+    if isinstance(item, dict) and len(item) <= 20:
+        return f"{{{', '.join(f'{key!r}: {_brief(x)}' for key, x in item.items())}}}"
+    if isinstance(item, (Module, np.generic, *PLAIN)):
+        return repr(item)
+    return str(getattr(item, "__name__", f"<{type(item).__name__}>"))

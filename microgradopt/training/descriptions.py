@@ -56,7 +56,7 @@ def describe_model(model: nn.Module) -> Description | None:
         description: Description = describe(model)
     except UsersOwn:
         return None
-    return description if len(described) == len(names) else None
+    return description if len(described) == len(model.state_dict()) else None
 
 
 def build_model(description: Description, state: Mapping[str, Array]) -> nn.Module:

@@ -1,61 +1,58 @@
-"""`fit`: train a model on data, epoch by epoch."""
+"""`fit`: the checks and the choices that come before the loop in `loop.py`, and what follows it."""
 
-import math
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from ..compiler.backends import choose_backend
-from ..engine.ops import Array
 from ..nn import Module
+from ..nn.columns import in_order, names_of
 from ..optim import FirstOrder, Optimizer
 from ..optim.checks import non_negative, whole
 from ..second_order import Solver
+from ..second_order.stopping.status import Status
 from .batches import Batches
 from .gradient_epochs import GradientEpochs
 from .history import History, means_stop
+from .loop import train
+from .loss_choice import OF_LOGITS, Loss, log_loss
 from .methods import Method, make_optimizer, method_name
 from .solver_epochs import SolverEpochs
-from .task import Loss, Task, is_library_code
+from .task import Task, outputs_of
+from .trial import check_targets, try_a_step
 from .validation import Validator, split
+from .verdict import warn_if_worse_than_a_constant
 
 Callback = Callable[[History], Any]
-SECONDS_AT_ONCE = 0.05  # epochs run in bursts of about this long, unless each must be looked at
-ROWS_PER_BURST = 2**16  # and the row numbers drawn for a burst stay in the processor's cache
 DEFAULT_BATCH = 32
 SGD_RATE_FOR_LABELS = 0.4  # 4 × SGD's own: cross-entropy has at most ¼ of mse's curvature
 
 
-class Epochs(Protocol):
-    stopped: str | None  # why the method can go no further, once it cannot
-
-    def run(self, epochs: int) -> list[float]: ...
-
-
 def fit(
     model: Module,
-    X: Array,
-    y: Array,
+    X: ArrayLike,
+    y: ArrayLike,
     loss: str | Loss | None = None,
     optimizer: Method | Optimizer = "adam",
     lr: Any = None,
     epochs: int = 100,
     batch_size: int | str | None = "auto",
-    validation: float | tuple[Array, Array] | None = None,
+    validation: float | tuple[ArrayLike, ...] | None = None,
     patience: int | None = None,
     l2: float = 0.0,
     seed: int | None = 0,
     progress: bool | None = None,
     *,
+    sample_weight: ArrayLike | None = None,
     replacement: bool = False,
     callbacks: Callback | Sequence[Callback] = (),
     jit: bool | None = None,
     backend: str | None = None,
+    warn: bool = True,
 ) -> History:
     """Train `model` in place, leave it in evaluation mode, and return the History.
 
@@ -68,11 +65,15 @@ def fit(
     validation: the fraction of the rows to hold out, or a pair (X, y).
     patience: stop after this many epochs without a lower validation loss. Whether it stops early
         or not, the model ends with its best weights.
-    l2: adds ½·l2·Σ weight² to the loss; biases are left out.
+    l2: adds ½·l2·Σ weight² to the loss; biases and a normalisation's scales are left out.
     seed: fixes the validation split and the batches.
     progress: show a bar. By default, only on a terminal.
+    sample_weight: how much each row counts, in the loss and in the scores.
     callbacks: called with the History after each epoch. One that returns True stops the run.
     jit, backend: by default a step is compiled only if all of it is this library's own code.
+    warn: say so if the model ends worse than a constant answer.
+
+    After Ctrl-C, the History so far is the KeyboardInterrupt's `history`.
 
     >>> from microgradopt import datasets, nn
     >>> fit(nn.MLP([2, 16, 16, 2], seed=0), *datasets.moons()).score > 0.95
@@ -81,68 +82,69 @@ def fit(
     epochs, l2 = whole("epochs", epochs, 0), non_negative("l2", l2)
     if patience is not None and whole("patience", patience) and not validation:
         raise ValueError("patience watches the validation loss: pass validation=0.2 or (X, y) too")
-    task, held_out = split(Task(model, X, y, loss, l2), validation, seed)
-    optimizer = _optimizer_for(task, optimizer, lr)
+    task = Task(model, X, y, loss, l2, sample_weight)
+    columns, targets = model.columns_ or names_of(X), model.targets_ or names_of(y)
+    if isinstance(validation, (tuple, list)) and len(validation) > 1:
+        validation = (*map(in_order, validation, (columns, targets)), *validation[2:])
+    task, held_out = split(task, validation, seed)
+    for part in filter(None, (task, held_out)):
+        check_targets(part)
+    try_a_step(task, getattr(optimizer, "parameters", []))
+    stepper = _optimizer_for(task, optimizer, lr)
     if batch_size == "auto":
-        batch_size = DEFAULT_BATCH if isinstance(optimizer, FirstOrder) else None
+        batch_size = DEFAULT_BATCH if isinstance(stepper, FirstOrder) else None
     size = None if batch_size is None else whole("batch_size", batch_size)
     batches = Batches(len(task), size, replacement, seed)
-
     if jit is None:
-        jit = is_library_code(task, optimizer)
+        jit = task.is_library_code and type(stepper).__module__.startswith("microgradopt.")
     backend = choose_backend(backend) if jit else None
-    trainer: Epochs
-    if isinstance(optimizer, Solver):
-        trainer = SolverEpochs(task, optimizer, batches, backend)
-    else:
-        trainer = GradientEpochs(task, optimizer, batches, backend)
 
-    history = History(model, optimizer, task.metric)
-    watchers = [callbacks] if callable(callbacks) else list(callbacks)
+    way = SolverEpochs if isinstance(stepper, Solver) else GradientEpochs
+    trainer = way(task, stepper, batches, backend)
     validator = Validator(held_out, patience, backend) if held_out else None
-    one_by_one = bool(watchers or validator)
-    longest_burst = 1 if one_by_one else ROWS_PER_BURST // (1 if batches.is_full else len(task))
-    with _progress_bar(progress, epochs) as show, model.in_mode(training=True):
-        for _ in _bursts(trainer, history, epochs, max(longest_burst, 1)):
-            if validator and validator.is_out_of_patience(history):
-                history.stopped = "patience"
-            elif trainer.stopped:
-                history.stopped = trainer.stopped
-            show(history)
-            answers = [callback(history) for callback in watchers]
-            if any(map(means_stop, answers)):
-                history.stopped = "callback"
-            if history.stopped != History.stopped:
-                break
-    if validator:
-        validator.restore_best()
-    model.eval()
-    history.score = float(task.measure()[1])
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    history = History(model, stepper, task.metric)
+
+    def run_epochs(left: int) -> list[float]:
+        if not model.training:  # a callback has had a look, and left it so
+            model.train()
+        losses = trainer.run(1 if validator or callbacks else left)
+        history.stopped = Status(trainer.stopped or history.stopped)
+        return losses
+
+    def call_back(history: History) -> None:
+        for callback in callbacks:
+            if means_stop(callback(history)):
+                history.stopped = Status.CALLBACK
+
+    model.train()
+    model.columns_, model.threshold_ = columns, task.cut
+    model.targets_ = targets if len(targets) > 1 else ()
+    try:
+        with _progress_bar(progress, epochs) as show:
+            train(run_epochs, epochs, list(filter(None, [validator, show, call_back])), history)
+    except KeyboardInterrupt as interrupt:
+        history.stopped, vars(interrupt)["history"] = Status.INTERRUPTED, history
+        raise
+    finally:
+        if validator:
+            validator.restore_best()
+        model.eval()
+    outputs = outputs_of(model, task.X)
+    history.score = float(task.score(outputs))
+    if warn and epochs:
+        warn_if_worse_than_a_constant(task, outputs)
     return history
 
 
-def _bursts(trainer: Epochs, history: History, epochs: int, longest: int) -> Iterator[None]:
-    """Run the epochs into `history`, pausing after each burst."""
-    burst, elapsed = 1, 0.0
-    while history.epochs < epochs:
-        start = time.perf_counter()
-        losses = trainer.run(min(burst, epochs - history.epochs))
-        each = (time.perf_counter() - start) / max(len(losses), 1)
-        history.loss += losses
-        history.seconds += (elapsed + each * np.arange(1, len(losses) + 1)).tolist()
-        elapsed += each * len(losses)
-        burst = min(longest, math.ceil(SECONDS_AT_ONCE / max(each, 1e-9)))
-        yield
-
-
 def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Any:
-    model = task.model
+    parameters = task.model.named_parameters().values()
     if not isinstance(optimizer, Optimizer):
-        is_cross_entropy = task.has_library_loss and task.metric == "accuracy"
+        is_cross_entropy = getattr(task.loss, "func", task.loss) in (*OF_LOGITS, log_loss)
         if lr is None and method_name(optimizer) == "sgd" and is_cross_entropy:
             lr = SGD_RATE_FOR_LABELS
-        return make_optimizer(optimizer, model.parameters(), lr)
-    if set(optimizer.parameters).isdisjoint(model.parameters()):
+        return make_optimizer(optimizer, parameters, lr)
+    if set(optimizer.parameters).isdisjoint(parameters):
         raise ValueError("the optimizer holds the parameters of another model")
     if lr is not None:
         raise ValueError("lr goes with a method's name: an Optimizer has its own, in `opt.lr`")
@@ -157,7 +159,7 @@ def _progress_bar(wanted: bool | None, epochs: int) -> Iterator[Callable[[Histor
         yield lambda history: None
         return
     if find_spec("tqdm") is None:
-        raise ImportError("the progress bar needs tqdm: install the extra `plot`")
+        raise ImportError("the progress bar needs tqdm: pip install tqdm")
     from tqdm import tqdm
 
     with tqdm(total=epochs, unit="epoch") as bar:

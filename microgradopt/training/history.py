@@ -6,6 +6,7 @@ import numpy as np
 
 from ..nn import Module
 from ..optim import Optimizer
+from ..second_order.stopping.status import Status
 
 
 def means_stop(answer: object) -> bool:
@@ -26,11 +27,17 @@ class History:
     seconds: list[float] = field(default_factory=list)  # spent in training steps, so far
     score: float | None = None  # of the final weights, on the training rows
     best_epoch: int | None = None  # the index of the lowest validation loss
-    stopped: str = "out of epochs"  # or "patience", "callback", or a solver's status
+    stopped: Status = Status.OUT_OF_EPOCHS  # or "patience", "callback", "interrupted", a solver's
 
     @property
     def epochs(self) -> int:
         return len(self.loss)
+
+    def add(self, losses: list[float], seconds: float) -> None:
+        """Note some more epochs, which took this long together."""
+        before, count = self.seconds[-1] if self.seconds else 0.0, len(losses)
+        self.seconds += (before + seconds * np.arange(1, count + 1) / count).tolist()
+        self.loss += losses
 
     def latest(self) -> str:
         """The last epoch's figures, in a line."""

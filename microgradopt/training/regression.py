@@ -7,8 +7,8 @@ import numpy as np
 
 from ..engine.ops import Array
 from ..second_order.objective import length
+from .data import checked
 from .minimize import Result, least_squares
-from .task import _checked
 
 WIDE = np.longdouble  # 11 more bits than float64 on x86, and more on some other processors
 REFINEMENTS = 3
@@ -117,7 +117,7 @@ def _iterate(Z: Array, t: Array, method: str, settings: dict[str, Any]) -> Resul
 
 
 def _numbers(name: str, data: Array) -> Array:
-    return _checked(name, data, np.dtype(np.float64)).astype(np.float64, copy=False)
+    return checked(name, data, np.dtype(np.float64)).astype(np.float64, copy=False)
 
 
 def _as_columns(X: Array) -> Array:

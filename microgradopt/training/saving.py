@@ -12,14 +12,17 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from ..datasets.tables.preprocessing import Preprocessing
-from ..engine.ops import Array
 from ..files import FilePath, write_file
 from ..nn import Module
+from ..nn.module import is_layer
+from ..nn.state import State, is_array
 from ..optim import Optimizer
+from .checkpoint import checkpoint
 from .descriptions import build_model, build_optimizer, describe_model, describe_optimizer
 
 FORMAT = 1
 HEADER = "microgradopt"  # the array that holds the description, as JSON
+FITTED = ("columns_", "targets_", "threshold_")  # what `fit` leaves on a model
 MAX_BYTES, MAX_HEADER_BYTES = 2 * 10**9, 10**8  # unpacked
 
 
@@ -37,18 +40,21 @@ def save(model: Module, path: FilePath, optimizer: Optimizer | None = None) -> N
         raise TypeError(f"save takes an nn.Module and then a path, not {type(model).__name__}")
     if not isinstance(optimizer, Optimizer | None):
         raise TypeError(f"optimizer is an Optimizer, as in history.optimizer, not {optimizer!r}")
-    preprocessing = preprocessing_of(model)
+    preprocessing, state, numbers = preprocessing_of(model), model.state_dict(), _numbers(model)
     header = {
         "format": FORMAT,
         "class": type(model).__name__,
         "model": describe_model(model),
         "training": model.training,
+        "fitted": {name: getattr(model, name) for name in FITTED},
+        "optional": sorted(state.optional | numbers.keys()),
         "preprocessing": preprocessing and preprocessing.describe(),
         "optimizer": optimizer and describe_optimizer(optimizer, model),
     }
-    arrays: dict[str, Array] = {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
-    for part, state in _states(model=model, optimizer=optimizer).items():
-        arrays |= {f"{part}/{name}": array for name, array in state.items()}
+    arrays: dict[str, Any] = {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    arrays |= {f"model/{name}": array for name, array in (state | numbers).items()}
+    if optimizer:
+        arrays |= {f"optimizer/{name}": array for name, array in optimizer.state_dict().items()}
     _check_size(sum(np.asarray(array).nbytes for array in arrays.values()), arrays[HEADER].nbytes)
     contents = io.BytesIO()
     np.savez(contents, **arrays)
@@ -77,6 +83,11 @@ def load(
         settings, training = saved and saved["settings"], header["training"]
         described = header["preprocessing"]
         preprocessing = described and Preprocessing.from_description(described)
+        fitted, state = header.get("fitted", {}), State(states["model"])
+        fitted = {
+            k: tuple(x) if isinstance(x, list) else x for k, x in fitted.items() if k in FITTED
+        }
+        state.optional = frozenset(header.get("optional", ()))
     if model is None and layers is None:
         raise ValueError(
             f"{os.fspath(path)} holds the state of a {name} with code of your own: "
@@ -93,15 +104,22 @@ def load(
     if model is None:
         with _errors_mean_damage(path):
             model = build_model(layers, states["model"])
-    before = model.state_dict()
-    model.load_state_dict(states["model"])
+    for name in model.named_parameters().keys() & state.keys():
+        if state[name].dtype.kind == "f" and not np.isfinite(state[name]).all():
+            raise ValueError(
+                f"{os.fspath(path)} has a NaN or an infinity in {name}: it is damaged, or was "
+                "saved after training diverged. Train again, or load an earlier file"
+            )
+    go_back = checkpoint(model)
+    model.load_state_dict(state)
     try:
         resumed = _resume(optimizer, saved, states["optimizer"], model, path) if optimizer else None
     except BaseException:
-        model.load_state_dict(before)
+        go_back()
         raise
     if model.training != training:
         model.train(training)
+    vars(model).update(fitted)
     if preprocessing:
         attach_preprocessing(model, preprocessing)
     return model if resumed is None else (model, resumed)
@@ -118,12 +136,23 @@ def attach_preprocessing(model: Module, preprocessing: Preprocessing) -> None:
     vars(model)["preprocessing"] = preprocessing
 
 
-def _states(**parts: Any) -> dict[str, dict[str, Array]]:
-    return {name: part.state_dict() for name, part in parts.items() if part is not None}
+def _numbers(model: Module) -> dict[str, np.ndarray]:
+    """The plain numbers in the user's own Modules: one may be a running mean, or a count."""
+    own = {path: module for path, module in model.named_modules().items() if not is_layer(module)}
+    return {
+        f"{path}.{name}".lstrip("."): np.array(x)
+        for path, module in own.items()
+        for name, x in vars(module).items()
+        if type(x) in (bool, int, float) and name not in vars(Module) and is_array(np.array(x))
+    }
 
 
 def _resume(
-    optimizer: Any, saved: dict[str, Any], state: dict[str, Array], model: Module, path: FilePath
+    optimizer: Any,
+    saved: dict[str, Any],
+    state: dict[str, np.ndarray],
+    model: Module,
+    path: FilePath,
 ) -> Any:
     if optimizer is True:
         with _errors_mean_damage(path):
@@ -136,7 +165,7 @@ def _resume(
     return optimizer
 
 
-def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, Array]]]:
+def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
     """The header, and the arrays of the model and of the optimizer."""
     foreign = ValueError(f"{os.fspath(path)} is not a model saved by microgradopt")
     with open(path, "rb") as file:
@@ -149,7 +178,7 @@ def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, Array]]]:
             raise foreign
         _check_size(sum(sizes.values()), sizes[f"{HEADER}.npy"])
 
-        def array(name: str) -> Array:
+        def array(name: str) -> np.ndarray:
             with archive.open(name) as member:
                 found = np.lib.format.read_array(member, allow_pickle=False)
                 if member.read(1):  # only a member that is read to its end has its checksum tested
@@ -164,7 +193,7 @@ def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, Array]]]:
                 f"{os.fspath(path)} is in format {version}, from a newer microgradopt: this "
                 f"version reads up to format {FORMAT}, so upgrade it"
             )
-        states: dict[str, dict[str, Array]] = {"model": {}, "optimizer": {}}
+        states: dict[str, dict[str, np.ndarray]] = {"model": {}, "optimizer": {}}
         with _errors_mean_damage(path):
             for member in sizes:
                 part, _, name = member.removesuffix(".npy").partition("/")

@@ -48,7 +48,7 @@ class SolverEpochs:
         return losses
 
     def _epoch(self, rows: Tensor) -> float:
-        (order,), sizes = self.batches.draw(self.solver.steps, 1), self.batches.sizes
+        order, sizes = self.batches.draw(self.solver.steps, 1), self.batches.sizes
         losses = []
         for batch in np.split(order, np.cumsum(sizes)[:-1]):
             rows.data = batch

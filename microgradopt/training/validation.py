@@ -1,55 +1,54 @@
 """Rows held out from training: choosing them, scoring them, and stopping when they get worse."""
 
+import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..compiler import Jitted
-from ..engine.ops import Array
+from ..datasets.splitting import hold_out
+from ..second_order.stopping.status import Status
+from .bursts import compiled
+from .checkpoint import checkpoint
 from .history import History
 from .task import ROWS_AT_ONCE, Task
 
 
 class Validator:
-    """Scores the held-out rows after each epoch, and remembers the best weights."""
+    """Scores the held-out rows after each epoch and, with `patience`, remembers the best model."""
 
     def __init__(self, task: Task, patience: int | None, backend: str | None) -> None:
-        compiles = backend is not None and len(task) <= ROWS_AT_ONCE
-        self._measure = (
-            Jitted(task.measure, backend, task.is_library_code) if compiles else task.measure
-        )
-        self._patience = patience
-        self._tensors = list(task.model.named_tensors().values())
-        self._lowest = math.inf
-        self._best: list[Array] = []
+        self._measure: Callable[[], Any] = task.measure
+        if backend and len(task) <= ROWS_AT_ONCE:
+            self._measure = compiled(Task.measure, task, backend=backend)
+        self._patience, self._lowest = patience, math.inf
+        self.restore_best: Callable[[], None] = lambda: None
 
-    def is_out_of_patience(self, history: History) -> bool:
+    def __call__(self, history: History) -> None:
         loss, score = map(float, self._measure())
         history.val_loss.append(loss)
         history.val_score.append(score)
         if loss < self._lowest:
+            if self._patience:
+                self.restore_best = checkpoint(history.model)
             self._lowest, history.best_epoch = loss, history.epochs - 1
-            if self._patience is not None:
-                self._best = [p.data.copy() for p in self._tensors]
-        waited = history.epochs - 1 - (history.best_epoch or 0)
-        return self._patience is not None and waited >= self._patience
-
-    def restore_best(self) -> None:
-        for tensor, best in zip(self._tensors, self._best):
-            tensor.assign(best)
+        if self._patience and history.epochs - 1 - (history.best_epoch or 0) >= self._patience:
+            history.stopped = Status.PATIENCE
 
 
 def split(task: Task, validation: Any, seed: int | None) -> tuple[Task, Task | None]:
-    if isinstance(validation, (tuple, list)) and len(validation) == 2:
-        return task, Task(task.model, validation[0], validation[1], task.loss)
+    """The task to train on, and the one that is held out."""
+    if isinstance(validation, (tuple, list)) and len(validation) in (2, 3):
+        held_out = copy.copy(task)
+        held_out.set_data(*validation)
+        return task, held_out
     if validation is None or validation == 0:
         return task, None
     if not isinstance(validation, (float, np.floating)) or not 0 < validation < 1 or len(task) < 2:
         raise ValueError(
-            "validation is a pair (X, y), or a fraction between 0 and 1 of at least two rows, "
-            f"not {validation!r} of {len(task)}"
+            "validation is (X, y), (X, y, sample_weight), or a fraction between 0 and 1 of at "
+            f"least two rows, not {validation!r} of {len(task)}"
         )
-    count = min(max(round(float(validation) * len(task)), 1), len(task) - 1)
-    order = np.random.default_rng(seed).permutation(len(task))
-    return task.on_rows(np.sort(order[count:])), task.on_rows(np.sort(order[:count]))
+    training, held = hold_out(len(task), float(validation), seed)
+    return task.on_rows(training), task.on_rows(held)

@@ -20,6 +20,7 @@ from microgradopt.training.batches import Batches
 NAMES = ["sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam", "adamw"]
 WAYS = [{"jit": False}, {"backend": "numpy"}, {"backend": "native"}]
 X, Y = datasets.moons(50)
+pytestmark = pytest.mark.filterwarnings("ignore:the model ends worse")
 
 
 def net(outputs=2, **options):
@@ -79,14 +80,14 @@ def test_an_epochs_loss_weighs_a_short_batch_by_its_rows():
 
 
 def test_reshuffling_shows_each_row_once_and_in_any_place():
-    (rows,) = Batches(5, 2, replacement=False, seed=0).draw(0, 5000)
+    rows = Batches(5, 2, replacement=False, seed=0).draw(0, 5000)
     epochs = rows.reshape(5000, 5)
     assert (np.sort(epochs) == np.arange(5)).all()
     assert_allclose([np.bincount(place) for place in epochs.T], 1000, 0.12)
 
 
 def test_drawing_with_replacement_is_uniform():
-    (rows,) = Batches(5, 5, replacement=True, seed=0).draw(0, 2000)
+    rows = Batches(5, 5, replacement=True, seed=0).draw(0, 2000)
     assert_allclose(np.bincount(5 * rows[:-1] + rows[1:]), 400, 0.2)  # of pairs, so independent too
 
 
@@ -117,7 +118,8 @@ def test_resuming_from_snapshots_equals_one_run(way, replacement):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("way", WAYS)
 def test_divergence_names_the_step_and_keeps_the_last_finite_weights(way):
-    run = partial(mg.fit, X=X, y=X[:, 0], optimizer="sgd", lr=50, batch_size=None, **way)
+    run = partial(mg.fit, X=X, y=X[:, 0], optimizer="sgd", lr=50, batch_size=None, warn=False)
+    run = partial(run, **way)
     model, reference = nn.Linear(2, 1, seed=0), nn.Linear(2, 1, seed=0)
     with pytest.raises(FloatingPointError, match=r"diverged at step \d+") as error:
         run(model, epochs=1000)
@@ -129,18 +131,17 @@ def test_divergence_names_the_step_and_keeps_the_last_finite_weights(way):
 
 
 def test_an_interrupted_run_ends_at_a_whole_epoch():
-    calls = iter(range(5))  # two steps an epoch, so the third epoch is cut in half
-
     def loss(logits, labels):
-        if next(calls, None) is None:
+        if optimizer.steps == 5:  # two steps an epoch, so the third epoch is cut in half
             raise KeyboardInterrupt
         return nn.cross_entropy(logits, labels)
 
     model = net()
     optimizer = optim.Adam(model.parameters(), 0.01)
-    with pytest.raises(KeyboardInterrupt):
-        mg.fit(model, X, Y, loss, optimizer, callbacks=lambda history: None)
-    assert optimizer.steps == 4
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        mg.fit(model, X, Y, loss, optimizer)
+    history = interrupt.value.history
+    assert (optimizer.steps, history.epochs, history.stopped) == (4, 2, "interrupted")
     assert_array_equal(weights(model), weights(mg.fit(net(), X, Y, epochs=2, jit=False).model))
 
 

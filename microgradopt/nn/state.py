@@ -1,0 +1,59 @@
+"""Walking through what a model holds, and putting an array back at the path where it was found."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+PLAIN = frozenset([str, bool, int, float, type(None)])
+CONTAINERS = (dict, list, tuple, deque)
+
+
+class State(dict[str, np.ndarray]):
+    """Arrays by path. The `optional` ones are those that a model may make only when it runs."""
+
+    optional: frozenset[str] = frozenset()
+
+
+def walk(root: Any, inside: Callable[[Any], Any]) -> dict[str, Any]:
+    """All that `root` holds but plain values, once each, by paths such as 'layers.0.bias'.
+
+    `inside(item)` is the dict or the sequence of what an item holds.
+    """
+    found, seen = {}, set()
+    unvisited = [("", root)]
+    while unvisited:
+        path, item = unvisited.pop()
+        if id(item) not in seen or is_array(item):  # two names may start from one array, and part
+            seen.add(id(item))
+            found[path] = item
+            if held := inside(item):
+                prefix = f"{path}." if path else ""
+                pairs = list(held.items() if isinstance(held, dict) else enumerate(held))
+                unvisited += [(f"{prefix}{k}", x) for k, x in pairs[::-1] if type(x) not in PLAIN]
+    return found
+
+
+def is_array(item: Any) -> bool:
+    return isinstance(item, (np.ndarray, np.generic)) and item.dtype.kind in "biuf"
+
+
+def put(item: Any, path: str, array: np.ndarray, inside: Callable[[Any], Any]) -> Any:
+    """`item`, with a copy of the array at this path. Lists and dicts are made as needed."""
+    if not path:
+        if array.ndim or isinstance(item, np.ndarray):
+            return array.copy()
+        return array.item() if type(item) in PLAIN else array[()]
+    first, held = path.partition(".")[0], inside(item)
+    if held is None:
+        item = held = [] if first.isdigit() else {}
+    if isinstance(held, dict):
+        new_key = int(first) if first.isdigit() else first
+        key = next((k for k in held if f"{path}.".startswith(f"{k}.")), new_key)
+        held[key] = put(held.get(key), path[len(str(key)) + 1 :], array, inside)
+        return item
+    items = list(held) if isinstance(held, tuple) else held
+    items.extend([None] * (int(first) + 1 - len(items)))
+    items[int(first)] = put(items[int(first)], path[len(first) + 1 :], array, inside)
+    return getattr(item, "_make", tuple)(items) if isinstance(item, tuple) else item

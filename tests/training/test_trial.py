@@ -1,0 +1,148 @@
+"""What the trial step refuses, what it lets through, and that it changes nothing."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_equal
+
+import microgradopt as mg
+from microgradopt import datasets, nn, optim
+
+X, LABELS = datasets.circles(40)
+TARGET = X[:, 0] - X[:, 1]
+pytestmark = pytest.mark.filterwarnings("ignore:the model ends worse")
+
+
+def net(outputs=1):
+    return nn.MLP([2, 5, outputs], "tanh", seed=0)
+
+
+def gaussian_with_a_slip(out, y):
+    return np.mean((out[:, 0] - y) ** 2 * np.exp(-out[:, 1:]) + out[:, 1:])
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 1}, {"optimizer": "bfgs"}, {"jit": True}])
+@pytest.mark.parametrize(
+    ("outputs", "y", "loss"),
+    [
+        (1, TARGET, lambda p, t: abs(t - p).mean()),
+        (1, TARGET[:, None], lambda p, t: abs(t - p[:, 0]).mean()),
+        (1, LABELS, lambda p, t: np.mean(mg.softplus(p) - p * t)),
+        (1, LABELS, lambda p, t: np.mean(mg.softplus(np.where(t > 0, -p, p)))),
+        (1, TARGET, lambda p, t: nn.mse(p, t) + 0.01 * np.mean(np.maximum(p, t))),
+        (2, TARGET, gaussian_with_a_slip),
+    ],
+)
+def test_a_loss_that_spreads_is_refused(outputs, y, loss, options):
+    model = net(outputs)
+    with pytest.raises(ValueError, match=r"shape \(n, 1\).*ravel"):
+        mg.fit(model, X, y, loss, **options)
+    assert_equal(model.state_dict(), net(outputs).state_dict())
+    with pytest.raises(ValueError, match="ravel"):
+        mg.evaluate(model, X, y, loss)
+
+
+def test_weights_that_spread_are_refused():
+    def loss(p, t, sample_weight):
+        return np.mean(sample_weight * (p - t) ** 2)
+
+    with pytest.raises(ValueError, match="ravel"):
+        mg.fit(net(), X, TARGET[:, None], loss, sample_weight=1 + LABELS)
+
+
+def margin_ranking(p, t):
+    s = p.ravel()
+    return np.mean(mg.relu((s[:, None] + 1) - s) * (t[:, None] < t))
+
+
+def cox(p, t):
+    at_risk = t[:, None] <= t
+    return np.mean(np.log(np.sum(at_risk * np.exp(p.ravel()), 1)) - p.ravel())
+
+
+def energy_distance(p, t):
+    return 2 * abs(p - t[None, :]).mean() - abs(p - p.T).mean()
+
+
+def spread_of_errors(p, t):
+    errors = p.ravel() - t
+    return np.mean((errors[:, None] - errors) ** 2)
+
+
+@pytest.mark.parametrize("loss", [margin_ranking, cox, energy_distance, spread_of_errors])
+def test_a_pairwise_loss_trains(loss):
+    history = mg.fit(net(), X, TARGET, loss, epochs=30, batch_size=None)
+    assert history.loss[-1] < history.loss[0]
+
+
+def test_a_loss_may_need_the_whole_data_set():
+    by_row = np.linspace(1, 2, len(X))
+    history = mg.fit(net(), X, TARGET, lambda p, t: by_row @ (p.ravel() - t) ** 2, "bfgs")
+    assert history.score > 0.99
+    with pytest.raises(ValueError, match="ravel"):
+        mg.fit(net(), X, TARGET, lambda p, t: np.mean(by_row * (p - t) ** 2), "bfgs")
+
+
+class Holding(nn.Module):
+    def __init__(self, held, read=lambda held: held):
+        self.held, self.read, self.out = held, read, nn.Linear(2, 1, seed=0)
+
+    def forward(self, x):
+        self.kept = x @ self.read(self.held)
+        return self.out(self.kept)
+
+
+def weight():
+    return mg.Tensor(np.eye(2), requires_grad=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (Holding(weight() / 2), "held is the result of `divide`"),
+        (Holding({"w": weight() @ weight()}, lambda held: held["w"]), "held.w is the result"),
+        (Holding(SimpleNamespace(w=weight()), lambda held: held.w), "held.w is used as a weight"),
+        (Holding({weight()}, lambda held: next(iter(held))), "held.0 is used as a weight"),
+    ],
+)
+def test_a_weight_that_would_never_train_is_named(model, name):
+    with pytest.raises(ValueError, match=name):
+        mg.fit(model, X, TARGET)
+
+
+def test_a_layer_whose_weight_was_scaled_or_tied_by_arithmetic():
+    scaled, tied = net(), net(2)
+    scaled[0].weight = scaled[0].weight * 0.1
+    tied[2].weight = tied[0].weight.T
+    with pytest.raises(ValueError, match=r"layers\.0\.weight"):
+        mg.fit(scaled, X, TARGET)
+    with pytest.raises(ValueError, match=r"layers\.0\.weight"):
+        optim.SGD(scaled.parameters())
+    with pytest.raises(ValueError, match=r"layers\.2\.weight"):
+        mg.fit(tied, X, X)
+
+
+def test_a_kept_activation_is_no_mistake():
+    model = Holding(weight())
+    model(X)
+    assert len(model.parameters()) == 3
+    assert mg.fit(model, X, TARGET, optimizer="bfgs").score > 0.99
+
+
+def test_the_trial_changes_nothing():
+    class Restless(nn.Module):
+        def __init__(self):
+            self.noise, self.total, self.steps = np.random.default_rng(0), np.zeros(2), 0
+            self.rest = nn.Sequential(nn.Dropout(0.5, seed=0), nn.Linear(2, 1, seed=0))
+
+        def forward(self, x):
+            if self.training:
+                self.total += self.noise.normal(size=2)
+                self.steps += 1
+            return self.rest(x + self.total)
+
+    model = Restless()
+    mg.fit(model, X, TARGET, epochs=0)
+    assert_equal(model.state_dict(), Restless().state_dict())
+    assert (model.steps, model.noise.random()) == (0, Restless().noise.random())
