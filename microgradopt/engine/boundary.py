@@ -222,7 +222,7 @@ class Exits(Node):
             raise TypeError(
                 "turning a Tensor into an array before its backward() would drop its gradient: "
                 "join Tensors with np.stack, write a @ t for a.dot(t) and frame.to_numpy() @ t "
-                "for frame @ t, or use t.data if a constant is meant"
+                "for frame @ t, fill a masked array first, or use t.data if a constant is meant"
             )
         self.known_value("conversion to an array (for array[t], write Tensor(array)[t])")
         return np.array(self.value, dtype, copy=True if self.op else copy)

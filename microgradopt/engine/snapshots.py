@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .boundary import plain
 from .ops import Array
 from .tensor import Tensor
 
@@ -20,7 +21,7 @@ def load_tensors(tensors: Mapping[str, Tensor], state: Mapping[str, Array]) -> N
             f"this state is of another model: it lacks {sorted(missing) or 'nothing'}, "
             f"and has {sorted(unknown) or 'nothing'} besides"
         )
-    arrays = {name: np.asarray(state[name]) for name in tensors}
+    arrays = {name: plain(state[name]) for name in tensors}
     for name, x in tensors.items():
         array = arrays[name]
         if array.shape != x.shape:

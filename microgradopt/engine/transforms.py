@@ -6,6 +6,7 @@ network's derivative by its input can still be differentiated by its weights.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ import numpy as np
 from . import ops
 from .backprop import ancestors
 from .boundary import is_tracked
+from .flat import flatten
 from .modes import mode, using
 from .ops import Array
-from .pullback import pull_back, seed_for
+from .pullback import nodes_between, pull_back, seed_for
 from .tensor import Tensor, as_tensor, next_serial
 from .tracing.batching import vmap
 from .tracing.recording import as_result
@@ -178,37 +180,47 @@ def jacobian(f: Function, argnums: Any = 0) -> Function:
 
     def jacobian_at(*args: Any, **kwargs: Any) -> Any:
         run = _pass_at(f, argnums, args, kwargs)
-        if sum(y.size for y in run.outputs) <= 4 * sum(x.size for x in run.inputs):
-            blocks = _rows(run)
-        else:  # far fewer columns than rows, as in curve fitting
-            columns = _rows(run.transposed())
-            blocks = [[column[k].T for column in columns] for k in range(len(run.outputs))]
-        shaped = [
-            rebuild(run.x, [block.reshape(y.shape + x.shape) for x, block in zip(run.inputs, row)])
-            for y, row in zip(run.outputs, blocks)
-        ]
-        return rebuild(run.y, shaped)
+        is_tall = sum(y.size for y in run.outputs) > 4 * sum(x.size for x in run.inputs)
+        shorter = run.transposed() if is_tall else run
+        with using(grad_enabled=True):
+            y = as_tensor(flatten(shorter.outputs))
+        J = as_result(jacobian_of(y, shorter.inputs, run.keeps_graph), run.keeps_graph)
+        J = J.T if is_tall else J
+
+        def blocks(y: Tensor, rows: Array) -> Any:
+            parts = zip(run.inputs, _cut(rows.T, run.inputs))
+            return rebuild(
+                run.x, [b.T.reshape(y.shape + x.shape).astype(x.dtype) for x, b in parts]
+            )
+
+        return rebuild(run.y, map(blocks, run.outputs, _cut(J, run.outputs)))
 
     return jacobian_at
 
 
-def _rows(run: Pass) -> list[list[Array]]:
-    """The Jacobian as a matrix for each output and input: unit vectors, pulled back in batches."""
-    batch = max(1, JACOBIAN_ELEMENTS // (1 + sum(node.size for node in run.nodes)))
+def _cut(rows: Array, owners: list[Tensor]) -> list[Array]:
+    """The rows, shared out: each Tensor gets as many as it has elements."""
+    ends = accumulate((x.size for x in owners), initial=0)
+    return [rows[start:stop] for start, stop in pairwise(ends)]
 
-    def rows_of(y_index: int, y: Tensor) -> list[Array]:
-        def pull_one(unit: Array) -> list[Array]:
-            vectors = [np.zeros_like(other) for other in run.outputs]
-            vectors[y_index] = unit.reshape(y.shape)
-            return [g.reshape(g.size) for g in run.pull(vectors)]
 
-        batches = [
-            vmap(pull_one)(np.eye(min(batch, y.size - start), y.size, start, dtype=y.dtype))
-            for start in range(0, max(y.size, 1), batch)
-        ]
-        return [np.concatenate(parts) for parts in zip(*batches)]
+def jacobian_of(y: Tensor, sources: list[Tensor], symbolic: bool = False) -> Array:
+    """∂y/∂sources as one matrix, from y's graph. Row i is the i-th unit vector, pulled back."""
+    nodes, width = nodes_between([y], sources), sum(x.size for x in sources)
+    if not y.size:
+        return np.zeros((0, width), y.dtype)
 
-    return [rows_of(k, y) for k, y in enumerate(run.outputs)]
+    def row(unit: Array) -> Array:
+        with using(grad_enabled=symbolic):
+            found = pull_back({y: unit.reshape(y.shape)}, sources, symbolic, nodes)
+            return flatten([found[x] if x in found else np.zeros_like(x) for x in sources])
+
+    if y.size <= 4:  # too few to repay vmap's recording
+        return np.stack([row(unit) for unit in np.eye(y.size, dtype=y.dtype)])
+    batch = max(1, JACOBIAN_ELEMENTS // (width + sum(node.size for node in nodes)))
+    starts = range(0, y.size, batch)
+    units = (np.eye(min(batch, y.size - k), y.size, k, dtype=y.dtype) for k in starts)
+    return np.concatenate([vmap(row)(some) for some in units])
 
 
 def hessian(f: Function, argnums: Any = 0) -> Function:
