@@ -72,7 +72,7 @@ def __getattr__(name: str) -> Any:
     if name in _ROOMS:
         return import_module(f".{name}", __name__)
     if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import_module(".engine.habits", __name__).no_attribute(__name__, name)
     globals()[name] = getattr(import_module(f".{_HOMES.get(name, 'engine')}", __name__), name)
     return globals()[name]
 

@@ -27,7 +27,7 @@ def new_stream(seed: "int | np.random.Generator | None") -> Tensor:
 
 @contextmanager
 def rewound() -> Iterator[dict[Tensor, Array]]:
-    """Each stream drawn from in the block is put back after it, so the same draws come again."""
+    """Streams and running statistics are put back after the block, so it can be repeated."""
     starts: dict[Tensor, Array] = {}
     try:
         with using(draws=starts):
@@ -37,10 +37,15 @@ def rewound() -> Iterator[dict[Tensor, Array]]:
             stream.assign(start)
 
 
+def remember(state: Tensor) -> None:
+    """Call this before a forward pass changes a Tensor, so that `rewound` can put it back."""
+    if mode.draws is not None and state not in mode.draws:
+        mode.draws[state] = state.data.copy()
+
+
 def bernoulli(stream: Tensor, probability: float, shape: Shape) -> Array:
     """An array of independent booleans, each true with this probability. Advances the stream."""
-    if mode.draws is not None and stream not in mode.draws:
-        mode.draws[stream] = stream.data + np.uint64(0)  # a copy, in a recording too
+    remember(stream)
     size = math.prod(shape)
     counters = stream.data + np.arange(1, size + 1, dtype=np.uint64).reshape(shape) * GOLDEN
     stream.assign(stream.data + np.uint64(size * int(GOLDEN) % 2**64))

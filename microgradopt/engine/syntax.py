@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, Concatenate, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
 from . import activations, ops
 from .boundary import Exits
+from .habits import AbsentMethods, refuse_keywords
 from .numpy_api import dispatch, primitives, shapes
 from .ops import Array, Op
 
@@ -31,19 +32,28 @@ def _unary(op: Op) -> Callable[[T], T]:
     return lambda x: x.thread.interpreter.apply(op, (x,), {})
 
 
-def _method(function: Callable[..., Array]) -> Callable[Concatenate[T, ...], T]:
-    return lambda x, /, *args, **kwargs: function(x, *args, **kwargs)
+class Method(Protocol):
+    """To a type checker: a method that returns a Tensor."""
+
+    def __get__(self, x: T, owner: Any = None, /) -> Callable[..., T]: ...
 
 
-class ArraySyntax(Exits):
+def _method(function: Callable[..., Array]) -> Method:
+    def method(x: Array, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            refuse_keywords(kwargs)
+        return function(x, *args, **kwargs)
+
+    return cast(Method, method)
+
+
+class ArraySyntax(Exits, AbsentMethods):
     __slots__ = ()
 
     # NumPy calls these when one of its functions is given a Tensor.
     __array_ufunc__, __array_function__ = dispatch.array_ufunc, dispatch.array_function
-    # With these, a masked array or a pandas column on the left leaves the operator to the Tensor.
-    __array_priority__, __pandas_priority__ = 100, 5000
+    __pandas_priority__ = 5000  # so that a Series on the left leaves the operator to the Tensor
 
-    __getitem__ = _method(shapes.getitem)
     __floordiv__ = _operator(primitives.floor_divide)
     __rfloordiv__ = _reflected(primitives.floor_divide)
     __mod__, __rmod__ = _operator(primitives.remainder), _reflected(primitives.remainder)
@@ -87,15 +97,15 @@ class ArraySyntax(Exits):
     def flatten(self, order: str = "C") -> Self:
         return self.copy().ravel(order)
 
-    def reshape(self: Array, *shape: Any, **options: Any) -> Array:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+    def reshape(self, *shape: Any, **options: Any) -> Self:
+        return cast(Self, np.reshape(self, shape[0] if len(shape) == 1 else shape, **options))
 
-    def transpose(self: Array, *axes: Any) -> Array:
-        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+    def transpose(self, *axes: Any) -> Self:
+        return cast(Self, np.transpose(self, axes[0] if len(axes) == 1 else axes or None))
 
     @property
     def T(self) -> Self:
-        return self.transpose()  # type: ignore[no-any-return]
+        return self.transpose()
 
     @property
     def mT(self) -> Self:
@@ -123,6 +133,9 @@ class ArraySyntax(Exits):
 
     def __len__(self) -> int:
         return len(self.value)
+
+    def __getitem__(self, key: Any) -> Self:
+        return cast(Self, shapes.getitem(self, key))
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))

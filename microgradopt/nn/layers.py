@@ -6,14 +6,38 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import activations, random
+from ..engine.habits import advice
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..engine.tracing.recording import lift
+from .losses import require_codes
 from .module import Module
 
 Seed: TypeAlias = "int | np.random.Generator | None"
+
+
+def new_parameter(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
+    if not all(isinstance(n, (int, np.integer)) and n >= 1 for n in shape):
+        raise ValueError(f"layer sizes are whole numbers from 1 up, not {str(shape).strip('(,)')}")
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"weights are float64 or float32, not {np.dtype(dtype)}")
+    return Tensor(np.zeros(shape, dtype), requires_grad=True, name=name)
+
+
+def restart(parameter: Tensor | None, values: ArrayLike) -> None:
+    """A frozen parameter keeps its values."""
+    if parameter is not None and parameter.requires_grad:
+        parameter.assign(values)
+
+
+def rows_for(layer: Module, x: Array, width: int) -> Array:
+    x = lift(x)
+    if x.shape[-1:] != (width,):
+        raise ValueError(f"{layer!r} takes rows of {width} numbers, but got shape {x.shape}")
+    return x
 
 
 class Linear(Module):
@@ -23,6 +47,9 @@ class Linear(Module):
     activation that follows, signals neither grow nor fade from layer to layer.
     """
 
+    gain = 1.0
+    input_centre = 0.0  # an offset shared by all the inputs, which the bias starts by cancelling
+
     def __init__(
         self,
         inputs: int,
@@ -31,27 +58,57 @@ class Linear(Module):
         *,
         gain: float = 1.0,
         seed: Seed = None,
-        dtype: Any = np.float64,
+        dtype: DTypeLike = np.float64,
     ) -> None:
-        if not all(isinstance(n, (int, np.integer)) and n >= 1 for n in (inputs, outputs)):
-            raise ValueError(f"layer sizes are whole numbers from 1 up, not {inputs}, {outputs}")
-        if np.dtype(dtype) not in (np.float32, np.float64):
-            raise ValueError(f"weights are float64 or float32, not {np.dtype(dtype)}")
-        start = np.random.default_rng(seed).normal(0, gain / math.sqrt(inputs), (inputs, outputs))
-        self.weight = Tensor(start, requires_grad=True, name="weight", dtype=dtype)
-        self.bias = Tensor(np.zeros(outputs, dtype), True, "bias") if bias else None
+        self.gain = float(gain)
+        self.weight = new_parameter("weight", (inputs, outputs), dtype)
+        self.bias = new_parameter("bias", (outputs,), dtype) if bias else None
+        self.redraw(np.random.default_rng(seed))
+
+    def redraw(self, rng: "np.random.Generator") -> None:
+        """Start again from new weights."""
+        spread = self.gain / math.sqrt(len(self.weight))
+        restart(self.weight, rng.normal(0, spread, self.weight.shape))
+        restart(self.bias, 0.0 - self.input_centre * self.weight.value.sum(0))
 
     def forward(self, x: Array) -> Array:
-        x = lift(x)
-        if x.shape[-1:] != self.weight.shape[:1]:
-            raise ValueError(
-                f"{self!r} takes rows of {len(self.weight)} numbers, but got shape {x.shape}"
-            )
-        product = x @ self.weight
+        product = rows_for(self, x, len(self.weight.value)) @ self.weight
         return product if self.bias is None else product + self.bias
 
     def __repr__(self) -> str:
         return f"Linear{self.weight.shape}"
+
+
+class Embedding(Module):
+    """A table of `count` trainable vectors. Each whole number in the input picks its row."""
+
+    def __init__(
+        self, count: int, size: int, *, seed: Seed = None, dtype: DTypeLike = np.float64
+    ) -> None:
+        self.weight = new_parameter("weight", (count, size), dtype)
+        self.redraw(np.random.default_rng(seed))
+
+    def redraw(self, rng: "np.random.Generator") -> None:
+        restart(self.weight, rng.normal(size=self.weight.shape))
+
+    def forward(self, x: Array) -> Array:
+        x, count = lift(x), len(self.weight)
+        require_codes(x, count, f"{self!r} takes whole numbers from 0 to {count - 1}")
+        return self.weight[x if x.dtype == np.int64 else x.astype(np.int64)]
+
+    def __repr__(self) -> str:
+        return f"Embedding{self.weight.shape}"
+
+
+class Flatten(Module):
+    """Joins all the axes of each row into one: shape (rows, 3, 8) becomes (rows, 24)."""
+
+    def forward(self, x: Array) -> Array:
+        x = lift(x)
+        return x.reshape(len(x), math.prod(x.shape[1:]))
+
+    def __repr__(self) -> str:
+        return "Flatten()"
 
 
 class Dropout(Module):
@@ -62,6 +119,9 @@ class Dropout(Module):
             raise ValueError(f"the dropout probability must be at least 0 and below 1, not {p}")
         self.p = float(p)
         self.stream = random.new_stream(seed)
+
+    def redraw(self, rng: "np.random.Generator") -> None:
+        self.stream.assign(random.new_stream(rng).value)
 
     def forward(self, x: Array) -> Array:
         if not self.training or self.p == 0:
@@ -169,8 +229,13 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def __getitem__(self, position: int) -> Any:
-        return self.layers[position]
+    def __getitem__(self, position: int | slice) -> Any:
+        """A layer or, for a slice, a Sequential that shares these layers."""
+        if not isinstance(position, slice):
+            return self.layers[position]
+        part = Sequential(self.layers[position])
+        part.training = self.training
+        return part
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
@@ -195,8 +260,10 @@ class MLP(Sequential):
         activation: str = "relu",
         dropout: float = 0.0,
         seed: Seed = None,
-        dtype: Any = np.float64,
+        dtype: DTypeLike = np.float64,
     ) -> None:
+        if isinstance(sizes, (int, np.integer)):
+            raise TypeError(f"an MLP's sizes are not one number{advice('MLP(inputs,sizes)')}")
         if len(sizes) < 2:
             raise ValueError(f"an MLP needs at least its input and output sizes, not {sizes}")
         kind = ACTIVATIONS.get(str(activation).lower().replace("-", "_").replace(" ", "_"))
@@ -215,6 +282,7 @@ class MLP(Sequential):
         layers.append(Linear(sizes[-2], sizes[-1], seed=for_weights, dtype=dtype))
         # An offset shared by all its inputs would saturate a layer, so its bias starts opposed.
         for layer in layers[1:]:
-            if isinstance(layer, Linear) and layer.bias is not None:
-                layer.bias.data -= kind.centre * layer.weight.data.sum(0)
+            if isinstance(layer, Linear) and kind.centre:
+                layer.input_centre = kind.centre
+                restart(layer.bias, -kind.centre * layer.weight.value.sum(0))
         super().__init__(*layers)

@@ -1,8 +1,12 @@
-"""Losses. Each compares a prediction with its target and returns the mean over the rows."""
+"""Losses. Each compares a prediction with its target and returns the mean over the rows.
+
+With `sample_weight`, one number w for each row, the mean is Σ w·loss / Σ w.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..engine import bookkeeping, ops
 from ..engine.marks import marked
@@ -26,6 +30,32 @@ def _matched(prediction: Array, target: Array) -> tuple[Array, Array]:
     return prediction, target if target.dtype == dtype else target.astype(dtype)
 
 
+def _mean(losses: Array, sample_weight: Array) -> Array:
+    if sample_weight is None:
+        return losses.sum() / losses.size
+    w = _row_weights(sample_weight, losses)
+    return _share((w * losses).sum(), w.sum() * (losses.size // w.size))
+
+
+def _share(total: Array, weight: Array) -> Array:
+    """A batch whose rows all weigh nothing has the loss 0."""
+    return total / ops.where(weight == 0, 1, weight)
+
+
+def _weights(name: str, given: Array, count: int, dtype: DTypeLike) -> Array:
+    weights = lift(given).astype(dtype)
+    if weights.shape != (count,):
+        raise ValueError(f"{name} needs {count} weights here, not shape {weights.shape}")
+    message = f"{name} must be finite and not negative"
+    bookkeeping.forbid(~((weights >= 0) & (weights < np.inf)), error=ValueError, message=message)
+    return weights
+
+
+def _row_weights(sample_weight: Array, like: Array) -> Array:
+    w = _weights("sample_weight", sample_weight, len(like), like.dtype)
+    return w.reshape(len(like), *[1] * (like.ndim - 1))
+
+
 def residuals(prediction: Array, target: Array) -> Array:
     """prediction − target, row for row."""
     prediction, target = _matched(prediction, target)
@@ -33,38 +63,42 @@ def residuals(prediction: Array, target: Array) -> Array:
 
 
 @marked
-def mse(prediction: Array, target: Array) -> Array:
+def mse(prediction: Array, target: Array, *, sample_weight: Array = None) -> Array:
     """Mean squared error: mean (prediction − target)²."""
-    return (residuals(prediction, target) ** 2).mean()
+    return _mean(residuals(prediction, target) ** 2, sample_weight)
 
 
 @marked
-def mae(prediction: Array, target: Array) -> Array:
+def mae(prediction: Array, target: Array, *, sample_weight: Array = None) -> Array:
     """Mean absolute error: mean |prediction − target|."""
-    return abs(residuals(prediction, target)).mean()
+    return _mean(abs(residuals(prediction, target)), sample_weight)
 
 
 @marked
-def huber(prediction: Array, target: Array, delta: float = 1.0) -> Array:
+def huber(
+    prediction: Array, target: Array, delta: float = 1.0, *, sample_weight: Array = None
+) -> Array:
     """The mean of ½r² where the residual r is within ±δ, and of δ(|r| − ½δ) beyond."""
     if not delta > 0:
         raise ValueError(f"huber's delta must be positive, not {delta}")
     r = residuals(prediction, target)
     clipped = np.clip(r, -float(delta), float(delta))
-    return (clipped * (r - clipped / 2)).mean()
+    return _mean(clipped * (r - clipped / 2), sample_weight)
 
 
 @marked
-def binary_cross_entropy(logits: Array, target: Array) -> Array:
+def binary_cross_entropy(logits: Array, target: Array, *, sample_weight: Array = None) -> Array:
     """−mean [t·ln p + (1 − t)·ln(1 − p)], with p = sigmoid(z), as softplus(z) − t·z."""
     z, t = _matched(logits, target)
     message = "binary cross-entropy needs targets from 0 to 1"
     bookkeeping.forbid(~((t >= 0) & (t <= 1)), error=ValueError, message=message)
-    return (ops.softplus(z) - t * z).mean()
+    return _mean(ops.softplus(z) - t * z, sample_weight)
 
 
 @marked
-def cross_entropy(logits: Array, labels: Array, class_weights: Array = None) -> Array:
+def cross_entropy(
+    logits: Array, labels: Array, class_weights: Array = None, *, sample_weight: Array = None
+) -> Array:
     """−mean ln softmax(logits)[label], for logits of shape (rows, classes) and labels 0, 1, 2, ...
 
     With `class_weights`, one for each class, the mean weighs each row by its label's weight.
@@ -79,24 +113,24 @@ def cross_entropy(logits: Array, labels: Array, class_weights: Array = None) -> 
         raise ValueError("a loss needs at least one row")
     classes = logits.shape[-1]
     labels = labels.reshape(*logits.shape[:-1], 1)
-    _check_labels(labels, classes)
+    message = f"with {classes} outputs, labels must be whole numbers from 0 to {classes - 1}"
+    require_codes(labels, classes, message)
     is_label = labels == np.arange(classes)
     log_p = ops.log_softmax(logits, axis=(logits.ndim - 1,))
     picked = ops.where(is_label, log_p, 0)  # a product would make 0·(−∞) of an impossible class
-    if class_weights is None:
+    if class_weights is None and sample_weight is None:
         return picked.sum() / -labels.size
 
-    weights = lift(class_weights).astype(log_p.dtype)
-    if weights.shape != (classes,):
-        raise ValueError(f"{classes} classes need {classes} weights, not shape {weights.shape}")
-    message = "class weights must be finite and not negative"
-    bookkeeping.forbid(~((weights >= 0) & (weights < np.inf)), error=ValueError, message=message)
-    total_weight = ops.where(is_label, weights, 0).sum()
-    return -(picked * weights).sum() / ops.where(total_weight == 0, 1, total_weight)
+    w = is_label.astype(log_p.dtype)
+    if class_weights is not None:
+        w = w * _weights("class_weights", class_weights, classes, log_p.dtype)
+    if sample_weight is not None:
+        w = w * _row_weights(sample_weight, log_p)
+    return -_share((w * picked).sum(), w.sum())
 
 
-def _check_labels(labels: Array, classes: int) -> None:
-    message = f"with {classes} outputs, labels must be whole numbers from 0 to {classes - 1}"
+def require_codes(labels: Array, classes: int, message: str) -> None:
+    """Each must be one of 0, 1, ..., classes − 1."""
     if labels.dtype.kind not in "biuf":
         raise ValueError(f"{message}: number them with np.unique(y, return_inverse=True)")
     wrong = (labels < 0) | (labels >= classes)

@@ -1,11 +1,12 @@
 """The step protocol: what every optimizer offers, and the part that first-order rules share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Never, Self, TypeVar
 
 import numpy as np
 
 from ..engine import bookkeeping
+from ..engine.habits import refuse_keywords
 from ..engine.nans import stays_finite
 from ..engine.ops import Array, Op
 from ..engine.packing import Pack
@@ -84,7 +85,11 @@ class FirstOrder(Optimizer):
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        **unknown: Never,
     ) -> None:
+        if unknown:
+            refuse_keywords(unknown)
+            raise TypeError(f"{type(self).__name__} has no setting {', '.join(unknown)}")
         super().__init__(parameters)
         self.weight_decay = non_negative("weight_decay", weight_decay)
         self.clip_norm = None if clip_norm is None else positive("clip_norm", clip_norm)
