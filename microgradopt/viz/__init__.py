@@ -4,12 +4,13 @@ Each plot takes the `path` of a file or a matplotlib `ax`, and returns its figur
 """
 
 from .curvature import spectrum, top_eigenvalue
-from .graph import backprop_frames, draw
+from .graph import draw
 from .learning import learning_curve
 from .predictions import decision_boundary, fitted_curve
+from .stepping import backprop_frames, stepper
 from .surface import loss_surface
 
 __all__ = [
     "backprop_frames", "decision_boundary", "draw", "fitted_curve", "learning_curve",
-    "loss_surface", "spectrum", "top_eigenvalue",
+    "loss_surface", "spectrum", "stepper", "top_eigenvalue",
 ]  # fmt: skip

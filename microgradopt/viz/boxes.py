@@ -1,4 +1,4 @@
-"""Layers as boxes, and two ways to make a graph smaller: closing boxes, and leaving nodes out."""
+"""Layers and losses as boxes, and how a graph is made smaller: boxes closed, nodes left out."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -9,41 +9,75 @@ from typing import Any
 
 import numpy as np
 
+from ..engine import ops
 from ..engine.tensor import Tensor
 from .nodes import Box, Node
 
 
-def put_in_boxes(nodes: dict[Any, Node], model: Any = None) -> None:
-    """Give each node the boxes of the Module calls that made it, and each parameter its place."""
-    made = [x for x in nodes if isinstance(x, Tensor) and x.op is not None]
-    serials = [x.serial for x in made]
-    calls = [(entry, module, y) for y in made for module, entry in getattr(y, "layers", ())]
-    places: dict[int, str] = {}
-    owned: dict[int, set[Node | None]] = {}
+def put_in_boxes(nodes: list[Node], model: Any = None) -> list[Node]:
+    """Read the marks that Modules, losses and backward passes left on their results.
 
-    def learn(module: Any) -> None:
-        parameters = module.named_parameters()
-        owned[id(module)] = {nodes.get(p) for p in parameters.values()}
-        if id(module) not in places:  # an outermost Module, by which the others are named
-            places.update({id(inner): place for place, inner in module.named_modules().items()})
-            for place, p in parameters.items():
-                if p in nodes and (node := nodes[p]).op != "parameter":
-                    node.name, node.op = _with_place(node.name, place), "parameter"
+    A mark has the serial at which the work began, so it covers every node made from then on.
+    """
+    made = [node for node in nodes if node.operands]
+    serials = [node.origin.serial for node in made]
+    marks = [(*mark, node) for node in made for mark in getattr(node.origin, "layers", ())]
+    by_id = {id(node.origin): node for node in nodes}
+    places: dict[int, str] = {}
+
+    def learn(outermost: Any) -> None:
+        places.update({id(inner): place for place, inner in outermost.named_modules().items()})
+        for place, x in outermost.named_tensors().items():
+            if (node := by_id.get(id(x))) and node.op != "parameter":
+                node.name = _with_place(node.name, place)
+                node.op = "parameter" if x.requires_grad else "constant"
 
     if model is not None:
         learn(model)
-    for entry, module, y in sorted(calls, key=lambda call: call[0]):  # outer calls begin first
-        if id(module) not in owned:
-            learn(module)
-        box = Box(module, places[id(module)])
-        for x in made[bisect_right(serials, entry) : bisect_right(serials, y.serial)]:
-            nodes[x].boxes += (box,)
+    for maker, entry, result in sorted(marks, key=lambda mark: mark[1]):  # outer calls first
+        inside = made[bisect_right(serials, entry) : bisect_right(serials, result.origin.serial)]
+        if isinstance(maker, Tensor):  # the result is its gradient
+            x = maker.inputs[0] if maker.op is ops.identity else maker  # as `grad` wraps it
+            of = by_id.get(id(x), x).name
+            result.name = result.name or (f"∇ {of}" if of else "")
+            for node in inside:
+                node.is_gradient = True
+            continue
+        if not is_module(maker):
+            box = Box(maker, maker.__name__, is_loss=True)
+        else:
+            if id(maker) not in places:
+                learn(maker)
+            holds = set(map(id, maker.named_tensors().values()))
+            box = Box(maker, _title(maker), places[id(maker)], holds=holds)
+        for node in inside:
+            node.boxes += (box,)
+    _place_leaves(made)
+    return nodes
 
-    for user in reversed(made):  # a parameter goes in the first layer that holds it and uses it
-        for leaf in nodes[user].inputs:
-            if leaf.op == "parameter":
-                holders = tuple(box for box in nodes[user].boxes if leaf in owned[id(box.module)])
-                leaf.boxes = holders or leaf.boxes
+
+def _place_leaves(made: list[Node]) -> None:
+    """A leaf's first use tells its role. A parameter goes in the first layer that holds it."""
+    first_user = {x: user for user in reversed(made) for x in user.inputs if not x.operands}
+    for leaf, user in first_user.items():
+        is_midway = any(x.operands for x in user.inputs) and user.origin.op.elementwise
+        if leaf.op != "input":
+            leaf.boxes = tuple(box for box in user.boxes if id(leaf.origin) in box.holds)
+        elif user.boxes and user.boxes[-1].is_loss:
+            leaf.op = "target"
+        elif not leaf.name and (user.is_gradient or (user.boxes and is_midway)):
+            leaf.op, leaf.boxes = "constant", user.boxes  # such as dropout's mask
+
+
+def is_module(x: object) -> bool:
+    return hasattr(x, "named_modules")
+
+
+def _title(module: object) -> str:
+    """'Linear(2, 3)', or only the class's name if the Module has no short way to print itself."""
+    text = repr(module)
+    is_short = len(text) <= 24 and not text.startswith("<") and "\n" not in text
+    return text if is_short else type(module).__name__
 
 
 def _with_place(name: str, place: str) -> str:
@@ -53,21 +87,23 @@ def _with_place(name: str, place: str) -> str:
 
 
 def chooser(collapse: Any, nodes: list[Node]) -> Callable[[Box], bool]:
-    """Which boxes to close: for True the innermost, or else by place, by Module or by class."""
+    """Which boxes to close: for True the innermost, or else those that are listed."""
     if collapse is None or isinstance(collapse, bool):
         outer = {box for node in nodes for box in node.boxes[:-1]}
         return lambda box: bool(collapse) and box not in outer
 
     def matches(box: Box, choice: Any) -> bool:
         if isinstance(choice, type):
-            return isinstance(box.module, choice)
-        return choice is box.module or (isinstance(choice, str) and choice == box.place)
+            return isinstance(box.maker, choice)
+        if isinstance(choice, str):
+            return choice in (("loss", box.title) if box.is_loss else (box.place,))
+        return choice is box.maker
 
     choices = list(collapse) if isinstance(collapse, (list, tuple, set)) else [collapse]
     boxes = dict.fromkeys(box for node in nodes for box in node.boxes)
     for choice in choices:
         if not any(matches(box, choice) for box in boxes):
-            places = list(dict.fromkeys(box.place for box in boxes if box.place))
+            places = list(filter(None, {"loss" if x.is_loss else x.place: 0 for x in boxes}))
             raise ValueError(f"cannot collapse {choice!r}: the layers of this graph are {places}")
     return lambda box: any(matches(box, choice) for choice in choices)
 
@@ -87,7 +123,7 @@ def collapsed(nodes: list[Node], is_closed: Callable[[Box], bool]) -> list[Node]
     for box, inside in members.items():
         output = inside[-1]
         around = output.boxes[: output.boxes.index(box)]
-        layer = replace(output, op=kind_of(box), boxes=around, inside=inside, is_ordered=False)
+        layer = replace(output, op=box.title, boxes=around, inside=inside, is_ordered=False)
         layer.name = _with_place(output.name, box.place)
         stand_ins |= dict.fromkeys(inside, layer)
     return _merged(nodes, stand_ins)
@@ -116,9 +152,9 @@ def _merged(nodes: list[Node], stand_ins: dict[Node, Node]) -> list[Node]:
         if node in stand_ins:
             sources[new[node]] |= dict.fromkeys(x for x in inputs if x is not new[node])
         else:
-            new[node].inputs = inputs
+            new[node].operands = [*inputs]
     for stand_in, found in sources.items():
-        stand_in.inputs = list(found)
+        stand_in.operands = list(found)
     return list(dict.fromkeys(reversed(new.values())))[::-1]
 
 
@@ -129,10 +165,3 @@ def has_nan(node: Node) -> bool:
         or (x.grad is not None and not np.isfinite(x.grad).all())
         for x in node.inside or [node]
     )
-
-
-def kind_of(box: Box) -> str:
-    """'Linear(2, 3)', or only the class's name if the Module has no short way to print itself."""
-    text = repr(box.module)
-    is_short = len(text) <= 24 and not text.startswith("<")
-    return text if is_short else type(box.module).__name__

@@ -1,11 +1,8 @@
 """Nodes, boxes and arrows, put together as a Graphviz graph."""
 
-from collections.abc import Collection
-
 import graphviz
 
 from . import labels
-from .boxes import has_nan, kind_of
 from .nodes import Box, Node
 from .rendering import Drawing
 
@@ -17,30 +14,24 @@ HASTY = {"splines": "line", "outputorder": "edgesfirst", "nslimit": "1", "mclimi
 
 
 def lay_out(
-    nodes: list[Node],
-    notes: list[str],
+    node_labels: dict[Node, str],
+    footer: str,
     direction: str,
-    lit: Node | None = None,
-    waiting: Collection[Node] = (),
+    gap: float = 0.2,
+    lit: tuple[Node, int] | None = None,
 ) -> Drawing:
-    """In a frame of backprop, `lit` has just got its gradient and those `waiting` have none yet."""
+    """`gap` is in inches. A gradient goes back along the arrow `lit`: (its node, which input)."""
     if direction not in DIRECTIONS:
         raise ValueError(f"direction is 'down' or 'right', not {direction!r}")
-    gradients = [node.grad for node in nodes if node.grad is not None]
-    scale = labels.Scale(gradients)
-    legend = scale.legend() if gradients else []
-    if any(node.is_gradient for node in nodes):
-        legend.append(("∇ a gradient", labels.SHADES[2]))
-    if not gradients and any(map(has_nan, nodes)):
-        legend.append(("NaN", labels.ALARM))
-
+    nodes = list(node_labels)
     font = {"fontname": labels.SANS, "fontcolor": labels.FAINT}
     drawing = Drawing(
-        graph_attr=font | {"ranksep": "0.2", "nodesep": "0.15", "pad": "0.15"},
+        graph_attr=font | {"nodesep": "0.2", "pad": "0.15"},
         node_attr=font | {"shape": "none", "margin": "0.04", "width": "0", "height": "0"},
         edge_attr=font | {"color": labels.FAINT, "arrowsize": "0.7", "fontsize": "10"},
     )
     ids = {node: f"n{position}" for position, node in enumerate(nodes)}
+    reached = lit[0].inputs[lit[1]] if lit else None
 
     def fill(graph: graphviz.Digraph, members: list[Node], depth: int) -> None:
         inner: dict[Box, list[Node]] = {}
@@ -50,12 +41,12 @@ def lay_out(
             elif node.shape is None:
                 graph.node(ids[node], node.name, shape="box", style="dashed", margin="0.2,0.1")
             else:
-                glow = {"style": "filled", "fillcolor": labels.SPOTLIGHT} if node is lit else {}
-                graph.node(ids[node], labels.node_label(node, scale, node not in waiting), **glow)
+                glow = {"style": "filled", "fillcolor": labels.SPOTLIGHT} if node is reached else {}
+                graph.node(ids[node], node_labels[node], id=ids[node], **glow)
         for box, inside in inner.items():
             with graph.subgraph(name=f"cluster_{ids[inside[0]]}_{depth}") as cluster:
-                gap = "  " if len(inside) > 1 else "<br/>"  # a lone node's arrow needs the room
-                title = gap.join(labels.escape(x) for x in (box.place, kind_of(box)) if x)
+                space = "  " if len(inside) > 1 else "<br/>"  # a lone node's arrow needs the room
+                title = space.join(labels.escape(x) for x in (box.place, box.title) if x)
                 cluster.attr(label=f"<{title}>", labeljust="l", labelloc="t", fontsize="11")
                 cluster.attr(
                     style="rounded,filled", color="#c3cad1", fillcolor=BOX_FILLS[depth % 2]
@@ -67,14 +58,16 @@ def lay_out(
     drawing.graph_attr.update(HASTY if is_tangled else {})
     numbering = "headlabel" if is_tangled else "label"  # a label takes a row of its own
     for node in nodes:
-        for position, source in enumerate(node.inputs, 1):
-            style = {numbering: f" {position}"} if node.is_ordered else {}
-            if source is lit:  # the gradient comes back along every arrow that left the node
+        for k, source in enumerate(node.inputs):
+            style = {numbering: f" {k + 1}"} if node.is_ordered else {}
+            if source.op == "target" and node.inside:  # beside its loss, not in a row of its own
+                style = {"minlen": "0"}
+            if (node, k) == lit:
                 style |= {"color": labels.SPOTLIGHT, "penwidth": "3", "dir": "back"}
-            drawing.edge(ids[source], ids[node], **style)
-    drawing.graph_attr["rankdir"] = DIRECTIONS[direction]
-    if notes or legend:
-        drawing.graph_attr["label"] = labels.footer(notes, legend)
+            elif node.is_gradient:
+                style |= {"color": labels.BACKWARD}
+            drawing.edge(ids[source], ids[node], id=f"{ids[node]}-{k}", **style)
+    drawing.graph_attr.update(rankdir=DIRECTIONS[direction], label=footer, ranksep=str(gap))
     return drawing
 
 

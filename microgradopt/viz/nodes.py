@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..engine import ops
-from ..engine.backprop import backprop
-from ..engine.ops import Array, Shape
+from ..engine.boundary import value_of
+from ..engine.ops import Shape
 from ..engine.pullback import nodes_between
 from ..engine.tensor import Tensor
 from ..engine.tracing.program import Program, Variable
+from ..engine.tracing.recording import active_recording
+from ..engine.trees import leaves
 
 UNORDERED = (ops.add, ops.multiply, ops.maximum, ops.minimum, ops.equal, ops.not_equal)
 SHOWN_BY_THE_SHAPE = ("shape", "keepdims")  # settings that would only repeat the node's shape
@@ -21,69 +25,86 @@ SHOWN_BY_THE_SHAPE = ("shape", "keepdims")  # settings that would only repeat th
 
 @dataclass(eq=False)
 class Box:
-    """One call of a Module."""
+    """One call of a Module or of a loss."""
 
-    module: Any
-    place: str  # in the outermost Module, such as "layers.0"
+    maker: Any
+    title: str  # such as "Linear(2, 3)" or "mse"
+    place: str = ""  # in the outermost Module, such as "layers.0"
+    is_loss: bool = False
+    holds: Collection[int] = ()  # the ids of a Module's Tensors
 
 
 @dataclass(eq=False, repr=False)
 class Node:
     name: str
-    op: str  # for a leaf, its role: "parameter", "constant", "argument"
+    op: str  # for a leaf, its role: "parameter", "input", "target", "constant", "argument"
     shape: Shape | None = None  # None for the node that stands for those left out
-    value: Array = None
-    grad: Array = None
-    inputs: list[Node] = field(default_factory=list)
+    value: np.ndarray | None = None
+    grad: np.ndarray | None = None
+    origin: Any = None  # the Tensor or array that it shows
+    operands: list[Node | str] = field(default_factory=list)  # a plain number is only its text
     is_ordered: bool = False  # would its inputs, swapped, give something else?
-    is_gradient: bool = False  # in a program, a gradient is a node of its own
+    is_gradient: bool = False  # was it made by a backward pass?
     boxes: tuple[Box, ...] = ()  # outermost first
     inside: list[Node] = field(default_factory=list)  # of a collapsed box
 
+    @property
+    def inputs(self) -> list[Node]:
+        """The operands that come by an arrow."""
+        return [x for x in self.operands if isinstance(x, Node)]
 
-def read_tensors(outputs: Sequence[Tensor], names: Mapping[int, str]) -> dict[Any, Node]:
-    """A Node for each Tensor and each array behind `outputs`, every one after its inputs.
 
-    `names` goes by id. The values are those that the forward pass used, even if a leaf's have
-    changed since.
+def outputs_of(y: Any) -> list[Tensor]:
+    outputs = leaves(y)
+    if not outputs or not all(isinstance(x, Tensor) for x in outputs):
+        raise TypeError(
+            f"a graph is drawn from Tensors, such as model(X) or a loss: not {type(y).__name__}. "
+            "mg.grad and its kin return a Tensor when given one that has requires_grad=True"
+        )
+    if active_recording():
+        raise RuntimeError("a function cannot draw while recorded: draw the compiled function")
+    return outputs
+
+
+def read_tensors(y: Any, names: Mapping[str, Any] | None = None) -> list[Node]:
+    """A Node for each Tensor and each array behind y, every one after its inputs.
+
+    The values are those that the forward pass used, even if a leaf's have changed since.
     """
-    nodes: dict[Any, Node] = {}
+    given = {**(names or {}), **(y if isinstance(y, dict) else {})}
+    # A notebook's locals() hold its latest results under names such as `_` and `_3`.
+    by_id = {id(x): name for name, x in given.items() if not re.fullmatch(r"_+\d*", str(name))}
+    nodes: dict[object, Node] = {}
 
-    def node_for(x: Array, value: Array) -> Node:
-        is_tracked = getattr(x, "requires_grad", False)
-        # One array may be filled and used again, so a constant is known by its contents too.
-        key = x if is_tracked else (id(x), hash(np.asarray(value).tobytes()))
+    def node_for(x: object, value: ArrayLike) -> Node:
+        array, is_tracked = np.asarray(value), getattr(x, "requires_grad", False)
+        # One array may be filled and used again, so an input is known by its contents too.
+        key = id(x) if is_tracked else (id(x), hash(array.tobytes()))
         if key not in nodes:
-            name = names.get(id(x), getattr(x, "name", None))
-            role = "variable" if is_tracked else "constant"
-            nodes[key] = Node("" if name is None else str(name), role, np.shape(value), value)
+            name = by_id.get(id(x), getattr(x, "name", None))
+            role = "variable" if is_tracked else "input"
+            nodes[key] = Node("" if name is None else str(name), role, array.shape, array, origin=x)
         return nodes[key]
 
-    for y in nodes_between(outputs):
-        if y.op is not None:
+    outputs = outputs_of(y)
+    for out in nodes_between(outputs):
+        if out.op is not None:
             operands = [
-                saved if np.ndim(saved) == 0 and not _has_identity(x) else node_for(x, saved)
-                for x, saved in zip(y.inputs, y.saved)
+                node_for(x, saved) if np.ndim(saved) or _has_identity(x) else saved
+                for x, saved in zip(out.inputs, out.saved)
             ]
-            _connect(node_for(y, y.value), y.op, operands, y.settings)
-    for y in outputs:
-        node_for(y, y.value)
-    return nodes
+            _connect(node_for(out, value_of(out)), out.op, operands, out.settings)
+    for out in outputs:
+        node_for(out, value_of(out))
+    return list(nodes.values())
 
 
-def _has_identity(x: Array) -> bool:
+def _has_identity(x: object) -> bool:
     """A number gets a node of its own only if it has a gradient or a name."""
     return isinstance(x, Tensor) and (x.requires_grad or x.name is not None)
 
 
-def gradients_by_arrival(outputs: Sequence[Tensor]) -> dict[Tensor, Array]:
-    """The gradient of the sum of `outputs` at each node, in backprop's order. `grad` is not set."""
-    seeds = {y: np.ones(y.shape, y.dtype)[()] for y in outputs if y.requires_grad}
-    with np.errstate(all="ignore"):  # a NaN is to be drawn, not raised
-        return dict(backprop(nodes_between(outputs), seeds))
-
-
-def read_program(program: Program, inputs: Sequence[Array] | None = None) -> list[Node]:
+def read_program(program: Program, inputs: Sequence[ArrayLike] | None = None) -> list[Node]:
     """A Node for each variable that leads to an output.
 
     With `inputs`, the arguments and then the state, the Nodes have values too.
@@ -94,8 +115,9 @@ def read_program(program: Program, inputs: Sequence[Array] | None = None) -> lis
 
     def node_for(x: Variable) -> Node:
         if x not in nodes:
-            role = roles.get(x, "constant")
-            nodes[x] = Node(str(x.name or ""), role, x.shape, given.get(x, x.value))
+            role, value = roles.get(x, "constant"), given.get(x, x.value)
+            array = None if value is None else np.asarray(value)
+            nodes[x] = Node(str(x.name or ""), role, x.shape, array, origin=value)
         return nodes[x]
 
     needed = {*program.results, *program.updates.values()}
@@ -111,8 +133,9 @@ def read_program(program: Program, inputs: Sequence[Array] | None = None) -> lis
         _connect(node, op, operands, settings)
         if inputs is not None:
             with np.errstate(all="ignore"):
-                values = [x.value if isinstance(x, Node) else x for x in operands]
-                node.value = op.forward(*values, **settings)
+                values = [x.origin if isinstance(x, Node) else x for x in operands]
+                node.origin = op.forward(*values, **settings)
+                node.value = np.asarray(node.origin)
         if output.gradient_of is not None:
             node.is_gradient = True
             node.name = node.name or (f"∇ {of}" if (of := output.gradient_of.name) else "∇")
@@ -127,9 +150,9 @@ def read_program(program: Program, inputs: Sequence[Array] | None = None) -> lis
 
 def _connect(node: Node, op: ops.Op, operands: list[Any], settings: dict[str, Any]) -> None:
     """Arrows bring the operands that are Nodes. Numbers are written in: `power(·, 2)`."""
-    node.inputs = [x for x in operands if isinstance(x, Node)]
+    node.operands = [x if isinstance(x, Node) else f"{np.asarray(x).item():.4g}" for x in operands]
     node.is_ordered = len(node.inputs) > 1 and op not in UNORDERED
-    parts = ["·" if isinstance(x, Node) else f"{np.asarray(x).item():.4g}" for x in operands]
+    parts = ["·" if isinstance(x, Node) else x for x in node.operands]
     parts = parts if len(node.inputs) < len(operands) else []
     if op in (ops.index, ops.scatter_add):
         node.op = f"{op.name}[{', '.join(map(_index_text, settings['key']))}]"

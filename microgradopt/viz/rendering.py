@@ -34,14 +34,30 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         picture = graph.draw(format=format, prog=options.get("engine") or self.engine)
         return picture.decode(options["encoding"]) if options.get("encoding") else picture
 
-    def _render(self, engine: str, format: str, source: str, **options: Any) -> Any:
-        """The step of `render` and `view` that would run the program."""
+    def render(
+        self,
+        filename: FilePath | None = None,
+        directory: FilePath | None = None,
+        view: bool = False,
+        cleanup: bool = False,
+        format: str | None = None,
+        **options: Any,
+    ) -> str:
+        """Save the DOT text, and the picture beside it or at `outfile`. `view` calls this too."""
         if _uses_program():
-            return super()._render(engine, format, source, **options)
-        path = Path(options.get("outfile") or f"{source}.{format}")
+            return str(super().render(filename, directory, view, cleanup, format, **options))
+        outfile = options.get("outfile") and Path(directory or self.directory, options["outfile"])
+        format = format or (outfile.suffix[1:].lower() if outfile else self.format)
+        beside = outfile and outfile.with_suffix(".gv").absolute()
+        source = self.save(filename or beside, directory)
+        path = outfile or Path(f"{source}.{format}")
         if options.get("raise_if_result_exists") and path.exists():
             raise graphviz.FileExistsError(f"output file exists: {str(path)!r}")
-        write_file(path, self.pipe(format, engine=engine))
+        write_file(path, self.pipe(format, engine=options.get("engine")))
+        if cleanup:
+            Path(source).unlink()
+        if view or options.get("quiet_view"):
+            graphviz.view(path)
         return str(path)
 
 
@@ -50,7 +66,7 @@ def _uses_program() -> bool:
         return False
     if which("dot") is None:
         raise ImportError(
-            "rendering a graph needs Graphviz: pip install 'microgradopt[plot]', whose pygraphviz "
-            "carries it, or install the `dot` program. A .dot file can be written without either"
+            "rendering a graph needs Graphviz: pip install 'pygraphviz>=2', which carries it, "
+            "or install the `dot` program. A .dot file can be written without either"
         )
     return True

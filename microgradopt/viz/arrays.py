@@ -1,0 +1,105 @@
+"""How numbers look: a small array as text, a large one as a heat map, a gradient's size a shade."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MOST_ROWS = MOST_COLUMNS = 6  # a larger array is not printed
+# ColorBrewer's YlGnBu. Each is darker than the last, so the order needs no sense of hue.
+SHADES = ("#ffffcc", "#c7e9b4", "#7fcdbb", "#41b6c4", "#2c7fb8", "#253494")
+ALARM = "#c8003c"
+NEGATIVE_ZERO_POSITIVE = ((230, 110, 10), (243, 243, 243), (20, 100, 180))  # orange, grey, blue
+
+
+def number(value: ArrayLike, digits: int = 3) -> str:
+    x = np.asarray(value).item()
+    if not isinstance(x, float):
+        return str(x)
+    if math.isnan(x):
+        return "NaN"
+    if 10 ** (digits - 1) <= abs(x) < 1e6:
+        return f"{x:.0f}"
+    return f"{x + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def is_small(array: np.ndarray) -> bool:
+    if array.ndim <= 1 or array.size == 0:
+        return array.size <= 2 * MOST_COLUMNS
+    return array.shape[-1] <= MOST_COLUMNS and array.size <= MOST_ROWS * array.shape[-1]
+
+
+def printed(array: np.ndarray, aligned_with: Iterable[np.ndarray] = ()) -> list[str]:
+    """A small array whole, in aligned columns.
+
+    >>> printed(np.array([[1.0, -0.25], [10.0, 3.14159]]))
+    [' 1  -0.25', '10   3.14']
+    """
+    if array.size <= 1:
+        return [number(array, 4) if array.size else "empty"]
+    columns = min(array.shape[-1], MOST_COLUMNS)  # a longer vector takes two lines
+    texts = [[number(element) for element in x.flat] for x in (array, *aligned_with)]
+    widths = [max(len(x) for text in texts for x in text[k::columns]) for k in range(columns)]
+    rows = [texts[0][start : start + columns] for start in range(0, array.size, columns)]
+    return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+
+
+def summary(array: np.ndarray) -> list[str]:
+    """Two lines on a large array: its range, after a count of what is not finite."""
+    finite = array[np.isfinite(array)].astype(float)
+    low, high = map(number, (finite.min(), finite.max())) if finite.size else ("", "")
+    counts = {"NaN": np.isnan(array).sum(), "inf": np.isinf(array).sum()}
+    if bad := ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count):
+        return [bad, f"{low} to {high}" if finite.size else " "]
+    return [f"max {high}", f"min {low}"]
+
+
+def heat_map(array: np.ndarray, side: int) -> list[list[str]]:
+    """The colours of up to side × side evenly spaced elements. The last axis runs across."""
+    rows = array.reshape(-1, array.shape[-1])
+    picks = [np.linspace(0, n - 1, min(n, side)).round().astype(int) for n in rows.shape]
+    levels = rows[np.ix_(*picks)] / extent(array)
+    return [colours(row) for row in np.sign(levels) * np.sqrt(np.abs(levels))]  # faint ones show
+
+
+def extent(array: np.ndarray) -> float:
+    """What to divide by, to bring the finite elements between −1 and 1."""
+    return float(np.abs(array[np.isfinite(array)].astype(float)).max(initial=0)) or 1.0
+
+
+def colours(levels: np.ndarray) -> list[str]:
+    """Orange at −1 to blue at 1. What is not finite is black."""
+    channels = [np.interp(levels, (-1, 0, 1), stops) for stops in zip(*NEGATIVE_ZERO_POSITIVE)]
+    red, green, blue = np.where(np.isfinite(levels), channels, 0).astype(int)
+    return [f"#{code:06x}" for code in (red << 16 | green << 8 | blue).tolist()]
+
+
+def largest(gradient: np.ndarray) -> float:
+    """Its largest |element| as printed, so that 0.99999… is shaded like the 1 that is shown."""
+    return float(number(np.max(np.abs(gradient), initial=0), 4 if gradient.size == 1 else 3))
+
+
+class Scale:
+    """A shade for each band of gradient sizes. The bands are even on a logarithmic scale."""
+
+    def __init__(self, gradients: Iterable[np.ndarray]) -> None:
+        sizes = [size for g in gradients if 1e-300 < (size := largest(g)) < math.inf] or [1.0]
+        low, high = (math.floor(math.log10(size)) for size in (min(sizes), max(sizes)))
+        if 2 * (high - low + 1) <= len(SHADES):
+            edges = [float(f"{k}e{power}") for power in range(low, high + 1) for k in (1, 3)]
+        else:
+            step = math.ceil((high - low + 1) / len(SHADES))
+            edges = [float(f"1e{power}") for power in range(low, high + 1, step)]
+        self.edges = [edge for edge in edges if edge <= max(sizes)] or edges
+
+    def shade(self, gradient: np.ndarray) -> str:
+        size = largest(gradient)
+        if not math.isfinite(size):
+            return ALARM
+        return SHADES[max(bisect_right(self.edges, size) - 1, 0)] if size else "white"
+
+    def legend(self) -> list[tuple[str, str]]:
+        bands = [(f"≥ {number(edge)}", shade) for edge, shade in zip(self.edges, SHADES)]
+        return [("0", "white"), *bands]

@@ -1,0 +1,166 @@
+"""A model as a textbook draws it: columns of neurons, and a line for each weight.
+
+The columns are read from the graph of one forward pass, so a user's own Module needs no help.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.modes import using
+from . import arrays
+from .boxes import put_in_boxes
+from .labels import FAINT, INK, SIGN_LEGEND, cell, escape, footer, table, text
+from .nodes import Node, read_tensors
+from .rendering import Drawing
+
+MOST_NEURONS, AT_EACH_END = 16, 5  # a wider layer shows only its ends
+ACROSS, DOWN, CAPTION = 220, 23, 90  # points: between columns, between neurons, under a column
+
+
+@dataclass(eq=False)
+class Column:
+    size: int
+    captions: list[str]  # what made it, and what was then done to it
+    sources: list["Column"] = field(default_factory=list)
+    weights: np.ndarray | None = None  # (source's size, size); None where sources are only joined
+    bias: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self.depth: int = max((source.depth + 1 for source in self.sources), default=0)
+        ends = [*range(AT_EACH_END), *range(self.size - AT_EACH_END, self.size)]
+        self.shown = ends if self.size > MOST_NEURONS else [*range(self.size)]
+        self.height = DOWN * (len(self.shown) + (self.size > MOST_NEURONS))
+
+
+def draw_network(model: Any, args: Sequence[Any] | None) -> Drawing:
+    columns = _columns(_forward_pass(model, args))
+    sizes = [arrays.extent(column.weights) for column in columns if column.weights is not None]
+    if not sizes:
+        raise ValueError("this model has no matrix of weights to draw as neurons: draw model(X)")
+    notes = [
+        f"{sum(p.size for p in model.parameters()):,} parameters. A neuron's fill is its bias."
+    ]
+    notes += [f"A line is a weight; the thickest stands for {arrays.number(max(sizes))}."]
+    drawing = Drawing(node_attr={"shape": "circle", "label": "", "width": "0.25", "color": FAINT})
+    # neato leaves a node where it is pinned.
+    drawing.attr(layout="neato", inputscale="72", outputorder="edgesfirst", pad="0.2", dpi="144")
+    drawing.attr(label=footer(notes, SIGN_LEGEND))
+    ids = {column: f"c{k}" for k, column in enumerate(columns)}
+    levels = [[x for x in columns if x.depth == depth] for depth in range(len(columns))]
+    heights = [sum(column.height + CAPTION for column in level) - CAPTION for level in levels]
+    for depth, level in enumerate(levels):
+        top = heights[depth] / 2
+        for column in level:
+            floor = -max(heights) / 2 if column is level[-1] else top - column.height
+            _add_neurons(drawing, column, ids[column], top, floor, max(sizes))
+            top -= column.height + CAPTION
+            for source in column.sources:
+                _add_lines(drawing, source, column, ids, max(heights) / 2, max(sizes))
+    return drawing
+
+
+def _add_neurons(
+    drawing: Drawing, column: Column, name: str, y: float, floor: float, largest: float
+) -> None:
+    x, bias = ACROSS * column.depth, np.zeros(column.size) if column.bias is None else column.bias
+    for k, fill in zip(column.shown, arrays.colours(bias[column.shown] / largest)):
+        if k == column.size - AT_EACH_END and column.size > MOST_NEURONS:
+            drawing.node(f"{name}_gap", "⋮", pos=f"{x},{y}!", shape="plain", fontsize="20")
+            y -= DOWN
+        drawing.node(f"{name}_{k}", pos=f"{x},{y}!", style="filled", fillcolor=fill)
+        y -= DOWN
+    lines = [f"<b>{column.size:,}</b>", *map(escape, column.captions[:4])]
+    caption = table([cell(text(line, INK, 15)) for line in lines], cellpadding=0)
+    drawing.node(name, f"<{caption}>", shape="plain", pos=f"{x},{floor - 8 * len(lines)}!")
+
+
+def _add_lines(
+    drawing: Drawing,
+    source: Column,
+    column: Column,
+    ids: dict[Column, str],
+    top: float,
+    largest: float,
+) -> None:
+    tail, head = ids[source], ids[column]
+    if column.weights is None:  # an arrow over the top, clear of any columns in between
+        x, y = (
+            ACROSS * (source.depth + column.depth) / 2,
+            top + DOWN * (column.depth - source.depth),
+        )
+        drawing.node(tail + head, shape="point", width="0", pos=f"{x},{y}!")
+        drawing.edge(f"{tail}_0", tail + head, style="dashed", color=FAINT, dir="none")
+        drawing.edge(tail + head, f"{head}_0", style="dashed", color=FAINT)
+        return
+    levels = column.weights[np.ix_(source.shown, column.shown)].ravel() / largest
+    inks, strengths = arrays.colours(np.sign(levels)), np.fmin(np.abs(levels), 1)
+    for (i, j), ink, strength in zip(product(source.shown, column.shown), inks, strengths):
+        look = {"color": f"{ink}{round(70 + 185 * strength):02x}", "dir": "none"}
+        drawing.edge(f"{tail}_{i}", f"{head}_{j}", penwidth=f"{0.4 + 3 * strength:.2f}", **look)
+
+
+def _forward_pass(model: Any, args: Sequence[Any] | None) -> list[Node]:
+    """The graph of a copy of the model, on `args` or else on the first rows of zeros it takes."""
+    model = copy.deepcopy(model).eval()
+    tensors = [x for x in model.named_tensors().values() if x.dtype.kind == "f"]
+    for x in tensors:
+        x.requires_grad = True  # so that frozen layers are in the graph too
+    widths = dict.fromkeys([*(n for x in tensors for n in x.shape), *range(1, 65)])
+    guesses = ([np.zeros((2, n), kind)] for n in widths for kind in (float, int))
+    refusals = []
+    for arguments in guesses if args is None else [args]:
+        try:
+            with using(grad_enabled=True), np.errstate(all="ignore"):
+                return put_in_boxes(read_tensors(model(*arguments)), model)
+        except Exception as error:  # a user's forward may refuse a guess in any way
+            refusals.append(error)
+    raise ValueError(
+        f"pass args=(X,), with an X that the model takes: {refusals[0]}"
+    ) from refusals[0]
+
+
+def _columns(nodes: list[Node]) -> list[Column]:
+    """A product with weights starts a column, as does a join of columns. Other ops caption one."""
+    columns: list[Column] = []
+    home: dict[Node, Column] = {}  # a node that is made of parameters alone has none
+
+    def start(node: Node, column: Column) -> Column:
+        home[node] = column
+        columns.append(column)
+        return column
+
+    for node in nodes:
+        flowing = [x for x in node.inputs if x in home or x.op == "input"]
+        if not flowing:
+            continue
+        op, box = node.origin.op, node.boxes[-1] if node.boxes else None
+        name = box.title.removesuffix("()") if box and box.place else op.name
+        fixed = np.asarray(next((x.value for x in node.inputs if x not in flowing), 0))
+        if op in (ops.matmul, ops.index) and fixed.ndim in (1, 2):
+            x, is_on_the_left = flowing[0], op is ops.matmul and flowing[0] is node.inputs[1]
+            weights = np.atleast_2d(fixed if is_on_the_left else fixed.T).T  # a vector is a column
+            if x not in home:  # to look up a row is to multiply by a one-hot vector
+                start(x, Column(len(weights), ["one-hot input" if op is ops.index else "input"]))
+            elif home[x].size != len(weights):
+                start(x, Column(len(weights), [x.op], [home[x]]))
+            start(node, Column(weights.shape[1], [name], [home[x]], weights))
+            continue
+        sources = [home.get(x) or start(x, Column(_width(x), ["input"])) for x in flowing]
+        home[node] = column = sources[0]
+        if len(set(sources)) > 1:
+            start(node, Column(_width(node), [op.name], list(dict.fromkeys(sources))))
+        elif op is ops.add and flowing[0].op == "matmul" and fixed.size == column.size:
+            column.bias = fixed.ravel()
+        elif name not in column.captions:
+            column.captions.append(name)
+    return columns
+
+
+def _width(node: Node) -> int:
+    return node.shape[-1] if node.shape else 1

@@ -1,0 +1,199 @@
+// The stepper's page. Python has laid out the graph and worked out every step: this only shows them.
+// Text from the data goes into the page as textContent, never as markup.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const { nodes, steps } = JSON.parse(byId("data").textContent);
+const svg = document.querySelector("#view svg");
+const groups = nodes.map((_, k) => byId(`n${k}`));
+const arrowsInto = nodes.map((_, k) => [...svg.querySelectorAll(`.edge[id^="n${k}-"]`)]);
+const callout = svg.querySelector(".graph").appendChild(byId("callout"));
+const isSingle = (lines) => lines.length === 1 && !lines[0].trim().includes(" ");
+const INTRODUCTION = "Step with → and ←. Drag to pan, scroll to zoom, click a node for its numbers.";
+
+let position = 0; // how many steps have been taken
+let known = []; // for each node, whether its value has been computed
+let latest = []; // for each node, the last step that added to its gradient
+let inspected = null;
+let timer = null;
+
+// ---- Steps ----
+
+function goTo(target) {
+  position = Math.max(0, Math.min(steps.length, target));
+  const before = latest;
+  known = nodes.map((node) => node.leaf);
+  latest = [];
+  for (const step of steps.slice(0, position)) {
+    if ("total" in step) latest[step.node] = step;
+    else known[step.node] = true;
+  }
+  groups.forEach((group, k) => {
+    for (const part of [group, ...arrowsInto[k]]) part.classList.toggle("waiting", !known[k]);
+    if (latest[k] !== before[k]) showGradient(k, latest[k]);
+  });
+
+  const step = steps[position - 1];
+  for (const part of svg.querySelectorAll(".lit")) part.classList.remove("lit");
+  callout.style.visibility = step?.arrow ? "visible" : "hidden";
+  if (step) light(step);
+  document.body.classList.toggle("backward", Boolean(step && "total" in step));
+  byId("sentence").textContent = step ? step.sentence : INTRODUCTION;
+  byId("terms").replaceChildren(...(step ? step.terms.flatMap(card) : []));
+  byId("slider").value = position;
+  byId("count").textContent = `${position} / ${steps.length}`;
+  inspect(inspected);
+}
+
+function showGradient(k, step) {
+  const [colours, lines] = step ? step.view : [[], []];
+  const squares = colours.flat();
+  const inGrad = (tag) => groups[k].querySelectorAll(`a[*|title="grad"] ${tag}`);
+  inGrad("text").forEach((text, i) => (text.textContent = (lines[i] ?? "").replaceAll(" ", "\u00a0")));
+  inGrad("polygon").forEach((square, i) => square.setAttribute("fill", squares[i] ?? "white"));
+  const [fill, ink] = (step ?? nodes[k]).shade;
+  groups[k].querySelectorAll("polygon")[1].setAttribute("fill", fill); // the heading
+  for (const text of groups[k].querySelectorAll("text")) {
+    if (text.getAttribute("font-size") === "10.00") break; // the heading ends at the word "value"
+    text.setAttribute("fill", ink);
+  }
+}
+
+function light(step) {
+  const parts = [groups[step.node]];
+  if (step.arrow) parts.push(byId(`n${step.arrow[0]}-${step.arrow[1]}`));
+  else if (!("total" in step)) parts.push(...arrowsInto[step.node]);
+  for (const part of parts) part.classList.add("lit");
+  follow(groups[step.node], groups[step.arrow ? step.arrow[0] : step.node]);
+  if (step.arrow) callOut(step.terms, groups[step.node].getBBox());
+}
+
+// The product, or the rule, is also written where the lit arrow ends: under the gradient it adds to.
+function callOut([upstream, local, share], node) {
+  const isNumbers = local[0] === "×" && [upstream, local, share].every((term) => isSingle(term[3]));
+  const rule = local[0] === "×" ? "g × local" : local[2];
+  const [plate, text] = callout.children;
+  text.textContent = isNumbers ? `${upstream[3]} × ${local[3]} = ${share[3]}` : rule;
+  const width = text.getComputedTextLength() + 16;
+  plate.setAttribute("width", width);
+  callout.setAttribute("transform", `translate(${node.x + (node.width - width) / 2} ${node.y + node.height})`);
+}
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function card([sign, title, formula, lines]) {
+  const numbers = element("pre", isSingle(lines) ? "single" : "", lines.join("\n"));
+  const term = element("div", "term", element("small", "", title), element("div", "", formula), numbers);
+  return sign ? [element("span", "", sign), term] : [term];
+}
+
+function play(isOn) {
+  clearInterval(timer);
+  timer = isOn ? setInterval(() => (position < steps.length ? goTo(position + 1) : play(false)), 1200) : null;
+  byId("play").textContent = isOn ? "Pause" : "Play";
+  if (isOn) goTo(position < steps.length ? position + 1 : 0);
+}
+
+// ---- A node's whole arrays ----
+
+function inspect(k) {
+  inspected = k;
+  document.querySelector("aside").hidden = k === null;
+  if (k === null) return;
+  const { name, op, shape, value } = nodes[k];
+  byId("name").textContent = name;
+  byId("about").textContent = `${op}, ${shape.length ? `shape ${shape.join(" × ")}` : "scalar"}`;
+  print(byId("value"), known[k] ? value : null, shape);
+  print(byId("gradient"), latest[k]?.total, shape);
+}
+
+function print(pre, packed, shape) {
+  if (pre.shown === `${shape} ${packed}`) return; // a large array takes a while
+  pre.shown = `${shape} ${packed}`;
+  if (typeof packed !== "string") return pre.replaceChildren("none");
+  const array = new Float64Array(Uint8Array.from(atob(packed), (c) => c.charCodeAt(0)).buffer);
+  const texts = Array.from(array, (x) => String(Number(x.toPrecision(6))));
+  const width = 2 + texts.reduce((most, text) => Math.max(most, text.length), 0);
+  const row = shape.at(-1) ?? 1;
+  const matrix = row * (shape.at(-2) ?? 1);
+  const ending = (count) => (count % row ? "" : count % matrix ? "\n" : "\n\n");
+  pre.textContent = texts.map((text, i) => text.padStart(width) + ending(i + 1)).join("");
+}
+
+// ---- Pan and zoom. The camera is the point in the middle, and pixels to a point. ----
+
+const [, , graphWidth, graphHeight] = svg.getAttribute("viewBox").split(" ").map(Number);
+const camera = { x: 0, y: 0, zoom: 1 };
+const READABLE = 1; // the least zoom at which a step's numbers can be read
+let isSteered = false; // once the reader has chosen a zoom, it is kept
+
+function look(change) {
+  const { x, y, zoom } = Object.assign(camera, change);
+  const [width, height] = [svg.clientWidth / zoom, svg.clientHeight / zoom];
+  svg.setAttribute("viewBox", `${x - width / 2} ${y - height / 2} ${width} ${height}`);
+}
+
+function fit() {
+  const zoom = Math.min(svg.clientWidth / graphWidth, svg.clientHeight / graphHeight, 2);
+  look({ x: graphWidth / 2, y: graphHeight / 2, zoom: zoom || 1 });
+}
+
+// Bring the two ends of a step into sight, moving no more than it takes. The first matters most.
+function follow(...ends) {
+  if (!isSteered && camera.zoom < READABLE) look({ zoom: READABLE });
+  for (const end of ends.reverse()) {
+    const [box, frame] = [end.getBoundingClientRect(), svg.getBoundingClientRect()];
+    const shift = (low, high) => (box[low] < frame[low] ? box[low] - frame[low] - 40 : box[high] > frame[high] ? box[high] - frame[high] + 40 : 0);
+    look({ x: camera.x + shift("left", "right") / camera.zoom, y: camera.y + shift("top", "bottom") / camera.zoom });
+  }
+}
+
+svg.onwheel = (event) => {
+  event.preventDefault();
+  isSteered = true;
+  const zoom = Math.max(0.01, Math.min(8, camera.zoom * Math.exp(-event.deltaY / 400)));
+  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
+  const ratio = camera.zoom / zoom; // the point under the pointer stays where it is
+  look({ x: x + (camera.x - x) * ratio, y: y + (camera.y - y) * ratio, zoom });
+};
+
+svg.onpointerdown = (start) => {
+  const { x, y, zoom } = camera;
+  svg.setPointerCapture(start.pointerId);
+  svg.onpointermove = (now) => look({ x: x - (now.x - start.x) / zoom, y: y - (now.y - start.y) / zoom });
+  svg.onpointerup = svg.onpointercancel = (end) => {
+    svg.onpointermove = svg.onpointerup = svg.onpointercancel = null;
+    const k = groups.indexOf(start.target.closest(".node"));
+    if (Math.hypot(end.x - start.x, end.y - start.y) < 4) inspect(k < 0 ? null : k);
+  };
+};
+
+// ---- Controls ----
+
+function jump(target) {
+  play(false);
+  goTo(target);
+}
+
+byId("previous").onclick = () => jump(position - 1);
+byId("next").onclick = () => jump(position + 1);
+byId("play").onclick = () => play(timer === null);
+byId("slider").oninput = (event) => jump(Number(event.target.value));
+byId("slider").max = steps.length;
+byId("fit").onclick = () => ((isSteered = true), fit());
+byId("close").onclick = () => inspect(null);
+document.onkeydown = (event) => {
+  const [back, on] = [position - 1, position + 1]; // a lecturer's clicker sends the page keys
+  const keys = { ArrowLeft: back, PageUp: back, ArrowRight: on, PageDown: on, Home: 0, End: steps.length };
+  if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  jump(keys[event.key]);
+};
+new ResizeObserver(() => (isSteered || position ? look({}) : fit())).observe(byId("view"));
+for (const title of svg.querySelectorAll("title")) title.remove(); // Graphviz's tooltips are only ids
+fit();
+goTo(0);
