@@ -28,7 +28,8 @@ def number(value: ArrayLike, digits: int = 3) -> str:
 def is_small(array: np.ndarray) -> bool:
     if array.ndim <= 1 or array.size == 0:
         return array.size <= 2 * MOST_COLUMNS
-    return array.shape[-1] <= MOST_COLUMNS and array.size <= MOST_ROWS * array.shape[-1]
+    columns: int = array.shape[-1]
+    return columns <= MOST_COLUMNS and array.size <= MOST_ROWS * columns
 
 
 def printed(array: np.ndarray, aligned_with: Iterable[np.ndarray] = ()) -> list[str]:

@@ -21,7 +21,7 @@ def put_in_boxes(nodes: list[Node], model: Any = None) -> list[Node]:
     """
     made = [node for node in nodes if node.operands]
     serials = [node.origin.serial for node in made]
-    marks = [(*mark, node) for node in made for mark in getattr(node.origin, "layers", ())]
+    marks = [(m[0], m[1], node) for node in made for m in getattr(node.origin, "layers", ())]
     by_id = {id(node.origin): node for node in nodes}
     places: dict[int, str] = {}
 

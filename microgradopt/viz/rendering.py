@@ -34,29 +34,24 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         picture = graph.draw(format=format, prog=options.get("engine") or self.engine)
         return picture.decode(options["encoding"]) if options.get("encoding") else picture
 
-    def render(
-        self,
-        filename: FilePath | None = None,
-        directory: FilePath | None = None,
-        view: bool = False,
-        cleanup: bool = False,
-        format: str | None = None,
-        **options: Any,
-    ) -> str:
+    def render(self, filename: FilePath | None = None, *args: Any, **given: Any) -> Any:
         """Save the DOT text, and the picture beside it or at `outfile`. `view` calls this too."""
         if _uses_program():
-            return str(super().render(filename, directory, view, cleanup, format, **options))
-        outfile = options.get("outfile") and Path(directory or self.directory, options["outfile"])
-        format = format or (outfile.suffix[1:].lower() if outfile else self.format)
-        beside = outfile and outfile.with_suffix(".gv").absolute()
-        source = self.save(filename or beside, directory)
+            return super().render(filename, *args, **given)
+        given |= zip(("directory", "view", "cleanup", "format"), args)
+        directory = given.get("directory") or self.directory
+        outfile = given.get("outfile") and Path(directory, given["outfile"]).absolute()
+        format = given.get("format") or (outfile.suffix[1:].lower() if outfile else self.format)
+        source = self.save(
+            filename or (outfile and outfile.with_suffix(".gv")), directory=directory
+        )
         path = outfile or Path(f"{source}.{format}")
-        if options.get("raise_if_result_exists") and path.exists():
+        if given.get("raise_if_result_exists") and path.exists():
             raise graphviz.FileExistsError(f"output file exists: {str(path)!r}")
-        write_file(path, self.pipe(format, engine=options.get("engine")))
-        if cleanup:
+        write_file(path, self.pipe(format, engine=given.get("engine")))
+        if given.get("cleanup"):
             Path(source).unlink()
-        if view or options.get("quiet_view"):
+        if given.get("view") or given.get("quiet_view"):
             graphviz.view(path)
         return str(path)
 

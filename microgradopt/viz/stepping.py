@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -50,7 +51,7 @@ def stepper(
 ) -> Stepper:
     """A page that goes forward a node at a time, then back an edge at a time."""
     nodes, back, style = _story(y, names, model, direction, MOST_PAGE_NODES)
-    if (size := sum(np.size(node.value) for node in nodes)) > MOST_PAGE_NUMBERS:
+    if (size := sum(math.prod(node.shape or ()) for node in nodes)) > MOST_PAGE_NUMBERS:
         raise ValueError(
             f"a page holds up to {MOST_PAGE_NUMBERS:,} values, not {size:,}: "
             "step through fewer rows or a smaller model, or draw it as .svg"

@@ -1,5 +1,6 @@
+import re
+
 import numpy as np
-import pygraphviz
 import pytest
 
 import microgradopt as mg
@@ -14,9 +15,8 @@ def captions(drawing):
 
 def weights(drawing):
     """The colour and width of each line between two neurons."""
-    edges = pygraphviz.AGraph(string=drawing.source).edges()
-    lines = [edge for edge in edges if edge.attr["penwidth"]]
-    return {tuple(e): (e.attr["color"][:7], float(e.attr["penwidth"])) for e in lines}
+    lines = re.findall(r'(\w+) -> (\w+) \[color="(#\w{6}).*penwidth=([\d.]+)', drawing.source)
+    return {(tail, head): (colour, float(width)) for tail, head, colour, width in lines}
 
 
 def test_each_weight_is_a_line_with_its_sign_and_size():

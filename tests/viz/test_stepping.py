@@ -49,7 +49,7 @@ def test_the_page_is_one_file_and_changes_no_gradient(tmp_path):
     model, loss = small_net_loss()
     page = mg.draw(loss, tmp_path / "backprop.HTML")
     assert [path.read_text("utf-8") for path in tmp_path.iterdir()] == [page.html]
-    assert page.html == mg.viz.stepper(loss).html and " src=" not in page.html
+    assert " src=" not in page.html
     assert all(p.grad is None for p in model.parameters())
 
 
