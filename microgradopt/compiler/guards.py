@@ -7,53 +7,86 @@ still holds the very same object. It is one generated expression, since it runs 
     len(k0) == 3 and k0[0] is k1 and k2.cell_contents is k3 and ...
 """
 
-from collections.abc import Callable, Iterator, Mapping
+import pickle
+from collections.abc import Callable, Collection, Iterator, Mapping
 from operator import is_
 from typing import Any
 
 import numpy as np
 
-from ..engine.ops import Array
-from ..engine.tensor import Tensor
-from .aliases import owner_id
-from .reach import Reach
+from .reach import ABSENT, Reach
 
-LONGEST_SPELLED_OUT = 64  # items of a container; a longer one is checked by a loop
-LARGEST_COMPARED = 1024  # bytes of an array
+LONGEST_SPELLED_OUT = 32  # items of a list; a longer one is checked by a loop
+MOST_COMPARED = 2**20  # bytes of data, at each call
 
 
-def make_guard(reach: Reach, state: list[Tensor], live: list[Array]) -> Callable[[], bool]:
-    """A function that is true while all is as it is now. It raises if something was deleted.
+class Guard:
+    def __init__(self, reach: Reach, live: Collection[int] = ()) -> None:
+        """The program itself reads the arrays whose ids are in `live`, so those may change."""
+        self.too_large: list[str] = []  # the names of the data that it cannot afford to compare
+        self._known: dict[str, Any] = {"is_": is_, "contents": contents, "ABSENT": ABSENT}
+        self._names: dict[int, str] = {}
+        self._conditions = dict(self._list_conditions(reach, live))  # each with what it is about
+        expression = " and ".join(self._conditions) or "True"
+        # It raises one of DELETED, and does not return False, if a place has been deleted.
+        self.holds: Callable[[], bool] = eval(f"lambda: {expression}", self._known)
 
-    The program itself reads the `state` and the `live` arrays, so their values are free to change.
-    """
-    known: dict[str, Any] = {}
+    def changes(self) -> list[str]:
+        """The names of what is no longer as it was."""
+        if _is_true(self.holds):
+            return []
+        conditions = self._conditions.items()
+        return [name for x, name in conditions if not _is_true(eval(f"lambda: {x}", self._known))]
 
-    def name(item: Any) -> str:
-        known[f"k{len(known)}"] = item
-        return f"k{len(known) - 1}"
+    def _name(self, item: Any) -> str:
+        name = self._names.setdefault(id(item), f"k{len(self._names)}")
+        self._known[name] = item
+        return name
 
-    def conditions() -> Iterator[str]:
+    def _list_conditions(self, reach: Reach, live: Collection[int]) -> Iterator[tuple[str, str]]:
+        name = self._name
+        for owner, key, value, is_attribute, about in reach.places:
+            if value is ABSENT:
+                has = "hasattr({}, {})" if is_attribute else "{1} in {0}"
+                yield "not " + has.format(name(owner), name(key)), about
+            else:
+                place = f"{name(owner)}.{key}" if is_attribute else f"{name(owner)}[{name(key)}]"
+                yield f"{place} is {name(value)}", about
+        for namespace in reach.namespaces:
+            yield f"len({name(namespace)}) == {len(namespace)}", "an attribute"
         for container in reach.containers:
-            here, is_dict = name(container), isinstance(container, Mapping)
-            yield f"len({here}) == {len(container)}"
-            if len(container) > LONGEST_SPELLED_OUT or type(container) not in (list, dict):
-                for items in (container, container.values()) if is_dict else [container]:
-                    yield f"all(map({name(is_)}, {name(items)}, {name(list(items))}))"
+            here, about = name(container), reach.names[id(container)]
+            yield f"len({here}) == {len(container)}", about
+            if type(container) is list and len(container) <= LONGEST_SPELLED_OUT:
+                yield from ((f"{here}[{k}] is {name(x)}", about) for k, x in enumerate(container))
                 continue
-            for key, item in container.items() if is_dict else enumerate(container):
-                yield f"{here}[{name(key)}] is {name(item)}"
-        free = {owner_id(array) for array in live + [x.value for x in state]}
-        for array in reach.found_of(np.ndarray):  # NumPy may have read it unseen: `scales[0]`
-            if array.nbytes <= LARGEST_COMPARED and owner_id(array) not in free:
-                yield f"{name(array)}.tobytes() == {name(array.tobytes())}"
-        for namespace in reach.closed:
-            yield f"len({name(namespace)}) == {len(namespace)}"
-        for namespace, key in reach.entries:
-            yield f"{name(namespace)}.get({name(key)}) is {name(namespace.get(key))}"
-        for owner, attribute in [*reach.attributes, *((x, "requires_grad") for x in state)]:
-            if hasattr(owner, attribute):
-                yield f"{name(owner)}.{attribute} is {name(getattr(owner, attribute))}"
+            views = (
+                [container, container.values()] if isinstance(container, Mapping) else [container]
+            )
+            yield from ((f"all(map(is_, {name(x)}, {name(list(x))}))", about) for x in views)
+        room = MOST_COMPARED
+        for item in reach.data:
+            about = reach.names[id(item)]
+            if id(item) in live:
+                yield f"{name(item)}.shape == {item.shape}", about
+            elif getattr(item, "nbytes", 0) > room or len((now := contents(item))[1]) > room:
+                self.too_large.append(about)
+            else:
+                room -= len(now[1])
+                yield f"contents({name(item)}) == {name(now)}", about
 
-    guard: Callable[[], bool] = eval(f"lambda: {' and '.join(conditions()) or True}", known)
-    return guard
+
+DELETED = (LookupError, AttributeError, ValueError, RuntimeError)
+
+
+def contents(data: Any) -> tuple[Any, bytes]:
+    if type(data) in (np.ndarray, np.memmap, memoryview):
+        return data.shape, data.tobytes()
+    return None, pickle.dumps(data)
+
+
+def _is_true(condition: Callable[[], bool]) -> bool:
+    try:
+        return condition()
+    except DELETED:
+        return False

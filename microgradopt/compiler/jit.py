@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import threading
 from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any
@@ -10,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from ..engine.modes import mode
-from ..engine.ops import Array
-from ..engine.tensor import Tensor, value_of
+from ..engine.tensor import Tensor
 from ..engine.tracing.program import Program
 from ..engine.tracing.recording import active_recording
 from ..engine.trees import tree_map
+from .arguments import Call, signature_of
 from .backends import choose_backend
-from .simplify import hashable
+from .locks import ProcessLock
+from .record import record
+from .reuse import reused
 from .source import Source
-from .variant import Variant, is_input
+from .variant import Variant
 
 MOST_SIGNATURES = 32  # kinds of arguments remembered; the oldest is forgotten first
 MOST_VARIANTS = 4  # recordings for each kind: in training and evaluation mode, say
+_recording = ProcessLock()  # one at a time: functions can share the Tensors and arrays in them
 
 
 class Jitted:
@@ -29,53 +31,56 @@ class Jitted:
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(
-        self, function: Callable[..., Any], backend: str | None = None, trusted: bool = False
-    ) -> None:
-        """A `trusted` function, all of it this library's own, is not recorded a second time."""
+    def __init__(self, function: Callable[..., Any], backend: str | None = None) -> None:
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         self.backend = choose_backend(backend)
-        self._trusted = trusted
         self._variants: dict[Hashable, list[Variant]] = {}
         self._latest: Variant | None = None
-        self._recording = threading.RLock()  # one thread at a time
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active_recording() or mode.differentiating:  # the outer transform must see every op
             return self.__wrapped__(*args, **kwargs)
         variant, inputs = self.prepare(args, kwargs)
-        try:
-            return variant.run(inputs)
-        except FloatingPointError:
-            pass  # nothing was changed, and an eager run can name the op that made the NaN
+        if not variant.writes_to(inputs + variant.live):
+            try:
+                return variant.run(inputs)
+            except FloatingPointError:
+                pass  # nothing was changed, and an eager run can name the op that made the NaN
         result = self.__wrapped__(*args, **kwargs)
         return tree_map(lambda y: y.detach() if isinstance(y, Tensor) else y, result)
 
-    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, list[Array]]:
+    def prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Variant, list[np.ndarray]]:
         """The recording that serves this call, made now if there is none, and its inputs."""
-        inputs: list[Array] = []
-        kinds = [_signature(x, inputs) for x in ((*args, kwargs) if kwargs else args)]
-        signature = (mode.grad_enabled, mode.check_nan, not kwargs, *kinds)
-        for variant in self._variants.get(signature, ()):
-            if variant.is_current():
-                if not (variant.confirmed or self._trusted):
-                    with self._recording:
-                        variant.confirm(self.__wrapped__, args, kwargs)
-                break
-        else:
-            variant = self._record(signature, args, kwargs)
+        inputs: list[np.ndarray] = []
+        kinds = [signature_of(x, inputs) for x in ((*args, kwargs) if kwargs else args)]
+        signature = (mode.grad_enabled, mode.check_nan, mode.evaluating, not kwargs, *kinds)
+        variant = self._find(signature)
+        if variant is None or not variant.is_confirmed:
+            with _recording:
+                variant = self._record(signature, Call(self.__wrapped__, args, kwargs))
         self._latest = variant
         return variant, inputs
 
-    def _record(self, signature: Hashable, args: tuple[Any, ...], kwargs: Any) -> Variant:
-        with self._recording:
-            variant = Variant(self.__wrapped__, args, kwargs, self.backend)
-            older = self._variants.pop(signature, [])
-            self._variants[signature] = [variant, *older][:MOST_VARIANTS]
-            if len(self._variants) > MOST_SIGNATURES:
-                del self._variants[next(iter(self._variants))]
+    def _find(self, signature: Hashable) -> Variant | None:
+        for variant in self._variants.get(signature, ()):
+            if variant.is_current():
+                return variant
+        return None
+
+    def _record(self, signature: Hashable, call: Call) -> Variant:
+        earlier = self._find(signature)  # another thread may have made it meanwhile
+        if earlier and earlier.is_confirmed:
+            return earlier
+        variant = reused(call, signature, self.backend) or record(call, self.backend, earlier)
+        variant.fixed = call.fixed()
+        older = [x for x in self._variants.pop(signature, []) if x is not earlier]
+        self._variants[signature] = [variant, *older][:MOST_VARIANTS]
+        if len(self._variants) > MOST_SIGNATURES:
+            del self._variants[next(iter(self._variants))]
         return variant
 
     @property
@@ -99,29 +104,6 @@ class Jitted:
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name  # as after `@jit`, when the name no longer leads to the plain function
         return Jitted, (self.__wrapped__, self.backend)  # a copy records for itself
-
-
-def _signature(x: Any, inputs: list[Array]) -> Any:
-    """What must be the same about an argument for one program to serve. Collects the inputs."""
-    if type(x) is np.ndarray and x.dtype.kind in "biuf":
-        inputs.append(x)
-        return x.shape, x.dtype
-    if isinstance(x, dict):
-        return dict, *[(key, _signature(item, inputs)) for key, item in x.items()]
-    if isinstance(x, (list, tuple)):
-        return type(x), *[_signature(item, inputs) for item in x]
-    if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
-        raise TypeError(f"jit would treat a {type(x).__name__} as a plain array: convert it first")
-    if is_input(x):
-        inputs.append(np.asarray(value_of(x)))
-        return type(x), inputs[-1].shape, inputs[-1].dtype
-    if isinstance(x, (str, int, bytes, range)):
-        return type(x), x
-    if isinstance(x, slice):
-        return hashable(x)
-    if isinstance(x, MethodType):  # made anew each time that it is looked up
-        return id(x.__self__), x.__func__
-    return id(x)  # the recording keeps it alive
 
 
 def jit(function: Callable[..., Any] | None = None, backend: str | None = None) -> Any:

@@ -1,86 +1,119 @@
-"""What a piece of code names, read from its bytecode; and whose code it is."""
+"""What a piece of code names, and whose code it is: ours, installed, or the user's."""
 
-import dis
 import inspect
+import linecache
+import os
+import re
+import site
 import sys
 import sysconfig
+from collections import ChainMap, UserDict, UserList, deque
+from collections.abc import Mapping
 from functools import cache, lru_cache
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+from ..engine.tensor import Tensor
 
 PACKAGE = __name__.partition(".")[0]
-INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("purelib", "platlib")})
+CONTAINERS = (list, dict, set, deque, UserDict, UserList, ChainMap, MappingProxyType)
+STANDARD = "the standard library, or C"
 
 
-class Names(NamedTuple):
-    globals: set[str]
-    modules: set[str]  # imported within the code
-    methods: set[str]  # attributes that are called at once, as in `opt.step()`
-    attributes: set[str]  # all other attributes
+def names_in(code: CodeType) -> set[str]:
+    """The globals and attributes that this code may use, with the functions that it defines."""
+    return {name for part in _parts(code) for name in part.co_names}
+
+
+def uses_of_names(code: CodeType) -> tuple[set[str], set[str]]:
+    """Those of its names that may be globals, and those that may be more than a method's name.
+
+    `opt.step()` reads no loop counter called `step`. Only the source can tell the two apart, so
+    where that is missing or out of date, every name may be anything.
+    """
+    names = names_in(code)
+    numbers = {line for part in _parts(code) for *_, line in part.co_lines() if line}
+    text = "".join(linecache.getline(code.co_filename, line) for line in numbers)
+    if not names <= set(re.findall(r"\w+", text)):
+        return names, names
+    bare, not_called = re.findall(r"(?<![.\w])\w+", text), re.findall(r"\w+\b(?!\()", text)
+    return names.intersection(bare), names.intersection(not_called)
+
+
+def _parts(code: CodeType) -> list[CodeType]:
+    return [code, *(part for x in code.co_consts if isinstance(x, CodeType) for part in _parts(x))]
 
 
 @lru_cache(256)
-def names_in(code: CodeType) -> Names:
-    """The names in this code, and in the functions that it defines."""
-    names = Names(set(), set(), set(), set())
-    for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            names.globals.add(step.argval)
-        elif step.opname == "IMPORT_NAME":
-            names.modules.update([step.argval, step.argval.partition(".")[0]])
-        elif _loads_method(step):
-            names.methods.add(step.argval)
-        elif step.opcode in dis.hasname:
-            names.attributes.add(step.argval)
-        elif isinstance(step.argval, CodeType):
-            for outer, inner in zip(names, names_in(step.argval)):
-                outer.update(inner)
-    return names
-
-
-def _loads_method(step: dis.Instruction) -> bool:
-    """Python 3.11 has an instruction for this; later versions have a flag."""
-    return step.opname == "LOAD_METHOD" or (
-        step.opname == "LOAD_ATTR" and "NULL|self" in step.argrepr
-    )
-
-
-def our_names(kind: type) -> set[str]:
+def our_names(kind: type) -> frozenset[str]:
     """The attributes that this library's part of a class defines or uses: `forward`, say."""
-    return set().union(*[_names_of_class(base) for base in kind.__mro__ if _is_our_own(base)])
+    names: set[str] = set()
+    for base in filter(is_ours, kind.__mro__):
+        names.update(vars(base))
+        for member in vars(base).values():
+            for function in [member.fget] if isinstance(member, property) else [member]:
+                if isinstance(function, FunctionType):
+                    names |= names_in(inspect.unwrap(function).__code__)
+    return frozenset(names)
+
+
+def attributes_we_use(item: Any) -> list[str]:
+    """This library reads its own attributes, and looks through the others for parameters."""
+    ours = our_names(type(item))
+    return [name for name, x in vars(item).items() if name in ours or _holds_parameters(x)]
+
+
+def _holds_parameters(item: Any) -> bool:
+    """Is it a parameter or a layer, or a container with one somewhere inside?"""
+    seen, unvisited = set(), [item]
+    while unvisited:
+        item = unvisited.pop()
+        if isinstance(item, (tuple, *CONTAINERS)):
+            if id(item) not in seen:
+                seen.add(id(item))
+                unvisited += item.values() if isinstance(item, Mapping) else item
+        elif item.requires_grad if isinstance(item, Tensor) else our_names(type(item)):
+            return True
+    return False
+
+
+def is_ours(definition: Any) -> bool:
+    """Is this class, function or module part of this library?"""
+    name = (
+        definition.__module__ if isinstance(definition, type) else _home(definition).get("__name__")
+    )
+    return str(name).partition(".")[0] == PACKAGE
+
+
+def is_written_in_c(kind: type) -> bool:
+    return bool(kind.__flags__ & 1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+def installed_package(definition: type | FunctionType | ModuleType) -> str | None:
+    """The installed package that holds this code, going by where its file is.
+
+    It is None for the user's scripts, notebooks and projects, whatever they are called.
+    """
+    home = _home(definition)
+    is_built_in = getattr(home.get("__spec__"), "origin", None) in ("built-in", "frozen")
+    if is_built_in or (isinstance(definition, type) and is_written_in_c(definition)):
+        return STANDARD
+    return _package_at(home.get("__file__") or "")
+
+
+def _home(definition: Any) -> dict[str, Any]:
+    """The globals of the module that defines it. `functools.wraps` cannot disguise those."""
+    if isinstance(definition, type):
+        module = sys.modules.get(definition.__module__)
+        # A class that `type` or `make_dataclass` made names a module that has never heard of it.
+        return vars(module) if hasattr(module, definition.__qualname__.partition(".")[0]) else {}
+    return definition.__globals__ if isinstance(definition, FunctionType) else vars(definition)
 
 
 @cache
-def _names_of_class(kind: type) -> set[str]:
-    names = set(vars(kind))
-    for member in vars(kind).values():
-        for function in (member.fget, member.fset) if isinstance(member, property) else [member]:
-            if isinstance(function, FunctionType):
-                names.update(inspect.unwrap(function).__code__.co_names)
-    return names
-
-
-def package_of(item: Any) -> str:
-    if isinstance(item, FunctionType):  # `functools.wraps` may have changed its `__module__`
-        module = item.__globals__.get("__name__")
-    else:
-        module = item.__name__ if isinstance(item, ModuleType) else getattr(item, "__module__", "")
-    return (module or "").partition(".")[0]
-
-
-def _is_our_own(kind: type) -> bool:
-    return package_of(kind) == PACKAGE
-
-
-def is_ours(kind: type) -> bool:
-    """Is it one of this library's classes, or derived from one?"""
-    return any(map(_is_our_own, kind.__mro__))
-
-
-def is_library(item: Any, home: str) -> bool:
-    """Is it installed code? The package `home` is the user's own, even if it is installed."""
-    package = package_of(item)
-    if package == PACKAGE or package in sys.stdlib_module_names:
-        return True
-    path = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package != home and path.startswith(INSTALLED)
+def _package_at(path: str) -> str | None:
+    installed = [*site.getsitepackages(), site.getusersitepackages()]
+    for folder in filter(lambda x: x.endswith("-packages"), installed):
+        if path.startswith(folder + os.sep):
+            return path[len(folder) + 1 :].partition(os.sep)[0]
+    return STANDARD if path.startswith(sysconfig.get_path("stdlib") + os.sep) else None

@@ -1,197 +1,260 @@
 """Finding the Python values that a function can read, without running it.
 
-Of an object, only the attributes that the code names are watched: a log or a counter kept in or
-beside the model must not cause a new recording at every call. Installed code is not watched.
+The search follows closures, globals and containers. Of an object it follows only the attributes
+that the code names, so that a log kept in the model does not cause a new recording at every call.
+It does not enter the code of installed libraries.
 """
 
+import gc
+import io
+import operator
+import random
 import sys
-from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Hashable, Iterator, Mapping
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from functools import partial
-from inspect import getattr_static
-from types import (
-    CellType,
-    FunctionType,
-    MappingProxyType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-)
-from typing import Any
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.ops import Op
 from ..engine.tensor import Tensor
-from .names import is_library, is_ours, names_in, our_names, package_of
-from .simplify import hashable
+from ..engine.tracing.recording import RecordingError
+from .names import (
+    CONTAINERS,
+    STANDARD,
+    attributes_we_use,
+    installed_package,
+    is_ours,
+    is_written_in_c,
+    names_in,
+    our_names,
+    uses_of_names,
+)
 
-REFLECTION = {"getattr", "hasattr", "vars", "attrgetter", "__dict__"}  # can read any attribute
-HOLD_NOTHING = (int, float, str, type(None), np.generic, Tensor, Op)
-CONTAINERS = (list, dict, set, deque, UserDict, UserList, ChainMap, MappingProxyType)
+# Code that names one of these can read an attribute or a global that it does not name.
+ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "type", "__dict__", "__class__", "attrgetter"}
+ANY_ATTRIBUTE |= {"__getattribute__", "methodcaller", "asdict", "astuple", "replace", "eval"}
+ANY_GLOBAL = {"globals", "eval", "exec"}
+PLAIN = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, np.ufunc)
+UNWATCHABLE = (Iterator, ContextVar, threading.local, weakref.ref, *weakref.ProxyTypes)
+ABSENT = object()
+
+
+class Place(NamedTuple):
+    """An item of a list or a dict, or else an attribute; and what it held when it was found."""
+
+    owner: Any
+    key: Any
+    value: Any
+    is_attribute: bool
+    name: str
+
+    def get(self) -> Any:
+        if self.is_attribute:
+            return getattr(self.owner, self.key, ABSENT)
+        if isinstance(self.owner, list):
+            return self.owner[self.key] if self.key < len(self.owner) else ABSENT
+        return self.owner.get(self.key, ABSENT)
+
+    def set(self, value: Any) -> None:
+        (setattr if self.is_attribute else operator.setitem)(self.owner, self.key, value)
 
 
 class Reach:
-    """The places that a function can read, found by following what it holds and names."""
-
-    def __init__(self, function: Any, fixed_arguments: list[Any]) -> None:
+    def __init__(self, *roots: Any) -> None:
         self.found: dict[int, Any] = {}  # by id
-        self.containers: list[Any] = []  # lists and dicts, of which any item may be read
-        self.closed: list[Mapping[str, Any]] = []  # namespaces in which a new name would matter
-        self.entries: list[tuple[Mapping[str, Any], str]] = []  # globals and attributes
-        self.attributes: list[tuple[Any, str]] = []  # of cells, and of objects with slots
-        self._home = package_of(function)
-        self._named: set[str] = set()  # attributes that the code found so far reads
-        self._called: set[str] = set()  # and those that it calls
+        self.names: dict[int, str] = {}  # under which each was found, for messages
+        self.tensors: list[Tensor] = []
+        self.places: list[Place] = []
+        self.containers: list[Any] = []  # of which any item may be read
+        self.namespaces: list[Mapping[str, Any]] = []  # in which a new name would matter
+        self.data: list[Any] = []  # arrays, tables and random generators: their contents matter
+        self.pinned: set[int] = set()  # what is held where no other thing could be put
+        self._named: set[str] = set()  # by the user's code that has been found so far
+        self._read: set[str] = set()  # those of the names that it does not merely call
         self._unwatched: list[tuple[Any, set[str]]] = []  # objects, with their other attributes
+        self._classes: set[type] = set()
+        self._own_packages: set[str | None] = {None}  # the user's, though they may be installed
+        self._unvisited: list[Any] = []
 
-        unvisited = [function, *fixed_arguments]
-        while unvisited:
-            item = unvisited.pop()
-            if not isinstance(item, HOLD_NOTHING) and id(item) not in self.found:
-                self.found[id(item)] = item
-                unvisited += self._watch(item)
-            if not unvisited:  # the code found since may name more attributes
-                unvisited = list(self._watch_named())
+        self._adopt(roots)
+        self._follow(roots, "an argument")
+        while self._unvisited:
+            self._visit(self._unvisited.pop())
+            if not self._unvisited:  # the code found since may name more attributes
+                self._watch_named()
 
-    def found_of(self, kind: type) -> list[Any]:
-        return [item for item in self.found.values() if isinstance(item, kind)]
+    def is_users(self, definition: Any) -> bool:
+        return not is_ours(definition) and installed_package(definition) in self._own_packages
 
-    def random_states(self) -> Hashable:
-        """Where the generators stand from which the function could draw."""
-        states: list[Any] = []
-        if "numpy.random" in sys.modules:  # or else there are none, and it is slow to import
-            states += [x.bit_generator.state for x in self.found_of(np.random.Generator)]
-            states += [x.get_state() for x in self.found_of(np.random.RandomState)]
-            if "random" in self._named:
-                states.append(np.random.get_state())
-        return hashable(states)
+    def _adopt(self, items: Any) -> None:
+        """A function that is handed to this library is the user's own, wherever its file is."""
+        for item in items:
+            item = getattr(item, "__func__", item.func if isinstance(item, partial) else item)
+            if isinstance(item, FunctionType) and not is_ours(item):
+                self._own_packages |= {installed_package(item)} - {STANDARD, "numpy"}
 
-    def _watch(self, item: Any) -> list[Any]:
-        """Start watching what `item` holds, and return those things."""
-        if isinstance(item, np.ndarray):
-            return []
-        if isinstance(item, (tuple, *CONTAINERS)):
-            if not isinstance(item, tuple):
-                self.containers.append(item)
-            is_plain = type(item) in (tuple, *CONTAINERS)
-            return _contents(item) if is_plain else _contents(item) + self._watch_object(item)
-        if isinstance(item, MethodType):
-            return [item.__self__, item.__func__]
-        if isinstance(item, partial):
-            return [item.func, item.args, item.keywords]
-        if isinstance(item, FunctionType):
-            return self._watch_function(item)
-        if isinstance(item, property):
-            return [item.fget, item.fset]
-        if isinstance(item, (type, ModuleType)):
-            return [] if is_library(item, self._home) else self._watch_definitions(item)
-        if isinstance(item, (staticmethod, classmethod)) or "__wrapped__" in _namespace(item):
-            return [item.__wrapped__]  # another jitted function, say
-        return self._watch_object(item)
+    def _follow(self, item: Any, name: str, pinned: bool = False) -> None:
+        if isinstance(item, PLAIN) and type(item).__module__ in ("builtins", "numpy"):
+            return
+        if isinstance(item, (tuple, partial)):  # these can be rebuilt around another item
+            for part in item if isinstance(item, tuple) else (item.func, item.args, item.keywords):
+                self._follow(part, name, pinned or not can_rebuild(item))
+        if pinned:
+            self.pinned.add(id(item))
+        if id(item) not in self.found:
+            self.found[id(item)], self.names[id(item)] = item, name
+            self._unvisited.append(item)
 
-    def _watch_object(self, item: Any) -> list[Any]:
-        kind, own = type(item), _namespace(item)
-        names = {*own, *(k for k, x in vars(kind).items() if isinstance(x, MemberDescriptorType))}
-        if not is_library(kind, self._home):
-            names.update(dir(kind))  # inherited slots, and what the object may come to override
-        self._unwatched.append((item, names))
-        if not is_ours(kind):
-            return [kind]
-        # This library reads its own attributes, and looks through the others for parameters.
-        ours = our_names(kind)
-        used = {name for name, x in own.items() if name in ours or _holds_parameters(x)}
-        if len(used) == len(own):
-            names -= used
-            return [kind, own]  # the quickest to check
-        self.closed.append(own)
-        return [kind, *self._watch_names(item, used, names)]
+    def _watch(self, owner: Any, key: Any, name: str, is_attribute: bool = False) -> None:
+        value = getattr(owner, key, ABSENT) if is_attribute else owner.get(key, ABSENT)
+        self.places.append(Place(owner, key, value, is_attribute, name))
+        self._follow(value, name)
 
-    def _watch_definitions(self, owner: type | ModuleType) -> list[Any]:
-        names = set(vars(owner))
-        self._unwatched.append((owner, names))
-        if isinstance(owner, ModuleType):
-            return []
-        self.closed.append(vars(owner))
-        # Python, and this library, call some methods that the user's code never names.
-        special = {k for k, x in vars(owner).items() if k.startswith("__") and callable(x)}
-        for_us = {name for name in names & our_names(owner) if not name.startswith("__")}
-        unnamed = (special | for_us) - {"__init__", "__repr__"}
-        return [*owner.__bases__, *self._watch_names(owner, unnamed, names)]
+    def _visit(self, item: Any) -> None:
+        kind, name = type(item), self.names[id(item)]
+        if isinstance(item, io.IOBase) or kind in (tuple, partial, object):
+            return
+        if isinstance(item, Tensor):
+            self.tensors.append(item)
+            self._watch(item, "requires_grad", name, is_attribute=True)
+        elif isinstance(item, FunctionType):
+            self._visit_function(item)
+        elif isinstance(item, ModuleType):
+            if not is_ours(item):
+                self._unwatched.append((item, set(vars(item))))
+        elif isinstance(item, type):
+            self._visit_class(item)
+            for base in filter(self.is_users, item.__mro__):  # the code may make an instance
+                self._watch_attributes(base, {"__init__", "__post_init__"} & set(vars(base)))
+        elif _is_data(item):
+            self.data.append(item)
+            if kind is np.ndarray and item.dtype == object:
+                self._follow(tuple(item.flat), name, pinned=True)
+        elif isinstance(item, UNWATCHABLE) and (
+            isinstance(item, threading.local) or not self.is_users(kind)
+        ):
+            raise RecordingError(
+                f"jit cannot tell when `{name}`, a {kind.__name__}, changes: "
+                "take the value from it outside the function, and pass that as an argument"
+            )
+        else:
+            self._visit_object(item, name)
 
-    def _watch_function(self, function: FunctionType) -> list[Any]:
-        cells = [cell for cell in function.__closure__ or () if _is_filled(cell)]
-        found = [self._watch_attribute(cell, "cell_contents") for cell in cells]
-        if not is_library(function, self._home):
-            names = names_in(function.__code__)
-            self._named |= names.attributes | (names.globals & REFLECTION)
-            self._called |= names.methods
-            self._unwatched.append((function, set(vars(function))))
-            found += [self._watch_entry(function.__globals__, name) for name in names.globals]
-            found += [sys.modules.get(name) for name in names.modules]
-        return [*found, function.__defaults__, function.__kwdefaults__]
+    def _visit_function(self, function: FunctionType) -> None:
+        code = function.__code__
+        cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+        for name, cell in cells.items():
+            if gc.get_referents(cell):  # or else it is not set yet
+                self._watch(cell, "cell_contents", name, is_attribute=True)
+        if is_ours(function):
+            self._adopt(x for cell in cells.values() for x in gc.get_referents(cell))
+        if not self.is_users(function):
+            return
+        names, (bare, not_called) = names_in(code), uses_of_names(code)
+        self._named |= names
+        self._read |= not_called
+        self._unwatched.append((function, set(vars(function))))
+        for key in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(function, key):
+                self._watch(function, key, f"a default of {function.__name__}", is_attribute=True)
+        home = function.__globals__
+        for name in {x for x in home if x[0] != "_"} | bare if bare & ANY_GLOBAL else bare:
+            self._watch(home, name, name)
+        for name in names - home.keys():  # an import inside the function, perhaps a relative one
+            for module in (name, name.partition(".")[0], f"{home.get('__package__')}.{name}"):
+                self._follow(sys.modules.get(module), name)
 
-    def _watch_named(self) -> Iterator[Any]:
-        reads_any = not REFLECTION.isdisjoint(self._named | self._called)
+    def _visit_class(self, kind: type) -> None:
+        if any(map(is_ours, kind.__mro__[1:])) and not is_ours(kind):  # a user's Module, say
+            self._own_packages.add(installed_package(kind))
+        # Python, and the code of a base class, call methods that the user's code never names.
+        inherited = {x for base in kind.__mro__ if not self.is_users(base) for x in vars(base)}
+        for base in kind.__mro__:
+            if base not in self._classes and self.is_users(base):
+                self._classes.add(base)
+                special = {k for k, x in vars(base).items() if k[:2] == "__" and callable(x)}
+                called = {k for k in inherited | our_names(kind) if k[:2] != "__"} | special
+                called -= {"__init__", "__post_init__", "__repr__", "__annotate_func__"}
+                self.namespaces.append(vars(base))
+                self._unwatched.append((base, set(vars(base)) - called))
+                self._watch_attributes(base, set(vars(base)) & called)
+
+    def _visit_object(self, item: Any, name: str) -> None:
+        kind = type(item)
+        own = _namespace(item)
+        self._visit_class(kind)
+        if isinstance(item, CONTAINERS):
+            self.containers.append(item)
+            for key, value in item.items() if isinstance(item, Mapping) else enumerate(item):
+                can_swap = isinstance(item, (list, dict))
+                if can_swap and isinstance(value, (np.ndarray, tuple, partial)):
+                    self.places.append(Place(item, key, value, False, f"{name}[{key!r}]"))
+                self._follow(value, name, pinned=not can_swap)
+                self._follow(key, name)
+            if kind in CONTAINERS:
+                return
+        slots = {
+            key
+            for base in filter(self.is_users, kind.__mro__)
+            for key, x in vars(base).items()
+            if isinstance(x, MemberDescriptorType)
+        }
+        used = {key for key, x in own.items() if isinstance(x, FunctionType)}
+        if is_ours(kind) and "__wrapped__" in own:  # another jitted function
+            self._adopt([item.__wrapped__])
+            self._watch_attributes(item, {"__wrapped__"})
+            return
+        if our_names(kind):
+            used.update(attributes_we_use(item))
+            self._adopt(own[key] for key in used)
+        elif is_written_in_c(kind):
+            # A bound method, a property, a dict's view or the like: all it holds may be used.
+            self._follow(tuple(x for x in gc.get_referents(item) if x is not own), name, True)
+            if isinstance(item, (operator.attrgetter, operator.methodcaller)):
+                self._named.add("getattr")
+        if kind.__dictoffset__:
+            self.namespaces.append(own)
+        self._watch_attributes(item, used)
+        self._unwatched.append((item, (set(own) | slots) - used))
+
+    def _watch_named(self) -> None:
+        reads_any = not ANY_ATTRIBUTE.isdisjoint(self._named)
         for owner, unwatched in self._unwatched:
             names = unwatched & self._named
-            names |= {name for name in unwatched & self._called if _may_be_called(owner, name)}
-            if reads_any and not isinstance(owner, ModuleType):
-                names |= {name for name in unwatched if not name.startswith("__")}
-                if names:
-                    self.closed.append(_namespace(owner))
-            yield from self._watch_names(owner, names, unwatched)
+            # A counter `self.step` is not what `opt.step()` means.
+            names -= {
+                x for x in names - self._read if type(_namespace(owner).get(x)) in (int, float)
+            }
+            if reads_any and (not isinstance(owner, ModuleType) or self.is_users(owner)):
+                names |= {x for x in unwatched if x[0] != "_" or self.is_users(type(owner))}
+            unwatched -= names
+            self._watch_attributes(owner, names)
 
-    def _watch_names(self, owner: Any, names: set[str], unwatched: set[str]) -> list[Any]:
-        unwatched -= names
-        found = []
-        for name in names:
-            is_slot = isinstance(getattr_static(owner, name, None), MemberDescriptorType)
-            if is_slot and not isinstance(owner, type):
-                found.append(self._watch_attribute(owner, name))
-            else:
-                found.append(self._watch_entry(_namespace(owner), name))
-        return found
-
-    def _watch_entry(self, namespace: Mapping[str, Any], name: str) -> Any:
-        self.entries.append((namespace, name))
-        return namespace.get(name)
-
-    def _watch_attribute(self, owner: Any, name: str) -> Any:
-        self.attributes.append((owner, name))
-        return getattr(owner, name, None)
+    def _watch_attributes(self, owner: Any, names: set[str]) -> None:
+        own = _namespace(owner)
+        for name in sorted(names):
+            self._watch(*((own, name, name) if name in own else (owner, name, name, True)))
+            if name in own and isinstance(owner, type):
+                self._follow(own[name], name, pinned=True)
 
 
-def _contents(container: Any) -> list[Any]:
-    return list(container.values() if isinstance(container, Mapping) else container)
+def can_rebuild(item: Any) -> bool:
+    return type(item) in (tuple, partial) or hasattr(item, "_make")
 
 
-def _holds_parameters(item: Any) -> bool:
-    """Is it a parameter or a layer, or a container with one somewhere inside?"""
-    seen, unvisited = set(), [item]
-    while unvisited:
-        item = unvisited.pop()
-        if isinstance(item, (tuple, *CONTAINERS)):
-            if id(item) not in seen:
-                seen.add(id(item))
-                unvisited += _contents(item)
-        elif item.requires_grad if isinstance(item, Tensor) else is_ours(type(item)):
-            return True
-    return False
-
-
-def _may_be_called(owner: Any, name: str) -> bool:
-    """A counter `self.step` is not what `opt.step()` means."""
-    return not isinstance(getattr_static(owner, name, None), (int, float, list, Tensor))
-
-
-def _is_filled(cell: CellType) -> bool:
-    try:
-        _ = cell.cell_contents
-    except ValueError:  # a variable of the enclosing function that is not set yet
-        return False
-    return True
-
-
-def _namespace(item: Any) -> Mapping[str, Any]:
+def _namespace(item: Any) -> Any:
     return vars(item) if type(item).__dictoffset__ else {}
+
+
+def _is_data(item: Any) -> bool:
+    """Is it an array, a random generator, or another library's table or matrix?"""
+    generators = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
+    return isinstance(item, (bytearray, *generators)) or any(
+        installed_package(base) and not is_ours(base)
+        for base in type(item).__mro__
+        if vars(base).keys() & {"__array__", "toarray", "tobytes"}
+    )

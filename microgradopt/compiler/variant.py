@@ -1,9 +1,8 @@
-"""One recording of a function: good for one kind of arguments, while its guard holds."""
+"""One recording of a function: a program, and the Tensors and arrays on which it runs."""
 
-import inspect
-from collections.abc import Callable
-from enum import Enum
-from functools import cached_property
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 from operator import attrgetter, is_
 from typing import Any
 
@@ -11,189 +10,145 @@ import numpy as np
 
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
-from ..engine.tracing.program import Program
-from ..engine.tracing.recording import Recording, RecordingError
+from ..engine.tracing.program import Variable
+from ..engine.tracing.recording import Recording
+from ..engine.tracing.stand_ins import StandIn
 from ..engine.trees import leaves, tree_map
-from .aliases import CarefulRecording, owner_id
-from .backends import Executable, build
-from .guards import make_guard
-from .reach import Reach
-from .simplify import fingerprint, hashable, simplify
+from .backends import Executable, compile_program
+from .guards import DELETED
+from .simplify import simplify
 
 _value = attrgetter("value")
 NUMERIC = (Tensor, np.ndarray, np.generic)
-UNCHANGING = (type(None), int, float, complex, str, bytes, slice, range, type, np.dtype, Enum)
-LARGEST_INTEGER = 2**62  # of an input: the sum of two still fits in 64 bits
 ARRAY = object()  # in the template of a result, the place of an array
 
 
-def is_input(x: Any) -> bool:
-    """True of an argument whose values the program reads. Any other is part of the signature."""
-    if isinstance(x, Tensor):
-        return not x.requires_grad  # a parameter is state, known by its identity
-    if isinstance(x, (np.ndarray, np.generic)):
-        return x.dtype.kind in "biuf"
-    return type(x) is float or (type(x) is int and abs(x) < LARGEST_INTEGER)
-
-
 class Variant:
+    """The program's arguments are the caller's, then arrays that it closes over, then gradients."""
+
     def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any, backend: str
+        self, recording: Recording, result: Any, live: Mapping[Variable, np.ndarray], backend: str
     ) -> None:
-        self.backend = backend
-        self.confirmed = False  # has a second recording come out the same?
-        self._fixed = [x for x in leaves((args, kwargs)) if not is_input(x)]
-        reach = Reach(function, self._fixed)
-        arrays = reach.found_of(np.ndarray)  # these, and views of them, are read anew at each call
-        recording = CarefulRecording(
-            {*map(id, arrays), *map(owner_id, arrays)}, fuses=backend == "native"
-        )
-
-        def stand_ins(name: str, tree: Any) -> Any:
-            return tree_map(lambda x: recording.argument(x, name) if is_input(x) else x, tree)
-
-        random_states = reach.random_states()
-        with recording.open():
-            args = tuple(map(stand_ins, _parameter_names(function, len(args)), args))
-            result = function(*args, **{name: stand_ins(name, x) for name, x in kwargs.items()})
-            _check_result(result, reach)
-            self._describe_outputs(recording, result)
-        self._draws = reach.random_states() != random_states  # then it could repeat only by luck
-
-        # Arrays from the closure and earlier gradients follow the caller's own arguments.
-        program = recording.program
-        self._live = [array for array, _ in recording.live.values()]
-        self._grads_read = recording.grads_read
-        program.arguments += [x for _, x in recording.live.values()]
-        program.arguments += [x for x in self._grads_read.values() if x is not None]
-        self.program: Program = simplify(program)
-
-        self.tensors, self._rebound = recording.state, recording.rebound
-        self.state: list[Array] = []
-        self._adopt_state()
-        # Searched again, since the function may itself have changed things.
-        self.guard = make_guard(Reach(function, self._fixed), self.tensors, self._live)
-
-    def _describe_outputs(self, recording: Recording, result: Any) -> None:
-        """The program returns the arrays in `result`, and then the gradients that were set."""
+        self.is_confirmed = True  # if not, the next call records the function again, to compare
+        self.had_side_effects = False
+        self.fixed: list[Any] = []  # arguments known by their ids, which must not be used again
+        self.template = tree_map(lambda y: ARRAY if isinstance(y, NUMERIC) else y, result)
         outputs = [y for y in leaves(result) if isinstance(y, NUMERIC)]
-        self._finish = [_finisher(y, recording) for y in outputs]
-        self._template = tree_map(lambda y: ARRAY if isinstance(y, NUMERIC) else y, result)
+        self.finishers = list(map(finisher_for, outputs))
         grads = {x: g for x, g in recording.grads.items() if recording.is_outside(x)}
         self._grads_cleared = [x for x, g in grads.items() if g is None]
         self._grads_set = [x for x, g in grads.items() if g is not None]
+        self._grads_read, self._rebound = recording.grads_read, recording.rebound
+        self.uses_grads = bool(grads)
+
         outputs += [grads[x] for x in self._grads_set]
         recording.program.results = [recording.variable(y) for y in outputs]
+        self.program = program = simplify(recording.program)
+        used = {x for step in program.instructions for x in step.inputs}
+        unused = live.keys() - used - {*program.results, *program.updates.values()}
+        self.live = [array for x, array in live.items() if x not in unused]
+        program.arguments = [x for x in program.arguments if x not in unused]
+        program.arguments += [x for x in self._grads_read.values() if x is not None]
+        self._compiled = cache(partial(compile_program, program, backend))
+        self.attach(recording.state, lambda: True)
+
+    def attach(
+        self, tensors: list[Tensor], guard: Callable[[], bool], others: Iterable[Tensor] = ()
+    ) -> None:
+        """Run on these Tensors while the guard holds, and they and the others keep their shapes."""
+        self.tensors, self._guard = tensors, guard
+        self._watched = list(dict.fromkeys([*tensors, *others]))
+        self._layouts = [(x.shape, x.dtype) for x in self._watched]
+        self._executable: Executable | None = None
+        self._adopt_state()
+
+    def attached_to(
+        self, tensors: list[Tensor], guard: Callable[[], bool], others: Iterable[Tensor] = ()
+    ) -> "Variant":
+        twin = copy.copy(self)
+        twin.attach(tensors, guard, others)
+        return twin
 
     def _adopt_state(self) -> None:
         """Compiled code works in the state's own memory, so each array must be one plain block."""
+        self.written: list[Tensor] = []
         for tensor, variable in zip(self.tensors, self.program.state):
-            needs: Any = ["C", "A", "W"] if variable in self.program.updates else ["C", "A"]
-            tensor.value = np.require(tensor.value, requirements=needs)
-        self.state = list(map(_value, self.tensors))
+            is_written, array = variable in self.program.updates, np.asarray(tensor.value)
+            is_plain = array.flags.carray if is_written else array.flags.c_contiguous
+            tensor.value = array if is_plain and array.flags.aligned else np.array(array, order="C")
+            if is_written:
+                self.written.append(tensor)
+        self._written_memory = {id(_owner(x.value)) for x in self.written}
+        self._values = list(map(_value, self._watched))
+        self.state: list[np.ndarray] = self._values[: len(self.tensors)]
 
-    @cached_property
+    @property
     def executable(self) -> Executable:
-        return build(self.program, self.backend)
+        if self._executable is None:
+            self._executable = self._compiled()()
+        return self._executable
 
     def is_current(self) -> bool:
         """Would the function, run now, still do what the program does?"""
         try:
-            if not self.guard():
+            if not self._guard():
                 return False
-        except (KeyError, AttributeError, ValueError):  # an entry, attribute or variable deleted
+        except DELETED:
             return False
-        if not all(map(is_, map(_value, self.tensors), self.state)):  # after `p.data = ...`
-            if not all(map(_fits, self.tensors, self.program.state)):
+        if not all(map(is_, map(_value, self._watched), self._values)):  # after `p.data = ...`
+            if [(x.shape, x.dtype) for x in self._watched] != self._layouts:
                 return False
             self._adopt_state()
         return not self._grads_read or all(_fits(x._grad, g) for x, g in self._grads_read.items())
 
-    def confirm(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> None:
-        """Record again. A function that hides a source of change shows it by differing."""
-        contents = [array.tobytes() for array in self._live]
-        again = Variant(function, args, kwargs, self.backend)
-        self.guard = again.guard
-        if again._draws or not self._same_as(again):
-            raise RecordingError(
-                "the function did something else on its second call, so one recording cannot stand "
-                "for it. If it draws from np.random, counts its calls or rebinds a variable, pass "
-                "those values as arguments, or keep them in a Tensor and set its `data`"
-            )
-        if any(array.tobytes() != before for array, before in zip(self._live, contents)):
-            raise RecordingError(
-                "the function writes to an array that it also reads, which a recording cannot "
-                "repeat: keep those values in a Tensor and set its `data`"
-            )
-        self.confirmed = True
-
-    def _same_as(self, other: "Variant") -> bool:
-        return (
-            fingerprint(self.program) == fingerprint(other.program)
-            and list(map(id, self.tensors)) == list(map(id, other.tensors))
-            and list(map(_place, self._live)) == list(map(_place, other._live))
-            and hashable(self._template) == hashable(other._template)
-        )
-
-    @property
-    def uses_grads(self) -> bool:
-        return bool(self._grads_read or self._grads_set or self._grads_cleared)
-
-    def hidden_arguments(self) -> list[Array]:
+    def hidden_arguments(self) -> list[np.ndarray]:
         """What the program takes after the caller's own arguments."""
         gradients = [np.asarray(x._grad) for x, g in self._grads_read.items() if g is not None]
-        return self._live + gradients
+        return self.live + gradients
 
-    def run(self, inputs: list[Array]) -> Any:
-        if self._live or self._grads_read:
+    def writes_to(self, arrays: list[np.ndarray]) -> bool:
+        """A program updates its state only at the end, so it would read such an array too early."""
+        return not self._written_memory.isdisjoint(map(id, map(_owner, arrays)))
+
+    @property
+    def needs_python(self) -> bool:
+        """Is there more to a call than running the program?"""
+        return self.uses_grads or bool(self._rebound) or self.writes_to(self.live)
+
+    def run(self, inputs: list[np.ndarray]) -> Any:
+        if self.live or self._grads_read:
             inputs = inputs + self.hidden_arguments()
         if self._rebound:  # after `p.data = new`, whoever holds the old array keeps the old values
             for tensor in self._rebound:
                 tensor.value = tensor.value.copy()
-            self.state = list(map(_value, self.tensors))
-        arrays = self.executable(inputs, self.state)
-        for tensor in self._grads_cleared:
-            tensor._grad = None
-        for tensor, g in zip(self._grads_set, arrays[len(self._finish) :]):
-            tensor._grad = np.asarray(g)
-        if self._template is ARRAY:  # the usual case: one result
-            return self._finish[0](arrays[0])
-        results = (finish(y) for finish, y in zip(self._finish, arrays))
-        return tree_map(lambda y: next(results) if y is ARRAY else y, self._template)
+            self._adopt_state()
+        arrays = (self._executable or self.executable)(inputs, self.state)
+        if self.uses_grads:
+            for tensor in self._grads_cleared:
+                tensor._grad = None
+            for tensor, g in zip(self._grads_set, arrays[len(self.finishers) :]):
+                tensor._grad = np.asarray(g)
+        if self.template is ARRAY:  # the usual case: one result
+            return self.finishers[0](arrays[0])
+        results = (finish(y) for finish, y in zip(self.finishers, arrays))
+        return tree_map(lambda y: next(results) if y is ARRAY else y, self.template)
 
 
-def _check_result(result: Any, reach: Reach) -> None:
-    """An object made by the function would be returned again and again, with its first values."""
-    for y in leaves(result):
-        if not isinstance(y, NUMERIC + UNCHANGING) and id(y) not in reach.found:
-            raise RecordingError(
-                f"a jitted function cannot return a new {type(y).__name__}: return arrays and "
-                "Tensors in tuples, named tuples, lists or dicts"
-            )
-
-
-def _finisher(y: Array, recording: Recording) -> Callable[[Array], Any]:
-    """How to make a result the kind of thing that the function itself would return."""
-    if not recording.is_array(y):
+def finisher_for(y: Array) -> Callable[[np.ndarray], Any]:
+    """How to make a result the kind of thing that y is, or stands for."""
+    if isinstance(y, Tensor) and not isinstance(y, StandIn):
         return wrap
-    if recording.variable(y).weak:
+    if type(y.value if isinstance(y, StandIn) else y) in (bool, int, float):
         return lambda array: np.asarray(array).item()
-    if y.shape == ():
-        return lambda array: np.asarray(array)[()]
-    return np.asarray
+    return np.asarray if y.ndim or type(y) is np.ndarray else lambda array: np.asarray(array)[()]
+
+
+def _owner(array: np.ndarray) -> Any:
+    """The same for an array and for all views of it."""
+    return array if array.base is None else array.base
 
 
 def _fits(x: Array, variable: Any) -> bool:
     if x is None or variable is None:
         return x is variable
     return bool(np.shape(x) == variable.shape and np.result_type(x) == variable.dtype)
-
-
-def _place(array: Array) -> tuple[Any, ...]:
-    return array.ctypes.data, array.shape, array.strides
-
-
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    code = getattr(function, "__code__", None)
-    names = list(code.co_varnames[inspect.ismethod(function) : code.co_argcount]) if code else []
-    return (names + ["x"] * count)[:count]

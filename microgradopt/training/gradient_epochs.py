@@ -8,8 +8,8 @@ import numpy as np
 from ..engine.modes import using
 from ..optim import FirstOrder
 from .batches import Batches
-from .bursts import CompiledEpochs
 from .checkpoint import checkpoint
+from .compiled import CompiledEpochs
 from .loop import train_epoch
 from .task import Task
 from .verdict import unscaled

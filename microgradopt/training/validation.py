@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import Jitted
 from ..datasets.splitting import hold_out
 from ..second_order.stopping.status import Status
-from .bursts import compiled
 from .checkpoint import checkpoint
 from .history import History
 from .task import ROWS_AT_ONCE, Task
@@ -21,7 +21,7 @@ class Validator:
     def __init__(self, task: Task, patience: int | None, backend: str | None) -> None:
         self._measure: Callable[[], Any] = task.measure
         if backend and len(task) <= ROWS_AT_ONCE:
-            self._measure = compiled(Task.measure, task, backend=backend)
+            self._measure = Jitted(task.measure, backend)
         self._patience, self._lowest = patience, math.inf
         self.restore_best: Callable[[], None] = lambda: None
 

@@ -82,17 +82,15 @@ def test_a_shorter_batch_and_another_dtype(jit):
         )
 
 
-def test_new_numbers_do_not_record_again(jit):
-    recordings = []
-
+def test_new_numbers_do_not_record_again(jit, capsys):
     def f(x, a, n):
-        recordings.append(1)
+        print("recording")
         return x * a + n
 
     compiled, x = jit(f), np.ones(3, np.float32)
     for k in range(6):
         np.testing.assert_array_equal(compiled(x, k / 2, n=k), x * (k / 2) + k, strict=True)
-    assert len(recordings) == 2
+        assert bool(capsys.readouterr().out) == (k < 2)
 
 
 def test_a_new_rate_does_not_record_again(jit):
@@ -281,13 +279,11 @@ def test_a_counter_in_an_array_is_an_error(jit):
         count[0] += 1
         return x * count
 
-    compiled = jit(f)
-    assert compiled(np.ones(1)) == 1
-    with pytest.raises(mg.RecordingError, match="writes to an array"):
-        compiled(np.ones(1))
+    with pytest.raises(mg.RecordingError, match="changes the array `count`"):
+        jit(f)(np.ones(1))
 
 
-def test_memory_changed_under_another_name_is_an_error(jit):
+def test_memory_changed_under_another_name(jit):
     w = mg.Tensor([1.0, 2.0])
     first = w.data[:1]
 
@@ -295,15 +291,15 @@ def test_memory_changed_under_another_name_is_an_error(jit):
         w.assign(w + 1)
         return w * first
 
-    with pytest.raises(mg.RecordingError, match="same memory"):
-        jit(f)()
-    np.testing.assert_array_equal(w.data, [1, 2])
+    compiled = jit(f)
+    for k in (2, 3, 4):
+        np.testing.assert_array_equal(compiled().data, [k * k, k * (k + 1)])
 
 
 def test_what_cannot_be_passed_or_returned(jit):
     with pytest.raises(mg.RecordingError, match="return a new SimpleNamespace"):
         jit(lambda x: types.SimpleNamespace(y=2 * x))(X)
-    with pytest.raises(TypeError, match="MaskedArray"):
+    with pytest.raises(TypeError, match="masked array"):
         jit(np.sum)(np.ma.array([1.0, 2.0], mask=[False, True]))
     model = nn.Tanh()
     assert jit(lambda x: (model, mg.Tensor, x))(1.0) == (model, mg.Tensor, 1.0)
@@ -394,7 +390,7 @@ def test_python_may_not_look_at_values(jit, f):
         jit(f)(np.ones(3))
 
 
-def test_hidden_change_is_an_error_at_the_second_call(jit):
+def test_hidden_change_is_an_error_by_the_second_call(jit):
     count, total = 0, mg.Tensor(0.0)
 
     def counting(x):
@@ -415,10 +411,8 @@ def test_hidden_change_is_an_error_at_the_second_call(jit):
     ]
     for f in (counting, rebinding, *drawing):
         compiled = jit(f)
-        compiled(np.ones(3))
-        for _ in range(2):
-            with pytest.raises(mg.RecordingError, match="second call"):
-                compiled(np.ones(3))
+        with pytest.raises(mg.RecordingError, match="the function changes"):
+            compiled(np.ones(3)), compiled(np.ones(3))
 
 
 def test_results_and_arguments_are_never_overwritten(jit):
@@ -688,4 +682,4 @@ assert mg.fit(mg.nn.MLP([2, 16, 2], seed=0), *mg.datasets.moons()).score > 0.95
 mg.jit(abs, backend="native")
 """
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
-    assert errors.splitlines()[-1].endswith("install the extra `fast`")
+    assert errors.splitlines()[-1].startswith("ImportError: the native back end needs llvmlite")

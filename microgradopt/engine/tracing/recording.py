@@ -13,40 +13,39 @@ import numpy as np
 
 from .. import bookkeeping, ops
 from ..boundary import own_array, plain, value_of
-from ..modes import mode, using
+from ..modes import mode, next_serial, using
 from ..numpy_api.dispatch import arraylike
 from ..ops import Array, Op
-from ..tensor import Eager, Tensor, as_tensor, next_serial, thread, wrap
+from ..tensor import Eager, Tensor, as_tensor, thread, wrap
 from .program import Instruction, Program, Variable
+from .stand_ins import RecordingError as RecordingError
+from .stand_ins import SideEffectError, StandIn
 
-
-class RecordingError(RuntimeError):
-    """The function does something that a straight line of ops cannot repeat."""
+VIEWS = (ops.reshape, ops.transpose, ops.broadcast_to, ops.index)  # in NumPy, these do not copy
+# On Python's own numbers these can raise, or go complex, depending on the input at this position.
+CAN_FAIL = {"divide": 1, "floor_divide": 1, "remainder": 1, "power": 0}
 
 
 class Recording(Eager):
     """The interpreter that runs each op as `Eager` does, and also writes it down."""
 
-    def __init__(
-        self, owner: str, live_arrays: set[int] | None = None, fuses: bool = False
-    ) -> None:
-        """Arrays whose id is in `live_arrays` are read again at each call; others are constants."""
+    def __init__(self, owner: str, fuses: bool = False) -> None:
         self.owner = owner
         self.for_vmap = owner == "vmap"  # its programs run on Tensors, and may be differentiated
-        self.fuses = fuses  # will chains of elementwise ops run as one loop?
+        self.fuses = fuses
         self.program = Program()
         self.state: list[Tensor] = []  # the Tensor behind each of `program.state`
-        self.live: dict[int, tuple[Array, Variable]] = {}
         self.grads_read: dict[Tensor, Variable | None] = {}
         self.grads: dict[Tensor, Array] = {}  # what `.grad` holds, as the function sees it
-        self.data_of: dict[Tensor, Tensor] = {}  # for a stand-in for `p.data`, that p
         self.rebound: set[Tensor] = set()  # those given a new array, which leaves the old one alone
-        self._live_ids = live_arrays or set()
+        self.values_after: dict[Tensor, Array] = {}  # of those that the function changed
+        self.failure: Exception | None = None  # if the function catches it, it branches on values
         self._outer = active_recording()
         self._first_serial = next_serial()
-        self._variables: dict[Tensor, Variable] = {}
-        self._arrays: set[Tensor] = set()  # those that would be plain arrays in an eager run
-        self._values_before: dict[Tensor, Array] = {}
+        # These know a Tensor by its serial, so that they do not keep its values alive.
+        self._variables: dict[int, Variable] = {}
+        self._data_of: dict[int, Tensor] = {}  # for a stand-in for `p.data`, that p
+        self._values_before: dict[int, Array] = {}
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -56,110 +55,137 @@ class Recording(Eager):
         finally:
             thread.interpreter = outer
             for tensor, variable in zip(self.state, self.program.state):
-                if tensor in self._values_before:
-                    self.program.updates[variable] = self._variables[tensor]
-                    tensor.value = self._values_before[tensor]
+                if tensor.serial in self._values_before:
+                    self.program.updates[variable] = self._variables[tensor.serial]
+                    self.values_after[tensor] = tensor.value
+                    tensor.value = self._values_before[tensor.serial]
 
     def argument(self, example: Array, name: str | None = None) -> Tensor:
         """A stand-in for the next argument of the program."""
-        is_tensor = isinstance(example, Tensor)
-        variable = Variable.like(np.asarray(value_of(example)), name)
-        self.program.arguments.append(variable)
-        if is_tensor:
-            tensor = self._stand_in(np.asarray(example.value), variable)
-            self._arrays.remove(tensor)
-            return tensor
-        tensor = self._stand_in(np.asarray(example), variable)
-        return bookkeeping.number(tensor) if type(example) in (int, float) else tensor
-
-    def _stand_in(self, value: Array, variable: Variable) -> Tensor:
+        value = np.asarray(value_of(example))
         tensor = wrap(value)
-        self._variables[tensor] = variable
-        self._arrays.add(tensor)
-        return tensor
+        self._variables[tensor.serial] = Variable.like(value, name)
+        self.program.arguments.append(self._variables[tensor.serial])
+        if isinstance(example, Tensor) or self.for_vmap:
+            return tensor
+        origin = f"the array `{name}`" if isinstance(example, np.ndarray) else None
+        tensor = StandIn.of(value, tensor.serial, origin)
+        return bookkeeping.number(tensor) if type(example) in (int, float) else tensor
 
     def variable(self, x: Array) -> Variable:
         """Where the program finds x."""
         if not isinstance(x, Tensor):
-            if isinstance(x, np.ndarray) and not self._live_ids.isdisjoint([id(x), id(x.base)]):
-                return self.live.setdefault(id(x), (x, Variable.like(x)))[1]
             return Variable.constant(x)
-        if x not in self._variables:
+        found = self._variables.get(x.serial)
+        if found is None:
+            found = (
+                Variable.like(x.value, x.name) if self.is_outside(x) else Variable.constant(x.value)
+            )
+            self._variables[x.serial] = found
             if self.is_outside(x):
-                self._variables[x] = Variable.like(x.value, x.name)
-                self.program.state.append(self._variables[x])
+                self.program.state.append(found)
                 self.state.append(x)
-            else:
-                self._variables[x] = Variable.constant(x.value)
-        return self._variables[x]
+        return found
 
     def is_outside(self, tensor: Tensor) -> bool:
         return tensor.serial < self._first_serial
 
-    def is_array(self, x: Array) -> bool:
-        return not isinstance(x, Tensor) or x in self._arrays
+    def has_made(self, tensor: Tensor) -> bool:
+        """Is this a value of the program, and so true only of the call that was recorded?"""
+        found = self._variables.get(tensor.serial)
+        return found is not None and found.value is None and not self.is_outside(tensor)
 
     # ---- Where it differs from the eager interpreter. ----
 
     def apply(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any]) -> Tensor:
-        out = super().apply(op, inputs, settings)
-        self.add(op, inputs, settings, out)
+        try:
+            out = super().apply(op, inputs, settings)
+        except (ArithmeticError, LookupError, np.linalg.LinAlgError) as error:
+            self.failure = error
+            raise
+        if isinstance(out.value, Tensor):
+            raise RecordingError(f"`{op.name}` reads a Tensor that is not one of its inputs")
+        self._variables[out.serial] = self._write(op, inputs, settings, out.value)
+        if out.op:
+            out.inputs = tuple([x.as_it_is_now() if type(x) is StandIn else x for x in inputs])
+        elif not self.for_vmap and all(type(x) is StandIn for x in inputs if isinstance(x, Tensor)):
+            out = StandIn.of(out.value, out.serial)
+            if op in VIEWS and len(inputs) == 1 and out.ndim:
+                inputs[0].share_memory_with(out)
+            if type(out.value) in (int, float) and op.name in CAN_FAIL:
+                self._repeat_python_check(inputs[CAN_FAIL[op.name]], out)
         return out
 
-    def add(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any], out: Tensor) -> None:
-        variables = tuple(map(self.variable, inputs))
-        tensors = [x for x in inputs if isinstance(x, Tensor)]
-        if self._arrays.issuperset(tensors):
-            self._arrays.add(out)
-        if not [variable for variable in variables if variable.value is None]:
-            self._variables[out] = Variable.constant(out.value)
-        elif op.composite and not self.for_vmap:
-            # Its derivative is written out by now, so its parts will do.
-            with using(grad_enabled=False):
-                self._variables[out] = self.variable(op.forward(*inputs, **settings))
-        else:
-            self._variables[out] = self._emit(op, variables, settings, out.value)
-            is_cut = self.for_vmap and op.rules and not mode.grad_enabled
-            if is_cut and any(x.requires_grad for x in tensors):  # by no_grad: it must stay cut
-                self._variables[out] = self._emit(ops.detach, (self.variable(out),), {}, out.value)
-
-    def _emit(
-        self, op: Op, inputs: tuple[Variable, ...], settings: dict[str, Any], example: Array
+    def _write(
+        self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any], example: Array
     ) -> Variable:
+        """Write down an op that has just given this example, and return its output."""
+        variables = tuple(map(self.variable, inputs))
         if settings and any(isinstance(setting, Tensor) for setting in settings.values()):
             raise RecordingError(f"a setting of `{op.name}` is a Tensor: pass it as an input")
-        output = Variable.like(example)
-        self.program.instructions.append(Instruction(op, inputs, settings, output))
-        return output
+        if not [variable for variable in variables if variable.value is None]:
+            return Variable.constant(example)
+        if op.composite and not self.for_vmap:  # its derivative is known, so its parts will do
+            with using(grad_enabled=False):
+                return self.variable(op.forward(*inputs, **settings))
+        steps = self.program.instructions
+        steps.append(Instruction(op, variables, settings, Variable.like(example)))
+        is_cut = self.for_vmap and op.rules and not mode.grad_enabled
+        if is_cut and any(getattr(x, "requires_grad", False) for x in inputs):  # it must stay cut
+            steps.append(Instruction(ops.detach, (steps[-1].output,), {}, Variable.like(example)))
+        return steps[-1].output
+
+    def _repeat_python_check(self, cause: Array, out: Tensor) -> None:
+        """Machine code makes 1 / 0.0 infinite. Such a call must run eagerly, for Python's error."""
+        if mode.check_nan and self.variable(cause).value is None:
+            self.repeat_test(out, lambda x: ~np.isfinite(x), "a Python number is not finite")
 
     def require_known(self, tensor: Any, purpose: str) -> None:
         if self.variable(tensor).value is None:
-            raise RecordingError(
+            self.failure = RecordingError(
                 f"{purpose} needs the values of a Tensor, but {self.owner} records the function "
                 f"once for all values. Use np.where for a choice, or do this outside {self.owner}"
             )
+            raise self.failure
 
     def as_array(self, x: Array) -> Tensor:
         """A stand-in for the plain array that x would be, or would hand out, in an eager run."""
         tensor = self.apply(ops.detach, (x,), {})
-        self._arrays.add(tensor)
-        return tensor
+        return tensor if self.for_vmap else StandIn.of(tensor.value, tensor.serial)
 
     def admit(self, tensor: Any, data: Array, dtype: Any) -> Array:
         if not isinstance(data, Tensor) or data.requires_grad:
             return super().admit(tensor, data, dtype)
         value = own_array(data.value, dtype, tensor.requires_grad)
-        self._variables[tensor] = self.variable(ops.astype(data, dtype=value.dtype))
+        self._variables[tensor.serial] = self.variable(ops.astype(data, dtype=value.dtype))
         return value
 
     def repeat_test(self, x: Array, is_bad: Callable[[Array], Array], message: str) -> None:
         bookkeeping.forbid(is_bad(x), error=FloatingPointError, message=message)
 
     def augment(self, tensor: Any, other: Array, result: Array) -> Array:
-        if tensor not in self.data_of:
+        """`x += y`. An array changes in place, and so for all who hold it."""
+        owner = self._data_of.get(tensor.serial)
+        if owner is not None:
+            owner.assign(result)
+        elif type(tensor) is not StandIn or not (tensor.ndim or tensor.origin):
             return super().augment(tensor, other, result)
-        self.data_of[tensor].assign(result)  # it stands for that Tensor's own array
-        return self.data_of[tensor].data
+        elif tensor.origin:
+            raise SideEffectError(tensor.origin)
+        elif len(tensor.views or ()) > 1:
+            raise RecordingError(
+                "jit cannot change an array in place while a view of it is kept: write x = x + y"
+            )
+        if result.requires_grad:
+            return result
+        if result.shape != tensor.shape or not np.can_cast(result.dtype, tensor.dtype, "same_kind"):
+            raise ValueError(
+                f"{result.dtype} values of shape {result.shape} cannot be stored in place "
+                f"in an array of {tensor.dtype} and shape {tensor.shape}"
+            )
+        result = ops.astype(result, dtype=tensor.dtype) if owner is None else owner.data
+        tensor.value, tensor.serial = result.value, result.serial
+        return tensor
 
     def assign(self, tensor: Any, new: Array) -> None:
         if self.for_vmap and self.is_outside(tensor):
@@ -170,28 +196,33 @@ class Recording(Eager):
         if self.variable(tensor) in self.program.arguments:
             raise RecordingError(f"{self.owner} never writes to an argument: return the new value")
         if self.is_outside(tensor):
-            self._values_before.setdefault(tensor, tensor.value)
+            self._values_before.setdefault(tensor.serial, tensor.value)
         new = self.as_array(new) if self.for_vmap else new
         found = self.variable(new)
         if (found.shape, found.dtype, found.weak) != (tensor.shape, tensor.dtype, False):
             new = ops.astype(self.as_array(new), dtype=tensor.dtype)
             new = ops.broadcast_to(new, shape=tensor.shape)
         tensor.value = np.array(value_of(new))
-        self._variables[tensor] = self.variable(new)
+        self._variables[tensor.serial] = self.variable(new)
 
     def get_data(self, tensor: Any) -> Tensor:
         stand_in = self.as_array(tensor)
         if tensor.op is None and tensor.ndim:  # a scalar hands out a number
-            self.data_of[stand_in] = tensor
+            self._data_of[stand_in.serial] = tensor
+            if isinstance(stand_in, StandIn):
+                stand_in.origin = "part of a Tensor's `data`"
         return stand_in
 
     def set_data(self, tensor: Any, new: Array) -> None:
         """`p.data -= ...` hands back p's own array. Any other value gives p a new one."""
-        if (
-            tensor.ndim
-            and self.is_outside(tensor)
-            and not (isinstance(new, Tensor) and self.data_of.get(new) is tensor)
-        ):
+        is_its_own = isinstance(new, Tensor) and self._data_of.get(new.serial) is tensor
+        if tensor.ndim and not is_its_own and self.is_outside(tensor):
+            given = own_array(value_of(new), None, tensor.requires_grad)
+            if (given.shape, given.dtype) != (tensor.shape, tensor.dtype):
+                raise RecordingError(
+                    f"{self.owner} cannot give a Tensor `data` of another shape or dtype: "
+                    "convert the new values, or use `assign`, which keeps both"
+                )
             self.rebound.add(tensor)
         self.assign(tensor, new)
 
@@ -201,8 +232,8 @@ class Recording(Eager):
             if self.is_outside(tensor):
                 self.grads_read[tensor] = None
             if tensor._grad is not None:
-                variable = self.grads_read[tensor] = Variable.like(np.asarray(tensor._grad))
-                self.grads[tensor] = self._stand_in(np.asarray(tensor._grad), variable)
+                g = self.grads[tensor] = StandIn.of(np.asarray(tensor._grad), next_serial())
+                self.grads_read[tensor] = self._variables[g.serial] = Variable.like(g.value)
         return self.grads[tensor]
 
     def set_grad(self, tensor: Any, new: Array) -> None:
