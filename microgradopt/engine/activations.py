@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .numpy_api.dispatch import arraylike, axes_of
+from .habits import advice
+from .numpy_api.arguments import arraylike, axes_of, floats, reduced_shape
 from .ops import Array
-
-
-def _real(x: Array) -> Array:
-    """Whole numbers as floats: negated or cubed as they are, they could wrap around."""
-    x = arraylike(x)
-    return x.astype(float) if x.dtype.kind in "biu" else x
 
 
 def relu(x: Array) -> Array:
@@ -29,37 +24,44 @@ def leaky_relu(x: Array, slope: float = 0.01) -> Array:
 
 def sigmoid(x: Array) -> Array:
     """1 / (1 + e⁻ˣ)."""
-    return ops.sigmoid(_real(x))
+    return ops.sigmoid(floats(x))
 
 
 def softplus(x: Array) -> Array:
     """ln(1 + eˣ)."""
-    return ops.softplus(_real(x))
+    return ops.softplus(floats(x))
 
 
 def gelu(x: Array) -> Array:
     """½x(1 + tanh(√(2/π)(x + 0.044715x³))), the tanh form of Hendrycks and Gimpel (2016)."""
-    x = _real(x)
+    x = floats(x)
     return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
 
 
-def log_softmax(x: Array, axis: Any = -1) -> Array:
+def _refuse(keywords: dict[str, Any]) -> None:
+    for keyword in keywords:
+        raise TypeError(f"there is no {keyword}= here{advice(f'{keyword}=')}")
+
+
+def log_softmax(x: Array, axis: Any = -1, **unknown: Any) -> Array:
     """x − ln Σ eˣ along the axis."""
-    x = _real(x)
+    _refuse(unknown)
+    x = floats(x)
     return ops.log_softmax(x, axis=axes_of(x, axis))
 
 
-def softmax(x: Array, axis: Any = -1) -> Array:
+def softmax(x: Array, axis: Any = -1, **unknown: Any) -> Array:
     """eˣ / Σ eˣ along the axis."""
-    return ops.exp(log_softmax(x, axis))
+    return ops.exp(log_softmax(x, axis, **unknown))
 
 
-def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+def logsumexp(x: Array, axis: Any = None, keepdims: bool = False, **unknown: Any) -> Array:
     """ln Σ eˣ along the axis, or over everything."""
-    x = _real(x)
+    _refuse(unknown)
+    x = floats(x)
     # Any shift gives the same answer, so it needs no derivative. This one keeps exp in range.
-    largest = np.max(ops.detach(x), axis, keepdims=True)
-    shift = np.where(np.isfinite(largest), largest, 0)
-    with np.errstate(divide="ignore"):
-        result = np.log(np.sum(np.exp(x - shift), axis, keepdims=True)) + shift
-    return result if keepdims else np.squeeze(result, axes_of(x, axis))[()]
+    largest = np.max(ops.detach(x), axis, keepdims=True, initial=None if x.size else -np.inf)
+    total = np.sum(np.exp(x - np.where(np.isfinite(largest), largest, 0)), axis, keepdims=True)
+    # Where every x is −∞, so is the largest. The slope of ln 0 must not turn their 0 into NaN.
+    result = np.log(np.where(total == 0, 1, total)) + largest
+    return result.reshape(reduced_shape(x, axis, keepdims))[()]

@@ -8,7 +8,7 @@ Given Tensors, a rule builds a graph, so training itself can be differentiated.
 import numpy as np
 
 from ..engine.boundary import is_tracked
-from ..engine.numpy_api.reductions import root
+from ..engine.numpy_api.linalg import root
 from ..engine.ops import Array
 
 

@@ -1,173 +1,157 @@
-"""Products of vectors, matrices and tensors, all by way of `@`; and norms and linear systems."""
+"""Linear systems, determinants and norms."""
 
 import math
-import string
-from collections import Counter
+from collections import namedtuple
 from typing import Any
 
 import numpy as np
 
 from .. import ops
-from ..ops import Array
+from ..boundary import is_tracked, value_of
+from ..ops import Array, Op
 from . import primitives
-from .dispatch import arraylike, axes_of, implements
-from .reductions import amax, amin, root, total
+from .arguments import Function, arraylike, axes_of, cast, floats, reduced_shape
+from .factorizations import cholesky, eigh, factors, packed_op, qr, svd
+from .reductions import amax, amin, total
+from .singular import occurs, refuse, root_of_squares
+
+SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
+MOST_FOR_MINORS = 16  # rows; the n² minors of a larger matrix would cost too much
+
+inv: Op = Op("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
+_condition = Op("cond", lambda a: np.linalg.cond(a, 1))
 
 
-@implements(np.dot)
-def dot(a: Array, b: Array) -> Array:
-    if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return ops.multiply(a, b)
-    return ops.matmul(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
-
-
-@implements(np.inner)
-def inner(a: Array, b: Array) -> Array:
-    return dot(a, b) if min(np.ndim(a), np.ndim(b)) == 0 else tensordot(a, b, (-1, -1))
-
-
-@implements(np.vdot)
-def vdot(a: Array, b: Array) -> Array:
-    return arraylike(a).ravel() @ arraylike(b).ravel()
-
-
-@implements(np.outer)
-def outer(a: Array, b: Array) -> Array:
-    return arraylike(a).reshape(-1, 1) * arraylike(b).reshape(1, -1)
-
-
-@implements(np.tensordot)
-def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
-    a, b = arraylike(a), arraylike(b)
-    of_a, of_b = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    shared = dict(zip(axes_of(b, of_b), axes_of(a, of_a), strict=True))
-    if any(b.shape[j] != a.shape[i] for j, i in shared.items()):
-        raise ValueError(f"shapes {a.shape} and {b.shape} differ along the axes to be summed")
-    a_labels = list(range(a.ndim))
-    b_labels = [shared.get(k, a.ndim + k) for k in range(b.ndim)]
-    free = [label for label in a_labels + b_labels if label not in shared.values()]
-    return einsum(a, a_labels, b, b_labels, free)
-
-
-@implements(np.einsum)
-def einsum(*arguments: Any, optimize: Any = True) -> Array:
-    """Contracts the operands two at a time, each pair with one batched matrix product."""
-    terms, output = _parse_einsum(arguments)
-    while len(terms) > 1:
-        i, j = _cheapest_pair(terms, output)
-        second, first = terms.pop(j), terms.pop(i)
-        needed = set(output).union(*(labels for _, labels in terms))
-        terms.insert(0, _contract(first, second, needed))
-    x, labels = _sum_unneeded(terms[0], set(output))
-    return x.transpose([labels.index(label) for label in output])
-
-
-Term = tuple[Array, list[Any]]  # an operand, and a label for each of its axes
-
-
-def _parse_einsum(arguments: tuple[Any, ...]) -> tuple[list[Term], list[Any]]:
-    if isinstance(arguments[0], str):
-        formula, operands = arguments[0].replace(" ", "").replace("...", "."), arguments[1:]
-    else:  # operand, labels, operand, labels, ..., and perhaps the output's labels
-        letters = string.ascii_uppercase + string.ascii_lowercase
-        words = [
-            "".join("." if k is ... else letters[k] for k in labels)
-            for labels in [*arguments[1::2], *arguments[len(arguments) // 2 * 2 :]]
-        ]
-        operands = arguments[: len(arguments) // 2 * 2 : 2]
-        formula = "->".join([",".join(words[: len(operands)]), *words[len(operands) :]])
-    arrays = [arraylike(x) for x in operands]
-    # NumPy checks the formula against the shapes, at no cost: these operands are not read.
-    blanks = [np.broadcast_to(0, x.shape) for x in arrays]
-    np.einsum_path(formula.replace(".", "..."), *blanks, optimize=False)
-
-    def spell(word: str, dots: int) -> list[Any]:
-        """The axes under an ellipsis are labelled −dots ... −1, so they line up from the right."""
-        return [k for letter in word for k in (range(-dots, 0) if letter == "." else [letter])]
-
-    inputs, arrow, output = formula.partition("->")
-    words = inputs.split(",")
-    dots = [x.ndim - len(word) + 1 if "." in word else 0 for x, word in zip(arrays, words)]
-    if not arrow:
-        output = "." + "".join(sorted(c for c, n in Counter(inputs).items() if n == 1 and c > "."))
-    elif max(dots) and "." not in output:
-        raise ValueError("np.einsum: the inputs have axes under '...', but the output has no '...'")
-    terms = [_take_diagonals(x, spell(word, n)) for x, word, n in zip(arrays, words, dots)]
-    return terms, spell(output, max(dots))
-
-
-def _take_diagonals(x: Array, labels: list[Any]) -> Term:
-    for label in list(labels):
-        while labels.count(label) > 1:
-            i = labels.index(label)
-            j = labels.index(label, i + 1)
-            if x.shape[i] != x.shape[j]:
-                raise ValueError(f"np.einsum: the axes labelled {label!r} differ in length")
-            x = np.diagonal(x, 0, i, j)
-            labels = [other for k, other in enumerate(labels) if k not in (i, j)] + [label]
-    return x, labels
-
-
-def _cheapest_pair(terms: list[Term], output: list[Any]) -> tuple[int, int]:
-    """The first term, and whichever partner leaves the smallest result."""
-    lengths = {label: n for x, labels in terms for label, n in zip(labels, x.shape) if n != 1}
-    uses = Counter([*output, *(label for _, labels in terms for label in labels)])
-
-    def size(j: int) -> int:
-        pair = Counter(terms[0][1] + terms[j][1])
-        return math.prod(lengths.get(label, 1) for label in pair if uses[label] > pair[label])
-
-    return 0, min(range(1, len(terms)), key=size)
-
-
-def _sum_unneeded(term: Term, needed: set[Any]) -> Term:
-    x, labels = term
-    axes = tuple(k for k, label in enumerate(labels) if label not in needed)
-    return x.sum(axes) if axes else x, [label for label in labels if label in needed]
-
-
-def _contract(first: Term, second: Term, needed: set[Any]) -> Term:
-    a, a_labels = _sum_unneeded(first, needed | set(second[1]))
-    b, b_labels = _sum_unneeded(second, needed | set(a_labels))
-    length = dict(zip(a_labels, a.shape))
-    length |= {k: n for k, n in zip(b_labels, b.shape) if n != 1 or k not in length}
-    batch = [k for k in a_labels if k in b_labels and k in needed]
-    summed = [k for k in a_labels if k in b_labels and k not in needed]
-    rows = [k for k in a_labels if k not in b_labels]
-    columns = [k for k in b_labels if k not in a_labels]
-
-    def as_matrices(x: Array, labels: list[Any], down: list[Any], across: list[Any]) -> Array:
-        x = np.broadcast_to(x, [length[k] for k in labels])
-        x = x.transpose([labels.index(k) for k in batch + down + across])
-        groups = [batch, down, across] if batch else [down, across]
-        return x.reshape([math.prod(length[k] for k in group) for group in groups])
-
-    left, right = as_matrices(a, a_labels, rows, summed), as_matrices(b, b_labels, summed, columns)
-    product = left @ right if summed else left * right
-    return product.reshape([length[k] for k in batch + rows + columns]), batch + rows + columns
-
-
-@implements(np.linalg.norm)
-def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    axes = axes_of(x, axis)
-    if ord is None or (ord, len(axes)) in [(2, 1), ("fro", 2)]:
-        return root(total(x * x, axes, keepdims=keepdims))
-    if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):  # an extreme column or row sum
-        sums = total(abs(x), axes[0 if abs(ord) == 1 else 1], keepdims=True)
-        return (amax if ord > 0 else amin)(sums, axes, keepdims=keepdims)
-    if len(axes) != 1 or isinstance(ord, str) or ord == 0:
-        raise TypeError(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes has no derivative")
-    if math.isinf(ord):
-        return (amax if ord > 0 else amin)(abs(x), axes, keepdims=keepdims)
-    return root(total(abs(x) ** ord, axes, keepdims=keepdims), ord)
-
-
-@implements(np.linalg.solve)
 def solve(a: Array, b: Array) -> Array:
     a, b = arraylike(a), arraylike(b)
     return primitives.solve(a, b[:, None])[..., 0] if b.ndim == 1 else primitives.solve(a, b)
 
 
-@implements(np.linalg.inv)
-def inv(a: Array) -> Array:
-    return primitives.solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+def matrix_power(a: Array, n: int) -> Array:
+    """By repeated squaring."""
+    identity = np.linalg.matrix_power(np.zeros(a.shape, a.dtype), 0 * n)  # NumPy checks a and n
+    if n < 0:
+        return matrix_power(inv(a), -n)
+    if n < 2:
+        return a if n else identity
+    half = matrix_power(a, n // 2)
+    return half @ half @ a if n % 2 else half @ half
+
+
+def _det_rule(g: Array, out: Array, a: Array) -> Array:
+    """g times the cofactors: det(A)·A⁻ᵀ or, where that fails, the minors with their signs."""
+    n, cure = a.shape[-1], "np.linalg.det's derivative here needs a matrix that is not singular"
+    # Near a singular matrix the product is still accurate, but its own derivative is not.
+    is_singular = _condition(a) > np.finfo(a.dtype).eps ** -0.5 if is_tracked(a) and n else out == 0
+    if not occurs(is_singular, cure):
+        return (g * out)[..., None, None] * inv(a).mT
+    refuse(n > MOST_FOR_MINORS, f"{cure}, nor so near it: try np.linalg.slogdet")
+    others = np.array([np.delete(np.arange(n), k) for k in range(n)])
+    minors = det(a[..., others[:, None, :, None], others[None, :, None, :]])
+    return g[..., None, None] * minors * (1 - 2 * (np.indices((n, n)).sum(0) % 2)).astype(a.dtype)
+
+
+det: Op = Op("det", np.linalg.det, _det_rule)
+_slogdet = packed_op(np.linalg.slogdet, lambda g, out, a: g[1][..., None, None] * inv(a).mT)
+
+
+def slogdet(a: Array) -> Any:
+    sign, logarithm = factors(_slogdet, a, [(), ()])
+    return SlogdetResult(ops.detach(sign), logarithm)
+
+
+def _pinv_rule(g: Array, P: Array, a: Array, **cutoff: Any) -> Array:
+    """For changes that keep the rank (Golub and Pereyra, 1973). At any other, A⁺ jumps."""
+    if a.shape[-2] < a.shape[-1]:  # so that no product is of the long side by the long side
+        return _pinv_rule(g.mT, P.mT, a.mT).mT
+    projection = P @ a
+    lost = amax(abs(ops.detach(a - a @ projection)), (-2, -1), initial=0)
+    limit = np.finfo(a.dtype).eps ** 0.25 * amax(abs(ops.detach(a)), (-2, -1), initial=0)
+    refuse(lost > limit, "np.linalg.pinv and lstsq have no derivative with so large an rcond")
+    turn = g @ P.mT
+    return (g.mT - a @ turn.mT) @ (P @ P.mT) + P.mT @ (turn.mT - turn.mT @ projection - turn)
+
+
+_pinv = Op("pinv", np.linalg.pinv, _pinv_rule)
+
+
+def pinv(a: Array, **options: Any) -> Array:
+    if options.get("hermitian"):
+        raise NotImplementedError("hermitian=")
+    return _pinv(a, **options)
+
+
+def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, ...]:
+    a, b = floats(a), floats(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise np.linalg.LinAlgError(f"np.linalg.lstsq cannot solve {a.shape} for {b.shape}")
+    a, (m, n), eps = cast(a, np.result_type(a, b)), a.shape, np.finfo(np.float64).eps
+    rcond = eps * max(m, n) if rcond is None else eps if rcond < 0 else rcond
+    x, s = _pinv(a, rcond=rcond) @ b, svd(a, compute_uv=False)
+    rank = total(s > rcond * s[:1], dtype=np.int32)
+    has_residuals = m > n and value_of(rank) == n
+    if m > n:  # the shape of the residuals depends on the rank
+        refuse((rank == n) != has_residuals, "np.linalg.lstsq was recorded at another rank")
+    misfit = b - a @ x
+    squares = np.atleast_1d(total(misfit * misfit, 0)) if has_residuals else np.zeros(0, x.dtype)
+    return x, squares, rank, s
+
+
+def root(x: Array, degree: float = 2) -> Array:
+    """The root of a sum of powers. At 0 that is the tip of a cone, and takes the subgradient 0."""
+    at_tip = x == 0
+    away = ops.where(at_tip, 1, x)
+    return ops.where(at_tip, 0, ops.sqrt(away) if degree == 2 else away ** (1 / degree))
+
+
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    x, axes = floats(x), axes_of(x, axis)
+    if (ord, axis) != (None, None) and len(axes) not in (1, 2):
+        raise ValueError(f"np.linalg.norm is of vectors or matrices, not over {len(axes)} axes")
+    if ord is None or (ord, len(axes)) in [(2, 1), ("fro", 2), ("f", 2)]:
+        return root_of_squares(total(x * x, axes, keepdims=keepdims))
+    if len(axes) == 1 and not isinstance(ord, str):
+        return vector_norm(x, axes, keepdims, ord)
+    if len(axes) == 1 or ord not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise ValueError(f"np.linalg.norm has no ord={ord!r} over {len(axes)} axes")
+    matrices = np.moveaxis(x, axes, (-2, -1))
+    if ord in ("nuc", 2, -2):
+        sizes = svd(matrices, compute_uv=False)
+    else:  # the sums of the columns or of the rows
+        sizes = total(abs(matrices), -2 if abs(ord) == 1 else -1)
+    power = 1 if ord == "nuc" else ord * math.inf
+    return vector_norm(sizes, -1, False, power).reshape(reduced_shape(x, axes, keepdims))
+
+
+def vector_norm(x: Array, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    x = floats(x)
+    if ord == 2:
+        return root_of_squares(total(x * x, axis, keepdims=keepdims))
+    if ord in (0, 1):
+        return total(abs(x) if ord else x != 0, axis, x.dtype, keepdims)
+    if ord == math.inf:
+        return amax(abs(x), axis, keepdims, initial=None if x.size else 0)
+    if ord == -math.inf:
+        return amin(abs(x), axis, keepdims)
+    powers = total(abs(x) ** float(ord), axis, keepdims=keepdims)
+    return root(powers, float(ord)) if ord > 0 else powers ** (1 / float(ord))
+
+
+FUNCTIONS: dict[Any, Function] = {
+    np.linalg.solve: solve,
+    np.linalg.inv: inv,
+    np.linalg.matrix_power: matrix_power,
+    np.linalg.det: det,
+    np.linalg.slogdet: slogdet,
+    np.linalg.pinv: pinv,
+    np.linalg.lstsq: lstsq,
+    np.linalg.cholesky: cholesky,
+    np.linalg.eigh: eigh,
+    np.linalg.eigvalsh: lambda a, UPLO="L": eigh(a, UPLO).eigenvalues,
+    np.linalg.svd: svd,
+    np.linalg.svdvals: lambda a: svd(a, compute_uv=False),
+    np.linalg.qr: qr,
+    np.linalg.norm: norm,
+    np.linalg.vector_norm: vector_norm,
+    np.linalg.matrix_norm: lambda x, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims),
+}

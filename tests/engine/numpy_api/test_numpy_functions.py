@@ -412,8 +412,10 @@ def test_the_cases_above_reach_every_op_that_has_a_rule():
     with recording.open():
         x = recording.argument(numbers(np.random.default_rng(0), (3, 3)))
         x.requires_grad = True
-        for f in [*UNARY.values(), *ACTIVATIONS, mg.softmax, np.max, np.min, np.linalg.inv]:
+        for f in [*UNARY.values(), *ACTIVATIONS, mg.softmax, np.max, np.min]:
             f(x)
+        np.linalg.solve(x, x)
+        mg.gradients(x[0, 0], [x])
         for f in [*BINARY.values(), np.matmul]:
             f(x, x)
         for f in [*ALONG_AN_AXIS.values(), *OF_A_MATRIX.values()]:

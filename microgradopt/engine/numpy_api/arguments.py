@@ -1,0 +1,80 @@
+"""Reading the arguments of NumPy's functions. What is not handled raises NotImplementedError."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ..boundary import Exits, is_tracked, plain
+from ..ops import Array, Axes
+from ..trees import leaves, tree_map
+
+Function: TypeAlias = Callable[..., Any]
+
+
+def arraylike(x: Any) -> Array:
+    """A Tensor or an array, from either of them, a number or nested lists."""
+    if isinstance(x, Exits) or type(x) is np.ndarray:
+        return x
+    if isinstance(x, (list, tuple)) and any(isinstance(item, Exits) for item in leaves(x)):
+        return np.stack([arraylike(item) for item in x])
+    return plain(x)
+
+
+def operand(x: Any) -> Array:
+    """The same, but a Python number stays one, to take on the dtype of what it meets."""
+    return x if type(x) in (int, float) else arraylike(x)
+
+
+def floats(x: Any) -> Array:
+    """Whole numbers as float64: negated or squared as they are, they could wrap around."""
+    x = arraylike(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def truth(x: Any) -> Array:
+    x = arraylike(x)
+    return x if x.dtype == bool else x != 0
+
+
+def cast(x: Array, dtype: Any) -> Array:
+    return x if dtype is None or x.dtype == dtype else x.astype(dtype)
+
+
+def constants(tree: Any, purpose: str) -> Any:
+    """The values of the Tensors among these arguments, none of which may need a gradient."""
+
+    def constant(x: Any) -> Any:
+        if is_tracked(x):
+            raise NotImplementedError("an option that requires grad")
+        if isinstance(x, Exits):
+            value = x.known_value(purpose)
+            return np.broadcast_to(value, value.shape) if x.op else value  # a node's is read-only
+        return plain(x) if isinstance(x, np.ndarray) else x
+
+    return tree_map(constant, tree)
+
+
+def axes_of(x: Array, axis: Any) -> Axes:
+    """An `axis` argument as a tuple of non-negative axes; None means all of them."""
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim or 1),)[: x.ndim]  # a number may have axis=0
+    return tuple(range(x.ndim)) if axis is None else tuple(normalize_axis_tuple(axis, x.ndim))
+
+
+def one_axis(x: Any, axis: int | None) -> tuple[Array, int]:
+    """For the functions to which an axis of None means the flattened array."""
+    x = arraylike(x)
+    x = x.ravel() if axis is None or x.ndim == 0 else x
+    return x, normalize_axis_index(axis or 0, x.ndim)
+
+
+def along(x: Array, axis: int, key: Any) -> Array:
+    """`x[key]`, with the key applied to one axis."""
+    return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (key,)]
+
+
+def reduced_shape(x: Array, axis: Any, keepdims: bool) -> list[int]:
+    axes = axes_of(x, axis)
+    return [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]

@@ -1,0 +1,89 @@
+"""Points where a derivative's formula breaks down. There it is mended or refused, never wrong."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..backprop import Node, ancestors
+from ..bookkeeping import forbid
+from ..boundary import is_tracked, value_of
+from ..modes import allow_nan, no_grad
+from ..ops import Array, Op, pointwise
+from ..pullback import pull_back
+
+NEARBY = 500  # nodes; this bounds the work that each norm can add to a recording
+
+
+def refuse(condition: Array, message: str) -> None:
+    """An error if the condition holds anywhere, now or in a later run of a recording."""
+    forbid(condition, error=FloatingPointError, message=message)
+
+
+def occurs(condition: Array, message: str) -> bool:
+    """Is a rare case here, which needs a slower formula? A recording made without it refuses it."""
+    if np.count_nonzero(value_of(condition)):
+        return True
+    refuse(condition, message)
+    return False
+
+
+def _last_derivative_rule(g: Array, out: Array, x: Array, at: Array, message: str) -> Array:
+    refuse(at & (g != 0), message)
+    return g
+
+
+_last = pointwise("identity", lambda x, at, message: x, _last_derivative_rule)
+
+
+def last_derivative(x: Array, at: Array, message: str) -> Array:
+    """x, a derivative that is right everywhere, but whose own derivative is wrong `at` places."""
+    return _last(x, np.broadcast_to(at, x.shape), message=message) if is_tracked(x) else x
+
+
+# ---- A length r = ‖x‖ is a cone, whose tip at 0 takes the subgradient 0. -------------------------
+
+AT_TIP = (
+    "this higher derivative of a norm (or abs, hypot or std) at 0 is unknown: write r² as a sum"
+)
+
+
+def _limit_at_tip(g: Array, r: Array) -> Array:
+    """The limit of g/r where both are 0, as in r², which is smooth: by l'Hôpital it is ∂g/∂r.
+
+    It is multiplied by x = 0, so only a second derivative shows it.
+    """
+    smooth = (r == 0) & (g == 0)
+    is_cheap_to_record = isinstance(g.data, Node) and g.serial - r.serial < NEARBY
+    if not (is_cheap_to_record or occurs(smooth, AT_TIP)):
+        return None
+    lengths = [r, *(x for x in ancestors([g], r.serial - NEARBY) if x.op in LENGTHS)]
+    with no_grad(), allow_nan():
+        slopes: dict[Any, Array] = pull_back({g: smooth.astype(g.dtype)}, lengths, symbolic=True)
+        for other in slopes.keys() - {r}:  # as in ‖x‖·‖y‖, which may or may not be smooth
+            refuse((other == 0) & (slopes[other] != 0), AT_TIP)
+    if r not in slopes:
+        return None
+    return last_derivative(ops.where(smooth, slopes[r], 0 * ops.sign(g) * g), smooth, AT_TIP)
+
+
+def _length_rule(g: Array, r: Array, x: Array, direction: Array) -> Array:
+    limit = _limit_at_tip(g, r) if is_tracked(g) else None
+    return g * direction if limit is None else g * direction + limit * x
+
+
+def _root_rule(g: Array, r: Array, squares: Array) -> Array:
+    return _length_rule(g, r, 0.5, 0.5 / ops.where(r == 0, np.inf, r))
+
+
+absolute = pointwise(
+    "absolute", ops.absolute, lambda g, r, x: _length_rule(g, r, x, ops.sign(x)), composite=True
+)
+hypot = pointwise(
+    "hypot",
+    np.hypot,
+    lambda g, r, x, y: _length_rule(g, r, x, x / ops.where(r == 0, np.inf, r)),
+    lambda g, r, x, y: _length_rule(g, r, y, y / ops.where(r == 0, np.inf, r)),
+)
+root_of_squares: Op = pointwise("sqrt", ops.sqrt, _root_rule, composite=True)
+LENGTHS = (absolute, hypot, root_of_squares)

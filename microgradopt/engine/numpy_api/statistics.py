@@ -1,0 +1,176 @@
+"""Means, spreads and quantiles, and the versions of the reductions that skip NaN."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..bookkeeping import forbid
+from ..boundary import value_of
+from ..ops import Array
+from .arguments import Function, arraylike, axes_of, cast, floats, operand, reduced_shape, truth
+from .movers import sort, take_along_axis
+from .reductions import amax, amin, axes_first, cumprod, cumsum, only, prod, total
+from .shapes import concatenate
+from .singular import root_of_squares
+
+
+def _count(x: Array, axis: Any, keepdims: bool, where: Array) -> Array:
+    if where is True:
+        return math.prod([x.shape[k] for k in axes_of(x, axis)])
+    return total(np.broadcast_to(truth(where), x.shape), axis, x.dtype, keepdims)
+
+
+def _real(x: Array, dtype: Any) -> Array:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise NotImplementedError(f"dtype {np.dtype(dtype)}")
+    return cast(floats(x), dtype)
+
+
+def mean(
+    x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Array = True
+) -> Array:
+    x = _real(x, dtype)
+    if x.dtype == np.float16:  # the sum would overflow long before the mean does
+        return mean(x, axis, np.float32, keepdims, where).astype(np.float16)
+    return total(x, axis, None, keepdims, where) / _count(x, axis, keepdims, where)
+
+
+def var(
+    x: Array,
+    axis: Any = None,
+    dtype: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Array = True,
+) -> Array:
+    x = _real(x, dtype)
+    deviation = only(x - mean(x, axis, None, True, where), where, 0)
+    freedom = _count(x, axis, keepdims, where) - ddof
+    return total(deviation * deviation, axis, None, keepdims) / (freedom * (freedom > 0))
+
+
+def _root_of(variance: Function) -> Function:
+    def std(
+        x: Array, axis: Any = None, dtype: Any = None, ddof: float = 0, keepdims: bool = False
+    ) -> Array:
+        return root_of_squares(variance(x, axis, dtype, ddof, keepdims))
+
+    return std
+
+
+def average(
+    x: Array, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False
+) -> Array:
+    x = arraylike(x)
+    w, axes = np.ones_like(x) if weights is None else arraylike(weights), axes_of(x, axis)
+    if w.shape != x.shape:  # then it has only the axes to be averaged
+        if axis is None or w.shape != tuple(x.shape[k] for k in axes):
+            raise ValueError(f"np.average: weights {w.shape} do not fit axis={axis} of {x.shape}")
+        w = np.moveaxis(w.reshape(w.shape + (1,) * (x.ndim - w.ndim)), range(w.ndim), axes)
+    x = floats(x)
+    scale = total(np.broadcast_to(w, x.shape), axis, np.result_type(x, w), keepdims)
+    if weights is not None:
+        forbid(scale == 0, error=ZeroDivisionError, message="np.average: the weights sum to 0")
+    result = total(x * w, axis, None, keepdims) / scale
+    return (result, scale) if returned else result
+
+
+def cov(
+    x: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
+) -> Array:
+    tables = [cast(arraylike(table), np.float64) for table in (x, y) if table is not None]
+    if any(table.ndim > 2 or table.size == 0 for table in tables):
+        raise NotImplementedError("an array that is empty, or has more than two axes")
+    rows = concatenate([np.atleast_2d(table if rowvar else table.T) for table in tables])
+    rows = rows - mean(rows, 1, keepdims=True)
+    freedom = rows.shape[1] - (int(not bias) if ddof is None else ddof)
+    return (rows @ rows.T / max(freedom, 0)).squeeze()
+
+
+def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
+    c = cov(x, y, rowvar)
+    if c.ndim == 0:
+        return c / c
+    spread = np.sqrt(np.diagonal(c))
+    r = c / spread[:, None] / spread
+    return r + ops.detach(np.clip(r, -1, 1) - r)  # this clip undoes rounding: it is no kink
+
+
+def _neighbours(x: Array, q: Array, axis: Any, skips_nan: bool) -> tuple[Array, Array, Array]:
+    """The sorted elements either side of each quantile, and how far between them it lies."""
+    if x.size == 0:
+        raise NotImplementedError("an empty array")
+    ranked = sort(axes_first(x, axis), 0)  # with any NaN last
+    last = np.maximum(total(ranked == ranked, 0) - 1, 0) if skips_nan else len(ranked) - 1
+    place = q.reshape(-1, *[1] * (ranked.ndim - 1)) * last
+    below = np.floor(place).astype(int)
+    low, high = (take_along_axis(ranked, k, 0) for k in (below, np.minimum(below + 1, last)))
+    if not skips_nan:
+        low = ops.where(np.isnan(ranked[-1]), ranked[-1], low)
+    return low, high, place - below
+
+
+def _median(skips_nan: bool, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    low, high, fraction = _neighbours(floats(x), np.array(0.5), axis, skips_nan)
+    middle = ops.where(fraction == 0, low, (low + high) / 2)
+    return middle.reshape(reduced_shape(x, axis, keepdims))
+
+
+def _quantile(
+    function: Function, x: Array, q: Array, axis: Any = None, keepdims: bool = False
+) -> Array:
+    x, whole = arraylike(x), 100 if "percentile" in function.__name__ else 1
+    dtype = function(np.ones(1, x.dtype), value_of(operand(q))).dtype
+    q = arraylike(q) / whole
+    forbid((q < 0) | (q > 1), error=ValueError, message=f"q must be from 0 to {whole}")
+    low, high, fraction = _neighbours(cast(x, dtype), q, axis, "nan" in function.__name__)
+    between = low + cast(fraction, dtype) * (high - low)
+    return between.reshape(*q.shape, *reduced_shape(x, axis, keepdims))
+
+
+def _skipping_nan(
+    reduction: Function, x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False
+) -> Array:
+    return reduction(x, axis, dtype, keepdims, where=x == x)
+
+
+def nanvar(
+    x: Array, axis: Any = None, dtype: Any = None, ddof: float = 0, keepdims: bool = False
+) -> Array:
+    too_few = total(x == x, axis, None, keepdims) <= ddof
+    return ops.where(too_few, np.nan, var(x, axis, dtype, ddof, keepdims, where=x == x))
+
+
+def _nan_extreme(
+    extreme: Function, worst: float, x: Array, axis: Any = None, keepdims: bool = False
+) -> Array:
+    if x.dtype.kind != "f":
+        return extreme(x, axis, keepdims)
+    found = extreme(only(x, x == x, worst), axis, keepdims)
+    return ops.where(np.any(x == x, axis, keepdims=keepdims), found, np.nan)
+
+
+QUANTILES = [np.quantile, np.percentile, np.nanquantile, np.nanpercentile]
+FUNCTIONS: dict[Any, Function] = {
+    np.mean: mean,
+    np.var: var,
+    np.std: _root_of(var),
+    np.average: average,
+    np.cov: cov,
+    np.corrcoef: corrcoef,
+    np.median: partial(_median, False),
+    **{f: partial(_quantile, f) for f in QUANTILES},
+    np.nansum: partial(_skipping_nan, total),
+    np.nanprod: partial(_skipping_nan, prod),
+    np.nanmean: partial(_skipping_nan, mean),
+    np.nanvar: nanvar,
+    np.nanstd: _root_of(nanvar),
+    np.nanmax: partial(_nan_extreme, amax, -np.inf),
+    np.nanmin: partial(_nan_extreme, amin, np.inf),
+    np.nanmedian: partial(_median, True),
+    np.nancumsum: lambda x, axis=None, dtype=None: cumsum(only(x, x == x, 0), axis, dtype),
+    np.nancumprod: lambda x, axis=None, dtype=None: cumprod(only(x, x == x, 1), axis, dtype),
+}
