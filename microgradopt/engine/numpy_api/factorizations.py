@@ -26,7 +26,7 @@ def sides(a: Array) -> Shape:
 
 
 def packed_op(function: Function, rule: Function) -> Op:
-    """An op for a function with several results. `rule` gets them, and their gradients, as lists."""
+    """An op for a function with several results. `rule` gets them and their gradients as lists."""
 
     def forward(a: Array, shapes: list[Shape], **settings: Any) -> Array:
         parts = zip(function(a, **settings), shapes)

@@ -33,7 +33,7 @@ def getitem(x: Array, key: Any) -> Array:
 def _index_array(part: Array) -> Array:
     if not isinstance(part, Exits):
         return part.astype(int) if part.size == 0 and part.dtype != bool else part
-    if np.result_type(part.value) == bool:  # the shape of the result depends on a mask's values
+    if np.asarray(part.value).dtype == bool:  # the shape of the result depends on a mask's values
         return part.known_value("indexing by a mask (use np.where)")
     return ops.detach(part)
 

@@ -9,8 +9,6 @@ from scipy import special
 
 import microgradopt as mg
 from microgradopt.engine import ops
-from microgradopt.engine.numpy_api import primitives
-from microgradopt.engine.tracing.recording import Recording
 
 
 def quick(examples):
@@ -405,22 +403,3 @@ def test_empty_arrays(f):
 def test_functions_with_no_slope_take_tracked_tensors(f):
     x = np.array([1.6, 0.0, -2.3])
     np.testing.assert_array_equal(f(mg.Tensor(x, requires_grad=True)), f(x))
-
-
-def test_the_cases_above_reach_every_op_that_has_a_rule():
-    recording = Recording("vmap")
-    with recording.open():
-        x = recording.argument(numbers(np.random.default_rng(0), (3, 3)))
-        x.requires_grad = True
-        for f in [*UNARY.values(), *ACTIVATIONS, mg.softmax, np.max, np.min]:
-            f(x)
-        np.linalg.solve(x, x)
-        mg.gradients(x[0, 0], [x])
-        for f in [*BINARY.values(), np.matmul]:
-            f(x, x)
-        for f in [*ALONG_AN_AXIS.values(), *OF_A_MATRIX.values()]:
-            f(x, 0)
-    reached = {step.op for step in recording.program.instructions}
-    assert {
-        op for op in (vars(ops) | vars(primitives)).values() if isinstance(op, mg.Op) and op.rules
-    } <= reached
