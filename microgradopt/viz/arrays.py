@@ -11,6 +11,7 @@ MOST_ROWS = MOST_COLUMNS = 6  # a larger array is not printed
 # ColorBrewer's YlGnBu. Each is darker than the last, so the order needs no sense of hue.
 SHADES = ("#ffffcc", "#c7e9b4", "#7fcdbb", "#41b6c4", "#2c7fb8", "#253494")
 ALARM = "#c8003c"
+ROUNDING = 1e-15  # a smaller gradient counts as none, so that it does not stretch the scale
 NEGATIVE_ZERO_POSITIVE = ((230, 110, 10), (243, 243, 243), (20, 100, 180))  # orange, grey, blue
 
 
@@ -86,7 +87,7 @@ class Scale:
     """A shade for each band of gradient sizes. The bands are even on a logarithmic scale."""
 
     def __init__(self, gradients: Iterable[np.ndarray]) -> None:
-        sizes = [size for g in gradients if 1e-300 < (size := largest(g)) < math.inf] or [1.0]
+        sizes = [size for g in gradients if ROUNDING < (size := largest(g)) < math.inf] or [1.0]
         low, high = (math.floor(math.log10(size)) for size in (min(sizes), max(sizes)))
         if 2 * (high - low + 1) <= len(SHADES):
             edges = [float(f"{k}e{power}") for power in range(low, high + 1) for k in (1, 3)]
@@ -99,8 +100,8 @@ class Scale:
         size = largest(gradient)
         if not math.isfinite(size):
             return ALARM
-        return SHADES[max(bisect_right(self.edges, size) - 1, 0)] if size else "white"
+        return ("white", *SHADES)[bisect_right(self.edges, size)]
 
     def legend(self) -> list[tuple[str, str]]:
         bands = [(f"≥ {number(edge)}", shade) for edge, shade in zip(self.edges, SHADES)]
-        return [("0", "white"), *bands]
+        return [("≈ 0", "white"), *bands]

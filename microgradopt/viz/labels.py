@@ -60,7 +60,7 @@ class Style:
         if any(x.value is not None and self.is_mapped(x.value) for x in nodes):
             legend += [("heat maps:", ""), *SIGN_LEGEND]
         if any(x.is_gradient for x in nodes):
-            legend += [("", ""), ("dashed: made by a backward pass", BACKWARD_FILL)]
+            legend += [("", ""), ("dashed: the nodes of a gradient", BACKWARD_FILL)]
         return legend
 
     def is_mapped(self, array: np.ndarray) -> bool:

@@ -21,10 +21,12 @@ from .rendering import Drawing
 
 MOST_NEURONS, AT_EACH_END = 16, 5  # a wider layer shows only its ends
 ACROSS, DOWN, CAPTION = 220, 23, 90  # points: between columns, between neurons, under a column
+CARRIED = {"style": "dashed", "color": FAINT, "arrowsize": "0.7"}  # passed on with no weights
 
 
 @dataclass(eq=False)
 class Column:
+    id: str
     size: int
     captions: list[str]  # what made it, and what was then done to it
     sources: list["Column"] = field(default_factory=list)
@@ -36,73 +38,63 @@ class Column:
         ends = [*range(AT_EACH_END), *range(self.size - AT_EACH_END, self.size)]
         self.shown = ends if self.size > MOST_NEURONS else [*range(self.size)]
         self.height = DOWN * (len(self.shown) + (self.size > MOST_NEURONS))
+        self.largest = 1.0 if self.weights is None else arrays.extent(self.weights)
 
 
 def draw_network(model: Any, args: Sequence[Any] | None) -> Drawing:
     columns = _columns(_forward_pass(model, args))
-    sizes = [arrays.extent(column.weights) for column in columns if column.weights is not None]
-    if not sizes:
+    if all(column.weights is None for column in columns):
         raise ValueError("this model has no matrix of weights to draw as neurons: draw model(X)")
-    notes = [
-        f"{sum(p.size for p in model.parameters()):,} parameters. A neuron's fill is its bias."
-    ]
-    notes += [f"A line is a weight; the thickest stands for {arrays.number(max(sizes))}."]
+    count = sum(p.size for p in model.parameters())
+    notes = [f"{count:,} parameters. Lines are weights, and fills are biases."]
     drawing = Drawing(node_attr={"shape": "circle", "label": "", "width": "0.25", "color": FAINT})
     # neato leaves a node where it is pinned.
     drawing.attr(layout="neato", inputscale="72", outputorder="edgesfirst", pad="0.2", dpi="144")
     drawing.attr(label=footer(notes, SIGN_LEGEND))
-    ids = {column: f"c{k}" for k, column in enumerate(columns)}
     levels = [[x for x in columns if x.depth == depth] for depth in range(len(columns))]
     heights = [sum(column.height + CAPTION for column in level) - CAPTION for level in levels]
-    for depth, level in enumerate(levels):
-        top = heights[depth] / 2
+    for level, height in zip(levels, heights):
+        top = height / 2
         for column in level:
             floor = -max(heights) / 2 if column is level[-1] else top - column.height
-            _add_neurons(drawing, column, ids[column], top, floor, max(sizes))
+            _add_neurons(drawing, column, top, floor)
             top -= column.height + CAPTION
             for source in column.sources:
-                _add_lines(drawing, source, column, ids, max(heights) / 2, max(sizes))
+                _add_lines(drawing, source, column, max(heights) / 2)
     return drawing
 
 
-def _add_neurons(
-    drawing: Drawing, column: Column, name: str, y: float, floor: float, largest: float
-) -> None:
+def _add_neurons(drawing: Drawing, column: Column, y: float, floor: float) -> None:
     x, bias = ACROSS * column.depth, np.zeros(column.size) if column.bias is None else column.bias
-    for k, fill in zip(column.shown, arrays.colours(bias[column.shown] / largest)):
+    for k, fill in zip(column.shown, arrays.colours(bias[column.shown] / column.largest)):
         if k == column.size - AT_EACH_END and column.size > MOST_NEURONS:
-            drawing.node(f"{name}_gap", "⋮", pos=f"{x},{y}!", shape="plain", fontsize="20")
+            drawing.node(f"{column.id}_gap", "⋮", pos=f"{x},{y}!", shape="plain", fontsize="20")
             y -= DOWN
-        drawing.node(f"{name}_{k}", pos=f"{x},{y}!", style="filled", fillcolor=fill)
+        drawing.node(f"{column.id}_{k}", pos=f"{x},{y}!", style="filled", fillcolor=fill)
         y -= DOWN
     lines = [f"<b>{column.size:,}</b>", *map(escape, column.captions[:4])]
     caption = table([cell(text(line, INK, 15)) for line in lines], cellpadding=0)
-    drawing.node(name, f"<{caption}>", shape="plain", pos=f"{x},{floor - 8 * len(lines)}!")
+    drawing.node(column.id, f"<{caption}>", shape="plain", pos=f"{x},{floor - 8 * len(lines)}!")
 
 
-def _add_lines(
-    drawing: Drawing,
-    source: Column,
-    column: Column,
-    ids: dict[Column, str],
-    top: float,
-    largest: float,
-) -> None:
-    tail, head = ids[source], ids[column]
-    if column.weights is None:  # an arrow over the top, clear of any columns in between
-        x, y = (
-            ACROSS * (source.depth + column.depth) / 2,
-            top + DOWN * (column.depth - source.depth),
-        )
-        drawing.node(tail + head, shape="point", width="0", pos=f"{x},{y}!")
-        drawing.edge(f"{tail}_0", tail + head, style="dashed", color=FAINT, dir="none")
-        drawing.edge(tail + head, f"{head}_0", style="dashed", color=FAINT)
-        return
-    levels = column.weights[np.ix_(source.shown, column.shown)].ravel() / largest
-    inks, strengths = arrays.colours(np.sign(levels)), np.fmin(np.abs(levels), 1)
-    for (i, j), ink, strength in zip(product(source.shown, column.shown), inks, strengths):
-        look = {"color": f"{ink}{round(70 + 185 * strength):02x}", "dir": "none"}
-        drawing.edge(f"{tail}_{i}", f"{head}_{j}", penwidth=f"{0.4 + 3 * strength:.2f}", **look)
+def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> None:
+    tail, head, span = source.id, column.id, column.depth - source.depth
+    if column.weights is not None:
+        levels = column.weights[np.ix_(source.shown, column.shown)].ravel() / column.largest
+        inks, strengths = arrays.colours(np.sign(levels)), np.fmin(np.abs(levels), 1)
+        for (i, j), ink, strength in zip(product(source.shown, column.shown), inks, strengths):
+            look = {"color": f"{ink}{round(50 + 205 * strength):02x}", "dir": "none"}
+            drawing.edge(
+                f"{tail}_{i}", f"{head}_{j}", penwidth=f"{0.3 + 2.5 * strength:.2f}", **look
+            )
+    elif span == 1 and source.size == column.size:
+        for k in column.shown:
+            drawing.edge(f"{tail}_{k}", f"{head}_{k}", **CARRIED)
+    else:  # one arrow over the top, clear of any columns in between
+        apex = f"{ACROSS * (source.depth + span / 2)},{top + DOWN * span}!"
+        drawing.node(tail + head, shape="point", width="0", pos=apex)
+        drawing.edge(f"{tail}_0", tail + head, dir="none", **CARRIED)
+        drawing.edge(tail + head, f"{head}_0", **CARRIED)
 
 
 def _forward_pass(model: Any, args: Sequence[Any] | None) -> list[Node]:
@@ -130,10 +122,10 @@ def _columns(nodes: list[Node]) -> list[Column]:
     columns: list[Column] = []
     home: dict[Node, Column] = {}  # a node that is made of parameters alone has none
 
-    def start(node: Node, column: Column) -> Column:
-        home[node] = column
-        columns.append(column)
-        return column
+    def start(node: Node, size: int, caption: str, *links: Any) -> Column:
+        home[node] = Column(f"c{len(columns)}", size, [caption], *links)
+        columns.append(home[node])
+        return home[node]
 
     for node in nodes:
         flowing = [x for x in node.inputs if x in home or x.op == "input"]
@@ -146,15 +138,15 @@ def _columns(nodes: list[Node]) -> list[Column]:
             x, is_on_the_left = flowing[0], op is ops.matmul and flowing[0] is node.inputs[1]
             weights = np.atleast_2d(fixed if is_on_the_left else fixed.T).T  # a vector is a column
             if x not in home:  # to look up a row is to multiply by a one-hot vector
-                start(x, Column(len(weights), ["one-hot input" if op is ops.index else "input"]))
+                start(x, len(weights), "one-hot input" if op is ops.index else "input")
             elif home[x].size != len(weights):
-                start(x, Column(len(weights), [x.op], [home[x]]))
-            start(node, Column(weights.shape[1], [name], [home[x]], weights))
+                start(x, len(weights), x.op, [home[x]])
+            start(node, weights.shape[1], name, [home[x]], weights)
             continue
-        sources = [home.get(x) or start(x, Column(_width(x), ["input"])) for x in flowing]
+        sources = [home.get(x) or start(x, _width(x), "input") for x in flowing]
         home[node] = column = sources[0]
         if len(set(sources)) > 1:
-            start(node, Column(_width(node), [op.name], list(dict.fromkeys(sources))))
+            start(node, _width(node), op.name, list(dict.fromkeys(sources)))
         elif op is ops.add and flowing[0].op == "matmul" and fixed.size == column.size:
             column.bias = fixed.ravel()
         elif name not in column.captions:

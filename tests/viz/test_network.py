@@ -36,6 +36,16 @@ def test_a_wide_layer_is_abbreviated():
     assert captions(drawing)[0] == "784 input" and "101,770 parameters" in drawing.source
 
 
+def test_an_embedding_and_the_layers_that_normalise():
+    layers = nn.Embedding(7, 4), nn.Flatten(), nn.Linear(12, 5), nn.BatchNorm(5), nn.LayerNorm(5)
+    assert captions(mg.draw(nn.Sequential(*layers))) == [
+        "7 one-hot input",
+        "4 Embedding(7, 4) Flatten",
+        "12 reshape",
+        "5 Linear(12, 5) BatchNorm(5) LayerNorm(5)",
+    ]
+
+
 def test_a_users_module_is_drawn_in_the_order_it_runs_and_is_not_changed():
     class Residual(nn.Module):
         def __init__(self):
