@@ -37,11 +37,11 @@ class Module:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         if self.columns_ and args:
             args = (self.in_fitted_order(args[0]), *args[1:])
         entry = next_serial()
-        out = self.forward(*args, **kwargs)
+        out: Tensor = self.forward(*args, **kwargs)
         mark(out, self, entry)  # for drawing layers as boxes
         return out
 

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from .. import nn, optim
-from ..engine.ops import Array
 from ..engine.tensor import Tensor
 
 Description = dict[str, Any]
 
 # A layer's type, and the attributes that say all there is to say about it.
 LAYERS: dict[type[nn.Module], tuple[str, ...]] = {
-    nn.Linear: ("weight", "bias"),
+    nn.Linear: ("weight", "bias", "gain", "input_centre"),
+    nn.Embedding: ("weight",),
+    nn.LayerNorm: ("weight", "bias", "eps"),
+    nn.BatchNorm: ("weight", "bias", "eps", "momentum", "running_mean", "running_var"),
     nn.Dropout: ("p", "stream"),
     nn.LeakyReLU: ("slope",),
     nn.Sequential: ("layers",),
     nn.MLP: ("layers",),
-} | dict.fromkeys([nn.ReLU, nn.GELU, nn.Tanh, nn.Sigmoid, nn.Sin], ())
-FUNCTIONS: dict[str, Callable[..., Array]] = {
+} | dict.fromkeys([nn.ReLU, nn.GELU, nn.Tanh, nn.Sigmoid, nn.Sin, nn.Flatten], ())
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "relu": nn.relu, "leaky_relu": nn.leaky_relu, "gelu": nn.gelu, "sigmoid": nn.sigmoid,
     "softplus": nn.softplus, "softmax": nn.softmax, "log_softmax": nn.log_softmax,
     "tanh": np.tanh, "sin": np.sin,
@@ -59,7 +61,7 @@ def describe_model(model: nn.Module) -> Description | None:
     return description if len(described) == len(model.state_dict()) else None
 
 
-def build_model(description: Description, state: Mapping[str, Array]) -> nn.Module:
+def build_model(description: Description, state: Mapping[str, np.ndarray]) -> nn.Module:
     """The described model. A Tensor that is named twice is shared, as it was when saved."""
     types = {kind.__name__: kind for kind in LAYERS}
     tensors: dict[str, Tensor] = {}
@@ -77,11 +79,11 @@ def build_model(description: Description, state: Mapping[str, Array]) -> nn.Modu
         kind = types[item["type"]]
         layer = kind.__new__(kind)  # the constructor would only draw weights to be thrown away
         for key in ("training", *LAYERS[kind]):
-            setattr(layer, key, build(item[key]))
-        if isinstance(layer, nn.Linear):
-            _, outputs = layer.weight.shape
-            if layer.bias is not None and layer.bias.size != outputs:
-                raise ValueError(f"{layer} has {layer.bias.size} biases")
+            if key in item or not hasattr(kind, key):  # an older file leaves some to the class
+                setattr(layer, key, build(item[key]))
+        widths = {x.shape[-1] for x in vars(layer).values() if isinstance(x, Tensor)}
+        if len(widths) > 1 or (kind is nn.Linear and vars(layer)["weight"].ndim != 2):
+            raise ValueError(f"the arrays of {layer} do not match")
         return layer
 
     model = build(description)

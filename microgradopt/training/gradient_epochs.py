@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from .compiled import CompiledEpochs
 from .loop import train_epoch
 from .task import Task
 from .verdict import unscaled
+
+EAGER_SECONDS = 0.005  # of epochs between checkpoints, so that short ones do not pay for one each
 
 
 class GradientEpochs:
@@ -31,26 +34,27 @@ class GradientEpochs:
                 return list((self._compiled.run(epochs) @ self.batches.shares).tolist())
             except FloatingPointError:  # close in on the epoch: an eager run can name the cause
                 epochs //= 2
-        return [self._eager_epoch()]
+        return self._eagerly(most)
 
-    def _eager_epoch(self) -> float:
-        go_back = checkpoint(self.task.model, self.optimizer.named_tensors().values())
+    def _eagerly(self, most: int) -> list[float]:
+        task, optimizer, end = self.task, self.optimizer, time.perf_counter() + EAGER_SECONDS
+        go_back = checkpoint(task.model, optimizer.named_tensors().values())
+        losses: list[float] = []
         try:
             with using(check_nan=True), np.errstate(all="ignore"):
-                loss = train_epoch(self.task, self.optimizer, self.batches)
-            step, cause = self.optimizer.steps, "the loss had become infinite"
-            if math.isfinite(loss):
-                return loss
-        except FloatingPointError as error:
-            step, cause = (
-                self.optimizer.steps + 1,
-                re.sub(r".*?at step \d+. |, so the step.*", "", str(error)),
-            )
-        except BaseException:
+                while not losses or (len(losses) < most and time.perf_counter() < end):
+                    if not math.isfinite(loss := train_epoch(task, optimizer, self.batches)):
+                        raise FloatingPointError(f"at step {optimizer.steps}, the loss is infinite")
+                    losses.append(loss)
+            return losses
+        except BaseException as error:
+            named = re.search(r"at step (\d+). (.*?)(, so the step|$)", str(error), re.DOTALL)
             go_back()
-            raise
-        go_back()
+            if not (named and isinstance(error, FloatingPointError)):
+                raise
+        if losses:  # these epochs were sound, so they are run again and kept
+            return self._eagerly(len(losses))
         raise FloatingPointError(
-            f"training diverged at step {step}: {cause}. The model keeps the finite weights of an "
-            f"earlier epoch. {unscaled(self.task)}Try a lower learning rate, or clip_norm"
+            f"training diverged at step {named[1]}: {named[2]}. The model keeps the weights of its "
+            f"last finite epoch. {unscaled(task)}Try a lower learning rate, or clip_norm"
         )

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from .. import optim, second_order
+from ..engine.habits import advice
 from ..engine.tensor import Tensor
 
 FIRST_ORDER: dict[str, Callable[..., optim.Optimizer]] = {
@@ -41,7 +42,8 @@ def method_name(method: Method) -> str:
     for known in METHODS:
         if known.replace("-", "") == str(method).lower().replace("-", "").replace("_", ""):
             return known
-    raise ValueError(f"unknown method {method!r}: pass a class or one of {', '.join(METHODS)}")
+    cure = advice(str(method)) or f": pass a class or one of {', '.join(METHODS)}"
+    raise ValueError(f"unknown method {method!r}{cure}")
 
 
 def is_first_order(method: Method) -> bool:

@@ -22,7 +22,6 @@ from .scores import accuracy, r_squared
 from .spreading import refuse_spreading
 
 ROWS_AT_ONCE = 8192  # predictions are made in pieces, so that memory does not grow with the data
-NORMALISERS = EMBEDDING = ()
 
 
 class Score(NamedTuple):
@@ -80,9 +79,9 @@ class Task:
         if not self.l2:
             return []
         modules = self.model.named_modules().values()
-        spared = {p for m in modules if isinstance(m, NORMALISERS) for p in m.parameters()}
+        scales = {m.weight for m in modules if isinstance(m, (nn.LayerNorm, nn.BatchNorm))}
         named = self.model.named_parameters()
-        return [p for name, p in named.items() if not name.endswith("bias") and p not in spared]
+        return [p for name, p in named.items() if not name.endswith("bias") and p not in scales]
 
     def measure(self) -> tuple[Array, Array]:
         """The loss, without dropout or L2, and the score."""
@@ -164,6 +163,6 @@ def _as_inputs(model: nn.Module, X: ArrayLike) -> tuple[np.ndarray, np.dtype]:
     X, first = checked("X", model.in_fitted_order(X), dtype), model
     while isinstance(first, nn.Sequential) and len(first):
         first = first[0]
-    if is_library_model(model) and not isinstance(first, EMBEDDING):
+    if is_library_model(model) and not isinstance(first, nn.Embedding):
         X = (X[:, None] if X.ndim == 1 else X).astype(dtype, copy=False)
     return X, dtype

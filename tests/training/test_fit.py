@@ -5,6 +5,7 @@ import io
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -349,3 +350,32 @@ import microgradopt as mg
 assert mg.fit(mg.nn.MLP([2, 8, 2], "tanh", seed=0), *mg.datasets.xor(), epochs=300).score == 1
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("options", [*WAYS, {"optimizer": "lbfgs"}])
+def test_ctrl_c_keeps_the_best_weights_and_the_history(options):
+    def interrupt(history):
+        if history.epochs > history.best_epoch + 4:
+            raise KeyboardInterrupt
+
+    model, held_out = net(), (X[:20], 1 - Y[:20])
+    with pytest.raises(KeyboardInterrupt) as caught:
+        mg.fit(model, X, Y, validation=held_out, patience=50, callbacks=interrupt, **options)
+    history = caught.value.history
+    assert history.stopped == "interrupted" and not model.training
+    assert mg.evaluate(model, *held_out).loss == pytest.approx(min(history.val_loss))
+
+
+def test_a_callback_that_evaluates_does_not_turn_dropout_off():
+    watched = mg.fit(net(dropout=0.5), X, Y, epochs=3, callbacks=lambda h: h.model.eval())
+    assert watched.loss == mg.fit(net(dropout=0.5), X, Y, epochs=3).loss
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_fits_in_several_threads_equal_fits_in_one(way):
+    def run(seed):
+        model = nn.MLP([2, 8, 2], dropout=0.2, seed=seed)
+        return mg.fit(model, X, Y, epochs=20, validation=0.2, seed=seed, **way).val_loss
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, range(8))) == list(map(run, range(8)))

@@ -220,3 +220,17 @@ def test_a_failed_write_leaves_the_older_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="full"):
         mg.save(nn.Linear(2, 2), path)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_weights_that_are_not_finite_are_refused(path, bad):
+    model, fresh = Own(0), Own(1)
+    model.mask = fresh.mask = np.array([0, -np.inf])  # no weight, so no fault
+    mg.save(model, path)
+    assert_same_state(mg.load(path, Own(2)), model)
+    model.inner.weight.data[0, 0] = bad
+    for saved, target in [(model, fresh), (model.inner, None)]:
+        mg.save(saved, path)
+        with pytest.raises(ValueError, match=r"NaN or an infinity in .*weight"):
+            mg.load(path, target)
+    assert_same_state(fresh.inner, Own(1).inner)
