@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine.backprop import ancestors
-from ..engine.boundary import value_of
 from ..engine.marks import mark
 from ..engine.modes import mode, next_serial, using
 from ..engine.snapshots import load_tensors
@@ -85,7 +84,7 @@ class Module:
         """A snapshot of every Tensor and array, which later training leaves unchanged."""
         members = self.members()
         kept = {path: x for path, x in members.items() if is_leaf(x) or is_array(x)}
-        state = State({path: np.array(value_of(x)) for path, x in kept.items()})
+        state = State({path: np.array(x.data if is_leaf(x) else x) for path, x in kept.items()})
         fixed = [path for path, x in kept.items() if getattr(x, "requires_grad", False)]
         fixed += [path for path in kept if is_layer(members[path.rpartition(".")[0]])]
         state.optional = frozenset(kept).difference(fixed)
@@ -167,6 +166,6 @@ def _brief(item: Any) -> str:
         return f"[{', '.join(map(_brief, item))}]"
     if isinstance(item, dict) and len(item) <= 20:
         return f"{{{', '.join(f'{key!r}: {_brief(x)}' for key, x in item.items())}}}"
-    if isinstance(item, (Module, np.generic, *PLAIN)):
+    if isinstance(item, (Module, np.generic)) or type(item) in PLAIN:
         return repr(item)
     return str(getattr(item, "__name__", f"<{type(item).__name__}>"))

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..compiler.backends import choose_backend
-from ..nn import Module
+from ..nn import BatchNorm, Module
 from ..nn.columns import in_order, names_of
 from ..optim import FirstOrder, Optimizer
 from ..optim.checks import non_negative, whole
@@ -117,6 +117,13 @@ def fit(
             if means_stop(callback(history)):
                 history.stopped = Status.CALLBACK
 
+    # A solver's step can change every activation, so running averages would lag far behind. But
+    # a full batch's own statistics are exact: each step takes them over whole.
+    is_exact = isinstance(stepper, Solver) and batches.is_full
+    modules = model.named_modules().values() if is_exact else ()
+    momenta = {m: m.momentum for m in modules if isinstance(m, BatchNorm) and m.momentum}
+    for layer in momenta:
+        layer.momentum = 1.0
     model.train()
     model.columns_, model.threshold_ = columns, task.cut
     model.targets_ = targets if len(targets) > 1 else ()
@@ -129,6 +136,8 @@ def fit(
     finally:
         if validator:
             validator.restore_best()
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
         model.eval()
     outputs = outputs_of(model, task.X)
     history.score = float(task.score(outputs))

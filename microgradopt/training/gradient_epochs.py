@@ -31,7 +31,7 @@ class GradientEpochs:
         epochs = min(most, self._compiled.most_epochs()) if self._compiled else 0
         while self._compiled and epochs:
             try:
-                return list((self._compiled.run(epochs) @ self.batches.shares).tolist())
+                return list((self._compiled.run(epochs) * self.batches.shares).sum(1).tolist())
             except FloatingPointError:  # close in on the epoch: an eager run can name the cause
                 epochs //= 2
         return self._eagerly(most)

@@ -10,20 +10,20 @@ from functools import partial
 
 import numpy as np
 
-from ..optim import Optimizer
+from ..optim import FirstOrder
 from .batches import Batches
 from .history import History
 from .task import Task
 
 
-def train_epoch(task: Task, optimizer: Optimizer, batches: Batches) -> float:
+def train_epoch(task: Task, optimizer: FirstOrder, batches: Batches) -> float:
     """Go through the rows once, in a new random order, and return the mean loss."""
     losses = []
     for rows in batches.epoch(optimizer.steps):
         # The objective is loss(model(X[rows]), y[rows]), plus any L2 penalty. The optimizer
         # computes it, finds its gradient by backprop, and moves each weight a little downhill.
         loss = optimizer.step(partial(task.objective, rows))
-        losses.append(loss.item())
+        losses.append(float(loss))
     return float(np.dot(losses, batches.shares))  # a short last batch counts for less
 
 

@@ -163,6 +163,8 @@ def _as_inputs(model: nn.Module, X: ArrayLike) -> tuple[np.ndarray, np.dtype]:
     X, first = checked("X", model.in_fitted_order(X), dtype), model
     while isinstance(first, nn.Sequential) and len(first):
         first = first[0]
-    if is_library_model(model) and not isinstance(first, nn.Embedding):
+    if isinstance(first, nn.Embedding):
+        first(np.array([X.min(), X.max()]))  # it refuses a code that it has no row for
+    elif is_library_model(model):
         X = (X[:, None] if X.ndim == 1 else X).astype(dtype, copy=False)
     return X, dtype

@@ -1,6 +1,5 @@
 """Do the model, the data and the loss fit together? One trial step tells, and changes nothing."""
 
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -40,8 +39,8 @@ def try_a_step(task: Task, trained: list[Tensor]) -> None:
 
 def check_targets(task: Task) -> None:
     """A bad label, in whichever row, shows now and not in the middle of training."""
-    shape = np.shape(outputs_of(task.model, task.X[:1]))[1:] if task.has_library_loss else None
-    for start in range(0, len(task), ROWS_AT_ONCE) if shape is not None else ():
+    shape = np.shape(outputs_of(task.model, task.X[:2]))[1:]
+    for start in range(0, len(task) if task.has_library_loss else 0, ROWS_AT_ONCE):
         targets = task.y.value[start : start + ROWS_AT_ONCE]
         task.loss(np.zeros((len(targets), *shape)), targets)
 
@@ -57,6 +56,6 @@ def _tracked_attributes(model: Module, known: set[Tensor]) -> dict[Tensor, str]:
 def _anything_inside(item: Any) -> Any:
     if isinstance(item, Module):
         return {k: x for k, x in vars(type(item)).items() if k[:2] != "__"} | vars(item)
-    if isinstance(item, (Tensor, ModuleType, Callable)):
+    if isinstance(item, (Tensor, ModuleType)) or callable(item):
         return None
     return list(item) if isinstance(item, set) else inside(item) or getattr(item, "__dict__", None)

@@ -140,7 +140,7 @@ def test_an_interrupted_run_ends_at_a_whole_epoch():
     model = net()
     optimizer = optim.Adam(model.parameters(), 0.01)
     with pytest.raises(KeyboardInterrupt) as interrupt:
-        mg.fit(model, X, Y, loss, optimizer)
+        mg.fit(model, X, Y, loss, optimizer, callbacks=lambda history: None)
     history = interrupt.value.history
     assert (optimizer.steps, history.epochs, history.stopped) == (4, 2, "interrupted")
     assert_array_equal(weights(model), weights(mg.fit(net(), X, Y, epochs=2, jit=False).model))

@@ -26,7 +26,7 @@ def net(norm, outputs=4, dtype=np.float64):
 @pytest.mark.parametrize("norm", [nn.LayerNorm, nn.BatchNorm])
 @pytest.mark.parametrize("method", ["adam", "lbfgs", "bfgs", "newton-cg", "lm"])
 def test_they_learn(norm, method):
-    options = {"optimizer": method, "epochs": 60, "l2": 1e-4, "jit": False}
+    options = {"optimizer": method, "epochs": 100, "batch_size": None, "l2": 1e-4, "jit": False}
     assert mg.fit(net(norm, 1), PAIRS, LARGER, **options).score > 0.9
 
 
@@ -42,17 +42,28 @@ def test_they_are_compiled_unasked_and_agree_with_an_eager_run(norm, method):
 @pytest.mark.parametrize("jit", [False, True])
 @pytest.mark.parametrize("method", ["sgd", "newton", "newton-cg", "bfgs", "lm"])
 def test_running_statistics_move_once_a_step(method, jit):
-    X = PAIRS + 10.0
+    X = PAIRS * [0, 1] + 10.0
     model = nn.Sequential(nn.BatchNorm(2), nn.MLP([2, 3, 1], "tanh", seed=0))
-    options = {"epochs": 3, "batch_size": None, "jit": jit, "backend": "numpy"}
+    options = {"epochs": 1, "batch_size": 11, "jit": jit, "backend": "numpy"}
     assert mg.fit(model, X, LARGER, optimizer=method, **options).optimizer.steps == 3
-    assert_allclose(model[0].running_mean.data, (1 - 0.9**3) * X.mean(0))
+    assert_allclose(model[0].running_mean.data[0], (1 - 0.9**3) * 10)
+
+
+@pytest.mark.parametrize("method", ["lbfgs", "lm"])
+def test_a_solver_on_all_the_rows_leaves_their_exact_statistics(method):
+    model = mg.fit(net(nn.BatchNorm, 1), PAIRS, LARGER, optimizer=method, epochs=2).model
+    assert_allclose(model[3].running_mean.data, mg.predict(model[:3], PAIRS).mean(0))
+    assert model[3].momentum == 0.1
 
 
 def test_l2_spares_a_normalisations_scale():
     model = net(nn.LayerNorm)
-    plain, penalised = (mg.fit(model, PAIRS, LARGER, lr=0, epochs=1, l2=l2).loss[0] for l2 in (0, 2))
-    assert penalised - plain == pytest.approx(sum(np.sum(model[k].weight.data ** 2) for k in (0, 2, 5)))
+    plain, penalised = (
+        mg.fit(model, PAIRS, LARGER, lr=0, epochs=1, l2=l2).loss[0] for l2 in (0, 2)
+    )
+    assert penalised - plain == pytest.approx(
+        sum(np.sum(model[k].weight.data ** 2) for k in (0, 2, 5))
+    )
 
 
 def test_a_vector_of_codes_needs_no_flattening():
