@@ -23,7 +23,7 @@ def train_epoch(task: Task, optimizer: FirstOrder, batches: Batches) -> float:
         # The objective is loss(model(X[rows]), y[rows]), plus any L2 penalty. The optimizer
         # computes it, finds its gradient by backprop, and moves each weight a little downhill.
         loss = optimizer.step(partial(task.objective, rows))
-        losses.append(float(loss))
+        losses.append(loss.item())
     return float(np.dot(losses, batches.shares))  # a short last batch counts for less
 
 
