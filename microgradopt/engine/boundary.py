@@ -34,6 +34,8 @@ def is_tracked(x: Array) -> bool:
 
 def plain(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
     """`np.asarray`, except that it refuses the arrays whose meaning it would change."""
+    if type(data) is np.ndarray and dtype is None and not copy:
+        return data
     for kind in set(map(type, data)) if isinstance(data, (list, tuple)) else [type(data)]:
         if kind is np.ndarray or not issubclass(kind, np.ndarray):
             continue
@@ -231,7 +233,7 @@ class Exits(Node):
         """A pickle has the values and the gradient, and no graph."""
         if is_tracked(self) and mode.differentiating:
             raise TypeError("copy.copy and pickle would drop the gradient: use t.copy()")
-        leaf = (self.value, self.requires_grad and self.op is None, self.name)
+        leaf = (self.known_value("a copy or a pickle"), self.requires_grad and self.op is None, self.name)
         return type(self), leaf, (None, {"_grad": self._grad})
 
     def __deepcopy__(self, memo: Any = None) -> Self:

@@ -29,12 +29,12 @@ class using(ContextDecorator):
         self.switches = switches
 
     def __enter__(self) -> None:
-        current = vars(mode)
-        mode.earlier.append(current.copy())
+        current = mode.__dict__
+        current["earlier"].append(current.copy())
         current.update(self.switches)
 
     def __exit__(self, *exception: object) -> None:
-        vars(mode).update(mode.earlier.pop())
+        mode.__dict__.update(mode.earlier.pop())
 
 
 def no_grad() -> using:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import ops
+from .backprop import Node
 from .boundary import Exits, value_of
 from .modes import mode
 from .ops import Array
@@ -16,7 +17,7 @@ SMALL = 8192
 
 
 def has_nan(x: Array) -> bool:
-    x = value_of(x)
+    x = x.value if isinstance(x, Node) else x
     if getattr(x, "size", 1) > SMALL:
         return bool(np.isnan(x).any())
     return math.isnan(np.vdot(x, x).real)

@@ -37,7 +37,11 @@ def nodes_between(outputs: Sequence[T], sources: Sequence[T] | None = None) -> l
     if sources is None:
         return ancestors(outputs)
     on_path, between = set(sources), []
-    for node in ancestors(outputs, since=min([x.serial for x in sources], default=0)):
+    since = min([x.serial for x in sources], default=0)
+    nodes = ancestors(outputs, since)
+    if on_path.issuperset([x for x in nodes if x.op is None or x.serial < since]):
+        return nodes  # every path ends at a source, as when a whole model is trained
+    for node in nodes:
         for x in node.inputs:
             if isinstance(x, Node) and x.requires_grad and x in on_path:
                 on_path.add(node)
@@ -83,7 +87,8 @@ def pull_back(
 
         check_for_nan(list(seeds), final, all_gradients)
         for result in [*seeds, *final.values()]:
-            interpreter.repeat_test(result, np.isnan, "NaN loss or gradient")
+            if isinstance(result, Node):
+                interpreter.repeat_test(result, np.isnan, "NaN loss or gradient")
     return found
 
 

@@ -30,9 +30,13 @@ def _matched(prediction: Array, target: Array) -> tuple[Array, Array]:
     return prediction, target if target.dtype == dtype else target.astype(dtype)
 
 
+def _sum(x: Array) -> Array:
+    return ops.total(x, axis=tuple(range(x.ndim)), keepdims=False)
+
+
 def _mean(losses: Array, sample_weight: Array) -> Array:
     if sample_weight is None:
-        return losses.sum() / losses.size
+        return _sum(losses) / losses.size
     w = _row_weights(sample_weight, losses)
     return _share((w * losses).sum(), w.sum() * (losses.size // w.size))
 
@@ -119,7 +123,7 @@ def cross_entropy(
     log_p = ops.log_softmax(logits, axis=(logits.ndim - 1,))
     picked = ops.where(is_label, log_p, 0)  # a product would make 0·(−∞) of an impossible class
     if class_weights is None and sample_weight is None:
-        return picked.sum() / -labels.size
+        return _sum(picked) / -labels.size
 
     w = is_label.astype(log_p.dtype)
     if class_weights is not None:

@@ -30,7 +30,7 @@ def loss_and_gradients(
     if not nodes:
         raise ValueError("the loss does not depend on any of this optimizer's parameters")
     # A pass made just before the step is still true, and gives the right gradient this once.
-    if any(_is_stale(node) for node in nodes if node.serial < start and node.op):
+    if any(map(_is_stale, [node for node in nodes if node.op and node.serial < start])):
         raise ValueError(OUTSIDE)
     with using(grad_enabled=False):
         return loss.detach(), pull_back({loss: seed_for(loss)}, parameters, nodes=nodes)
