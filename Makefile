@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-peers test-install bench
+.PHONY: demo test lint test-peers test-browser test-install bench
 
 demo: .venv/has-tests
 	$(BIN)/python examples/digits.py
@@ -16,6 +16,9 @@ lint: .venv/has-tests .venv/has-lint
 
 test-peers: .venv/has-tests .venv/has-peers
 	$(BIN)/pytest -q tests/peers
+
+test-browser: .venv/has-tests .venv/has-browser
+	$(BIN)/pytest -q tests/browser
 
 test-install: .venv/has-tests
 	$(BIN)/pytest -q tests/install

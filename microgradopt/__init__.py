@@ -6,31 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import datasets, nn, optim, second_order, viz
     from .compiler import jit
-    from .engine import (
-        Op,
-        RecordingError,
-        Tensor,
-        allow_nan,
-        gelu,
-        grad,
-        gradcheck,
-        gradients,
-        hessian,
-        hvp,
-        jacobian,
-        jvp,
-        leaky_relu,
-        log_softmax,
-        logsumexp,
-        no_grad,
-        relu,
-        sigmoid,
-        softmax,
-        softplus,
-        value_and_grad,
-        vjp,
-        vmap,
-    )
+    from .engine import *
     from .racing.race import race
     from .training.fit import fit
     from .training.history import History

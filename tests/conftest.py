@@ -1,3 +1,5 @@
+import os
+import warnings
 from pathlib import Path
 
 import pytest
@@ -5,8 +7,12 @@ import pytest
 
 @pytest.fixture
 def shared_data():
-    """The folder of public data sets that may lie beside the checkout."""
+    """The folder of public data sets beside the checkout. Its absence never goes unreported."""
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the public data sets are not beside this checkout")
+        absent = f"the tests on NIST's problems and on real tables need the data sets in {folder}"
+        if os.environ.get("CI"):
+            pytest.fail(absent)
+        warnings.warn(absent, stacklevel=1)
+        pytest.skip(absent)
     return folder

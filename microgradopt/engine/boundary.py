@@ -233,7 +233,11 @@ class Exits(Node):
         """A pickle has the values and the gradient, and no graph."""
         if is_tracked(self) and mode.differentiating:
             raise TypeError("copy.copy and pickle would drop the gradient: use t.copy()")
-        leaf = (self.known_value("a copy or a pickle"), self.requires_grad and self.op is None, self.name)
+        leaf = (
+            self.known_value("a copy or a pickle"),
+            self.requires_grad and self.op is None,
+            self.name,
+        )
         return type(self), leaf, (None, {"_grad": self._grad})
 
     def __deepcopy__(self, memo: Any = None) -> Self:

@@ -7,7 +7,7 @@ loss by the op's output, then the output and the inputs, and returns the gradien
 
 Rules are plain NumPy, and that is the whole trick. Given arrays they do ordinary backprop. Given
 Tensors they build a graph of the gradient, which can be differentiated again, drawn or compiled.
-So a rule may use only operations that are in this file, or are made of them.
+So a rule may use only what has rules itself: the ops here, and the NumPy functions made of them.
 
 No rule undoes broadcasting; the backward loop does that once for all of them.
 At the kinks of relu, abs and clip the derivative is 0. Ties in a maximum or minimum share equally.
@@ -21,7 +21,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .mistakes import check_rules
-from .tuning import reduce, select
+from .tuning import reduce, select  # ufunc.reduce and np.where, quicker on some shapes
 
 Array: TypeAlias = Any  # a number, a NumPy array or a Tensor: formulas work on all three
 Rule: TypeAlias = Callable[..., Array]
@@ -38,9 +38,8 @@ class Op:
 
     Keyword arguments of a call are settings: the forward function and the rules all receive them,
     and they have no derivative. An op with no rules gives a constant, as a comparison does.
-    `elementwise` promises that each output element depends only on the matching input elements,
-    so `vmap` needs no loop. `composite` promises that `forward` also works on Tensors, so the
-    compiler can look inside it.
+    Two promises only make it quicker elsewhere: `elementwise`, that each output element depends
+    only on the matching input elements, and `composite`, that `forward` also works on Tensors.
     """
 
     def __init__(
@@ -183,6 +182,7 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arr
 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    """Only the elements that are the maximum, or the minimum, get a gradient."""
     chosen = x == _with_axes(out, x, axis)
     ties = total(astype(chosen, dtype=x.dtype), axis=axis, keepdims=True)
     return where(chosen, _with_axes(g, x, axis) / ties, 0)
@@ -196,6 +196,7 @@ amin = Op("min", partial(reduce, np.minimum), _extreme_rule)
 
 
 def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """G·Bᵀ. A vector first gets back the axis that the product dropped."""
     if b.ndim == 1:
         return g[..., None] * b
     if a.ndim == 1:
@@ -204,6 +205,7 @@ def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 
 def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """Aᵀ·G."""
     if a.ndim == 1:
         return a * g if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
@@ -227,7 +229,8 @@ transpose: Op = Op(
 )
 broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g)
 
-HOLE = "array"  # in an index key, the place of an index array; the arrays are inputs of the op
+# In x[rows, :2] the array `rows` is an input, and the rest is the setting key=(HOLE, slice(2)).
+HOLE = "array"
 
 
 def fill_key(key: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[Any, ...]:
@@ -241,6 +244,7 @@ def _index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
 
 
 def _scatter_add(g: Array, *arrays: Array, key: tuple[Any, ...], shape: Shape) -> Array:
+    """Zeros, with g added where the key points. This and indexing are each other's derivative."""
     out = np.zeros(shape, g.dtype)
     if arrays:  # `out[key] += g` would count a repeat only once; add.at is quickest when flat
         positions = np.arange(out.size).reshape(shape)[fill_key(key, arrays)]
@@ -259,6 +263,7 @@ scatter_add: Op = Op(
 
 
 def _piece_rule(k: int, g: Array, out: Array, *pieces: Array, axis: int) -> Array:
+    """The gradient of the k-th piece of a concatenation is its own stretch of g."""
     start = sum(piece.shape[axis] for piece in pieces[:k])
     return g[(slice(None),) * axis + (slice(start, start + pieces[k].shape[axis]),)]
 
@@ -270,9 +275,8 @@ concatenate = Op(
     *(partial(_piece_rule, k) for k in range(MAX_PIECES)),
 )
 
-# ---- Bookkeeping. These are ops so that a recording repeats them, and does not freeze them. ------
-
+# ---- Copies --------------------------------------------------------------------------------------
 
 astype = pointwise("astype", lambda x, dtype: np.asarray(x, dtype), lambda g, out, x, dtype: g)
 identity = pointwise("identity", np.asarray, lambda g, out, x: g)
-detach = pointwise("detach", np.array)
+detach = pointwise("detach", np.array)  # it has no rule, so no gradient flows through

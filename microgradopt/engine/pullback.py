@@ -1,6 +1,7 @@
 """One backward pass, as the rest of the library runs it: where it starts, and what it checks."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,6 +52,15 @@ def nodes_between(outputs: Sequence[T], sources: Sequence[T] | None = None) -> l
     return between
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands freed memory back to the system, and each step then pays page faults for it.
+
+    It stops once it has seen a larger block freed (M_MMAP_THRESHOLD in mallopt(3)), so free one.
+    """
+    np.empty(2**24, np.uint8)
+
+
 @np.errstate(all="ignore")  # what NumPy would warn of is either harmless or found as a NaN
 def pull_back(
     seeds: dict[T, Array],
@@ -62,6 +72,7 @@ def pull_back(
 
     A caller that already has the `nodes` between the two may pass them.
     """
+    _keep_freed_memory()
     nodes = nodes_between(list(seeds), sources) if nodes is None else nodes
     if not nodes and sources is None:
         raise ValueError(

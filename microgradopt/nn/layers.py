@@ -137,20 +137,21 @@ class Dropout(Module):
 class Activation(Module):
     """A function of each element. `gain` is how much larger the weights before it should start."""
 
+    function: Callable[..., Array]
     gain = 1.0
     centre = 0.0  # its value at 0
+
+    def forward(self, x: Array) -> Array:
+        return type(self).function(x)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
 
 class ReLU(Activation):
-    """max(x, 0)."""
+    """max(x, 0). It removes half of the variance, which the gain makes up (He et al. 2015)."""
 
-    gain = math.sqrt(2)  # it removes half of the variance (He et al. 2015)
-
-    def forward(self, x: Array) -> Array:
-        return activations.relu(x)
+    function, gain = activations.relu, math.sqrt(2)
 
 
 class LeakyReLU(Activation):
@@ -168,45 +169,29 @@ class LeakyReLU(Activation):
 class GELU(Activation):
     """A smooth relu: x times the normal distribution function at x, in its tanh form."""
 
-    gain = ReLU.gain
-
-    def forward(self, x: Array) -> Array:
-        return activations.gelu(x)
+    function, gain = activations.gelu, ReLU.gain
 
 
 class Tanh(Activation):
     """tanh x."""
 
-    def forward(self, x: Array) -> Array:
-        return np.tanh(x)
+    function = np.tanh
 
 
 class Sigmoid(Activation):
-    """1 / (1 + e⁻ˣ)."""
+    """1 / (1 + e⁻ˣ). Its slope at 0 is ¼, which the gain makes up."""
 
-    gain = 4.0  # its slope at 0 is ¼
-    centre = 0.5
-
-    def forward(self, x: Array) -> Array:
-        return activations.sigmoid(x)
+    function, gain, centre = activations.sigmoid, 4.0, 0.5
 
 
 class Sin(Activation):
-    """sin x."""
+    """sin x. Its mean square is ½, which the gain makes up (Sitzmann et al. 2020)."""
 
-    gain = math.sqrt(2)  # a sine's mean square is ½ (Sitzmann et al. 2020)
-
-    def forward(self, x: Array) -> Array:
-        return np.sin(x)
+    function, gain = np.sin, math.sqrt(2)
 
 
-ACTIVATIONS: dict[str, type[Activation]] = {
-    "relu": ReLU,
-    "leaky_relu": LeakyReLU,
-    "tanh": Tanh,
-    "sigmoid": Sigmoid,
-    "gelu": GELU,
-    "sin": Sin,
+ACTIVATIONS: dict[str, type[Activation]] = {"leaky_relu": LeakyReLU} | {
+    kind.__name__.lower(): kind for kind in (ReLU, Tanh, Sigmoid, GELU, Sin)
 }
 
 

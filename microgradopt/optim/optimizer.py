@@ -43,6 +43,18 @@ class Optimizer:
         """Take one step. `closure` computes the loss, which is returned as it was beforehand."""
         raise NotImplementedError
 
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """A snapshot, from which an optimizer with the same settings carries on exactly."""
+        return snapshot(self.named_tensors())
+
+    def load_state_dict(self, state: Mapping[str, Array]) -> None:
+        """Carry on from a snapshot. If any part does not fit, nothing is changed."""
+        load_tensors(self.named_tensors(), state)
+
+    def named_tensors(self) -> dict[str, Tensor]:
+        """Whatever it remembers from step to step."""
+        return {}
+
 
 def _rate_from(schedule: Schedule, step: int) -> float:
     return non_negative(f"the scheduled learning rate at step {step}", schedule(step))
@@ -139,7 +151,7 @@ class FirstOrder(Optimizer):
         """The learning rate for the step that follows this many."""
         return self.lr if self._schedule is None else _scheduled_rate(step, schedule=self._schedule)
 
-    def step(self, closure: Closure | None = None, *, lr: Array = None) -> Tensor | None:
+    def step(self, closure: Closure | None = None, *, lr: Array = None) -> Tensor | Any:
         """Take one step, along the gradient of `closure()` or else along each parameter's `grad`.
 
         With a closure, `grad` is neither read nor set. `lr` is a rate for this step alone.
@@ -206,11 +218,3 @@ class FirstOrder(Optimizer):
         for position, state in enumerate(self.state):
             tensors |= {f"{position}.{name}": x for name, x in zip(self.state_names, state)}
         return tensors
-
-    def state_dict(self) -> dict[str, Array]:
-        """A snapshot, from which an optimizer with the same settings carries on exactly."""
-        return snapshot(self.named_tensors())
-
-    def load_state_dict(self, state: Mapping[str, Array]) -> None:
-        """Carry on from a snapshot. If any part does not fit, nothing is changed."""
-        load_tensors(self.named_tensors(), state)
