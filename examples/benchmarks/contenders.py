@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from harness import SEED
 
 import microgradopt as mg
 from microgradopt import nn, optim
@@ -49,18 +50,38 @@ WORKLOADS = both_dtypes(
     ([64, 64, 10], "relu", 32),
     ([784, 128, 10], "relu", 128),
 )
-ODD_WORKLOADS = both_dtypes(
-    ([3, 7, 5], "tanh", 1),
-    ([5, 37, 19, 7], "relu", 53),
-    ([13, 9, 9, 9, 9, 9, 3], "tanh", 211),
-    ([30, 101, 67, 4], "relu", 17),
-    ([100, 250, 120, 11], "tanh", 500),
-)
+
+
+def drawn_workloads():
+    """Five nets from tiny to large, whose shapes come from the seed."""
+    rng = np.random.default_rng(SEED)
+
+    def near(size):
+        return round(size * rng.uniform(2 / 3, 3 / 2))
+
+    nets = []
+    for inputs, width, batch in [
+        (3, 6, 5),
+        (6, 20, 50),
+        (12, 30, 200),
+        (40, 80, 30),
+        (200, 180, 250),
+    ]:
+        hidden = [near(width) for _ in range(rng.integers(1, 4))]
+        sizes = [near(inputs), *hidden, int(rng.integers(2, 12))]
+        nets.append((sizes, str(rng.choice(["relu", "tanh"])), near(batch)))
+    return both_dtypes(*nets)
 
 
 def our_fit(workload, backend=None):
     X, y = workload.data()
-    options = {"lr": RATE, "epochs": workload.steps(), "batch_size": None, "backend": backend}
+    options = {
+        "lr": RATE,
+        "epochs": workload.steps(),
+        "batch_size": None,
+        "backend": backend,
+        "warn": False,
+    }
     return lambda **changes: mg.fit(workload.model(), X, y, **options | changes)
 
 
@@ -94,7 +115,8 @@ def torch_step(workload):
     return step
 
 
-def _jax_parts(workload):
+def jax_parts(workload):
+    """JAX, the net as a function, a step, and the state before the first step."""
     import jax
     import optax
 
@@ -102,11 +124,13 @@ def _jax_parts(workload):
     activation = {"relu": jax.nn.relu, "tanh": jax.numpy.tanh}[workload.activation]
     adam = optax.adam(RATE)
 
-    def loss(weights, X, y):
+    def forward(weights, X):
         for w, b in zip(weights[:-2:2], weights[1:-2:2]):
             X = activation(X @ w + b)
-        logits = X @ weights[-2] + weights[-1]
-        return optax.softmax_cross_entropy_with_integer_labels(logits, y).mean()
+        return X @ weights[-2] + weights[-1]
+
+    def loss(weights, X, y):
+        return optax.softmax_cross_entropy_with_integer_labels(forward(weights, X), y).mean()
 
     def step(state, X, y):
         weights, moments = state
@@ -115,12 +139,13 @@ def _jax_parts(workload):
         return (optax.apply_updates(weights, updates), moments), value
 
     weights = jax.device_put(workload.weights())
-    return jax, step, (weights, adam.init(weights)), *jax.device_put(workload.data())
+    return jax, forward, step, (weights, adam.init(weights))
 
 
 def jax_step(workload, calls=1):
     """`calls` steps, and one wait for them all, since JAX runs ahead of its results."""
-    jax, step, state, X, y = _jax_parts(workload)
+    jax, _, step, state = jax_parts(workload)
+    X, y = jax.device_put(workload.data())
     step = jax.jit(step, donate_argnums=0)
 
     def run():
@@ -132,11 +157,12 @@ def jax_step(workload, calls=1):
     return run
 
 
-def jax_scan(workload):
-    jax, step, start, X, y = _jax_parts(workload)
+def jax_scan(workload, steps):
+    jax, _, step, start = jax_parts(workload)
+    X, y = jax.device_put(workload.data())
 
     @jax.jit
     def train(state, X, y):
-        return jax.lax.scan(lambda state, _: step(state, X, y), state, length=workload.steps())
+        return jax.lax.scan(lambda state, _: step(state, X, y), state, length=steps)
 
     return lambda: jax.block_until_ready(train(start, X, y))

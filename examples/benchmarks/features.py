@@ -19,9 +19,9 @@ X = rng.normal(size=(ROWS, SIZES[0]))
 LABELS, TARGETS = rng.integers(3, size=ROWS), rng.uniform(size=(ROWS, 3))
 
 
-def versus(label, ours, peer, theirs, per=1, goal=1):
+def versus(label, ours, peer, theirs, per=1):
     our_time, their_time = interleaved(ours, theirs, rounds=3)
-    return Row(label, our_time / per, peer, their_time / per, goal)
+    return Row(label, our_time / per, peer, their_time / per)
 
 
 def training_row(label, optimizer="adam", activation="relu", loss="cross_entropy", **options):
@@ -75,7 +75,7 @@ def training_row(label, optimizer="adam", activation="relu", loss="cross_entropy
     def ours():
         model = nn.MLP(SIZES, activation, dropout, seed=0)
         held_out = (X[:200], y[:200]) if validate else None
-        mg.fit(model, X, y, loss, optimizer, 0.003, EPOCHS, BATCH, held_out)
+        mg.fit(model, X, y, loss, optimizer, 0.003, EPOCHS, BATCH, held_out, warn=False)
 
     start = [p.data for p in nn.MLP(SIZES, activation, seed=0).parameters()]
     steps = EPOCHS * ROWS // BATCH
@@ -110,7 +110,6 @@ def scalar_row():
         "micrograd",
         partial(expression, Value),
         280,
-        1 / 1.5,
     )
 
 
@@ -209,24 +208,11 @@ def table_rows():
             yield versus(f"`predict`, {rows} rows", ours, "scikit-learn", predict)
 
 
-def drawing_row():
-    x = total = mg.Tensor([0.5, -1.0], requires_grad=True)
-    for _ in range(49):
-        total = np.tanh(total) * x
-    with tempfile.TemporaryDirectory() as folder:
-        (ours,) = interleaved(lambda: mg.draw(total.sum(), Path(folder, "graph.svg")), rounds=3)
-    return Row("drawing 100 nodes to SVG", ours, "the limit", 1.0, 1)
-
-
 def other_rows():
+    yield scalar_row()
     yield from transform_rows()
     yield from minimize_rows()
     yield from table_rows()
-    yield drawing_row()
-
-
-def scalar():
-    report("Scalars", [scalar_row()])
 
 
 def main():

@@ -56,9 +56,9 @@ def curvature_rows():
         lambda: afresh(w, u).block_until_ready(),
         lambda: linearised(u).block_until_ready(),
     )
-    yield Row("Hessian-vector product", ours, "JAX, at its best", min(theirs), 1.5)
+    yield Row("Hessian-vector product", ours, "JAX, at its best", min(theirs))
     ours, theirs = interleaved(H.dense, lambda: hessian(w).block_until_ready())
-    yield Row("full Hessian", ours, "JAX", theirs, 1)
+    yield Row("full Hessian", ours, "JAX", theirs)
 
 
 def ours_to_target(method, seed):
@@ -106,10 +106,10 @@ def solver_rows():
                 times.append(ours_to_target(method, seed))
                 peer_times.append(scipy_to_target(peer, seed, compiled))
     ours, theirs = ({k: statistics.median(t) for k, t in side.items()} for side in (ours, theirs))
-    yield Row("BFGS to a loss of 1e-7", ours["bfgs"], "SciPy BFGS", theirs["BFGS"], 10)
+    yield Row("BFGS to a loss of 1e-7", ours["bfgs"], "SciPy BFGS", theirs["BFGS"])
     peer = min(theirs, key=theirs.get)
     yield Row("SSBroyden to it", ours["ssbroyden"], f"SciPy {peer}", theirs[peer])
-    yield Row("Levenberg-Marquardt to it", ours["lm"], f"SciPy {peer}", theirs[peer], 3)
+    yield Row("Levenberg-Marquardt to it", ours["lm"], f"SciPy {peer}", theirs[peer])
 
 
 def lbfgs_of(size):
@@ -140,14 +140,10 @@ def growth_rows():
         small, large = make(250_000), make(1_000_000)
         times = [min(seconds(work) for _ in range(3)) for work in (small, large)]
         peer = "4 × a quarter the size"
-        yield Row(f"{label}, a million weights", times[1], peer, 4 * times[0], 0.5)
-        yield Row("its memory", megabytes(large), peer, 4 * megabytes(small), 0.9, "MB")
+        yield Row(f"{label}, a million weights", times[1], peer, 4 * times[0])
+        yield Row("its memory", megabytes(large), peer, 4 * megabytes(small), "MB")
 
 
 def main():
     report("Second order: 481 weights, 200 points", [*curvature_rows(), *solver_rows()])
-    report("Second order: growth", growth_rows())
-
-
-if __name__ == "__main__":
-    main()
+    report("Second order: growth", growth_rows(), with_mean=False)

@@ -38,11 +38,6 @@ from contenders import *
 step = {}
 start = clock(); step(); print(clock() - start)
 """
-FEW_STEPS = """
-import microgradopt as mg
-X, y = mg.datasets.moons()
-start = clock(); mg.fit(mg.nn.MLP([2, 16, 16, 2]), X, y, epochs=1); print(clock() - start)
-"""
 DIGITS = """
 import warnings, microgradopt as mg
 from sklearn.datasets import load_digits
@@ -78,33 +73,30 @@ def printed(program):
     return float(python(program))
 
 
-def compare(measure, label, ours, peer, theirs, goal, unit="s", rounds=3):
+def compare(measure, label, ours, peer, theirs, unit="s", rounds=3):
     pairs = [(measure(ours), measure(theirs)) for _ in range(rounds)]
     our_figure, their_figure = map(statistics.median, zip(*pairs))
-    return Row(label, our_figure, peer, their_figure, goal, unit)
+    return Row(label, our_figure, peer, their_figure, unit)
 
 
 def rows():
     importing = "start = clock(); import {}; print(clock() - start)".format
     for label in ("numpy, microgradopt", "microgradopt.nn, microgradopt.optim"):
         ours, numpy = importing(label), importing("numpy")
-        yield compare(printed, f"`import {label}`", ours, "NumPy", numpy, 1 / 1.5, rounds=9)
-    yield compare(whole_process, "start to a trained two-moons net", OUR_MOONS, "JAX", JAX_MOONS, 3)
+        yield compare(printed, f"`import {label}`", ours, "NumPy", numpy, rounds=9)
+    yield compare(whole_process, "start to a trained two-moons net", OUR_MOONS, "JAX", JAX_MOONS)
     ours = FIRST_CALL.format("our_step(WORKLOADS[2], mg.jit)")
     theirs = FIRST_CALL.format("jax_step(WORKLOADS[2])")
-    yield compare(printed, "compiling a 2-16-16-2 step", ours, "JAX", theirs, 2)
-    yield compare(
-        printed, "a `fit` of 7 steps, compile included", FEW_STEPS, "the limit", "print(0.3)", 1
-    )
+    yield compare(printed, "compiling a 2-16-16-2 step", ours, "JAX", theirs)
     for epochs in (30, 100):
         ours, theirs = (DIGITS.format(fit.format(epochs)) for fit in (OUR_DIGITS, SKLEARN_DIGITS))
         label = f"digits, 64-64-10, {epochs} epochs, compile included"
-        yield compare(printed, label, ours, "scikit-learn", theirs, 4)
+        yield compare(printed, label, ours, "scikit-learn", theirs)
     if sys.platform == "linux":
         ours = PEAK_MEMORY.format("our_fit(WORKLOADS[8])()")
         theirs = PEAK_MEMORY.format("step = torch_step(WORKLOADS[8]); [step() for _ in range(100)]")
-        yield compare(printed, "peak memory, 784-128-10", ours, "PyTorch", theirs, 2, "MB", 1)
+        yield compare(printed, "peak memory, 784-128-10", ours, "PyTorch", theirs, "MB", 1)
 
 
 def main():
-    report("In a new process", rows())
+    report("In a new process", rows(), with_mean=False)

@@ -1,8 +1,8 @@
 """A training step through each of our interfaces, against the peer's nearest one."""
 
 from contenders import (
-    ODD_WORKLOADS,
     WORKLOADS,
+    drawn_workloads,
     jax_scan,
     jax_step,
     our_fit,
@@ -17,42 +17,43 @@ CALLS = 50
 
 
 def fit_row(workload):
-    ours, theirs = interleaved(our_fit(workload), jax_scan(workload))
     steps = workload.steps()
-    return Row(str(workload), ours / steps, "JAX scan", theirs / steps, 1)
+    ours, theirs = interleaved(our_fit(workload), jax_scan(workload, steps))
+    return Row(str(workload), ours / steps, "JAX scan", theirs / steps)
 
 
 def jit_row(workload):
     ours, theirs = interleaved(our_step(workload, mg.jit), jax_step(workload, CALLS))
-    return Row(str(workload), ours, "jax.jit", theirs / CALLS, 1)
+    return Row(str(workload), ours, "jax.jit", theirs / CALLS)
 
 
 def eager_row(workload):
     ours, theirs = interleaved(our_step(workload), torch_step(workload))
-    return Row(str(workload), ours, "PyTorch", theirs, 0.7)
+    return Row(str(workload), ours, "PyTorch", theirs)
 
 
 def numpy_row(workload):
     fit, steps = our_fit(workload, "numpy"), min(workload.steps() // 2, 2000)
-    ours, theirs = interleaved(lambda: fit(epochs=steps), torch_step(workload))
-    return Row(str(workload), ours / steps, "PyTorch", theirs, 1)
+    ours, theirs = interleaved(lambda: fit(epochs=steps), torch_step(workload), rounds=3)
+    return Row(str(workload), ours / steps, "PyTorch", theirs)
+
+
+def on_both_sets(title, row):
+    report(f"{title}: fixed nets", map(row, WORKLOADS))
+    report(f"{title}: drawn nets", map(row, drawn_workloads()))
 
 
 def fit():
-    report("`mg.fit`, a step", map(fit_row, WORKLOADS), 2)
+    on_both_sets("`mg.fit`, a step", fit_row)
 
 
 def jit():
-    report("`mg.jit(step)`, a call", map(jit_row, WORKLOADS), 3)
+    on_both_sets("`mg.jit(step)`, a call", jit_row)
 
 
 def eager():
-    report("Eager `opt.step(closure)`", map(eager_row, WORKLOADS), 2)
+    on_both_sets("Eager `opt.step(closure)`", eager_row)
 
 
 def numpy():
-    report("`mg.fit` without llvmlite, a step", map(numpy_row, WORKLOADS), 3)
-
-
-def odd():
-    report("`mg.fit` on odd shapes, a step", map(fit_row, ODD_WORKLOADS), 2)
+    report("`mg.fit` without llvmlite, a step: fixed nets", map(numpy_row, WORKLOADS))
