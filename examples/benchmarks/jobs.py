@@ -57,7 +57,7 @@ def default_fit(rng):
     y = np.argmax(X[:, : sizes[-1]] + rng.normal(size=(len(X), sizes[-1])), 1)
 
     def ours():
-        return mg.fit(net.model(), X, y, epochs=30).loss[-1]
+        return mg.fit(net.model(), X, y, lr=RATE, epochs=30).loss[-1]
 
     label = f"default `fit`, {layers(net)}, {len(X)} rows, 30 epochs"
     return versus(label, ours, "JAX scan", partial(jax_epochs(net, 30), X, y), tolerance=0.1)
@@ -85,7 +85,7 @@ def users_module(rng):
 
     def ours():
         model = Net(*net.model().layers[::2])
-        return mg.fit(model, X, y, epochs=1000, batch_size=None, jit=True, warn=False).loss[-1]
+        return mg.fit(model, X, y, lr=RATE, epochs=1000, batch_size=None, jit=True).loss[-1]
 
     label = f"a user's Module with `jit=True`, {layers(net)}, 1000 steps, compiling included"
     return versus(label, ours, "JAX scan", lambda: jax_scan(net, 1000)()[1][-1])
