@@ -5,12 +5,12 @@ Each plot takes the `path` of a file or a matplotlib `ax`, and returns its figur
 
 from .curvature import spectrum, top_eigenvalue
 from .graph import draw
-from .learning import learning_curve
-from .predictions import decision_boundary, fitted_curve
+from .learning import layer_histograms, learning_curve
+from .predictions import BoundaryFilm, decision_boundary, fitted_curve
 from .stepping import backprop_frames, stepper
 from .surface import loss_surface
 
 __all__ = [
-    "backprop_frames", "decision_boundary", "draw", "fitted_curve", "learning_curve",
-    "loss_surface", "spectrum", "stepper", "top_eigenvalue",
+    "BoundaryFilm", "backprop_frames", "decision_boundary", "draw", "fitted_curve",
+    "layer_histograms", "learning_curve", "loss_surface", "spectrum", "stepper", "top_eigenvalue",
 ]  # fmt: skip

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine.ops import Array
-from .canvas import BLACK, BLUE, GREY, RED, Canvas, Target, legend, tidy
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from .canvas import BLACK, BLUE, GREY, RED, Axes, Canvas, Figure, Target, legend, numbers, tidy
 
 
 def spectrum(hessian: Any, path: Target = None, *, ax: Axes | None = None) -> Figure:
@@ -19,7 +15,7 @@ def spectrum(hessian: Any, path: Target = None, *, ax: Axes | None = None) -> Fi
 
     `hessian` is a symmetric matrix, a `second_order.Curvature`, or the eigenvalues themselves.
     """
-    given = np.asarray(hessian.dense() if hasattr(hessian, "dense") else hessian, float)
+    given = numbers(hessian.dense() if hasattr(hessian, "dense") else hessian)
     is_square = given.ndim == 2 and given.shape[0] == given.shape[1]
     if not (is_square or given.ndim == 1) or not given.size or not np.isfinite(given).all():
         raise ValueError(
@@ -53,28 +49,26 @@ def spectrum(hessian: Any, path: Target = None, *, ax: Axes | None = None) -> Fi
 
 
 def top_eigenvalue(
-    values: Array,
+    values: ArrayLike,
     path: Target = None,
     *,
     ax: Axes | None = None,
-    steps: Array = None,
+    steps: ArrayLike | None = None,
     lr: float | None = None,
 ) -> Figure:
     """The Hessian's largest eigenvalue, as measured at `steps` of a run.
 
     Given the learning rate η it marks 2/η, above which gradient descent is unstable.
     """
-    values = np.ravel(np.asarray(values, float))
-    steps = np.arange(len(values)) if steps is None else np.asarray(steps)
+    values = numbers(values).ravel()
+    steps = np.arange(len(values)) if steps is None else numbers(steps)
     if steps.shape != values.shape:
         raise ValueError(f"there are {len(values)} eigenvalues for steps of shape {steps.shape}")
     if lr is not None and not lr > 0:
         raise ValueError(f"lr must be positive, not {lr}")
     canvas = Canvas(path, ax)
-    ax = canvas.ax
-    lines = ax.plot(
-        steps, values, ".-" if len(values) < 40 else "-", c=BLUE, label="top eigenvalue"
-    )
+    ax, style = canvas.ax, ".-" if len(values) < 40 else "-"
+    lines = ax.plot(steps, values, style, c=BLUE, label="top eigenvalue")
     if lr is not None:
         lines.append(ax.axhline(2 / lr, color=BLACK, ls="--", lw=1, label=f"2/η = {2 / lr:.3g}"))
     ax.locator_params(axis="x", integer=True, nbins=6)

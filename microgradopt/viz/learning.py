@@ -1,17 +1,20 @@
-"""Learning curves."""
+"""How training is going: the loss by epoch, and what flows through each layer."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from .canvas import BLACK, BLUE, COLOURS, RED, Canvas, Target, legend, spans_decades, tidy
+from .. import nn
+from ..engine import Tensor, gradients
+from ..engine.pullback import nodes_between
+from ..engine.tensor import as_tensor
+from . import canvas as style
+from .canvas import BLACK, BLUE, RED, Axes, Canvas, Figure, Target, legend, numbers, padded, tidy
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+BINS = 60
 
 
 def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None) -> Figure:
@@ -27,7 +30,7 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
     ax, lines = canvas.ax, []
     for position, (name, (training, validation)) in enumerate(curves.items()):
         epochs = np.arange(1, len(training) + 1)
-        colour = COLOURS[position % len(COLOURS)] if name != "" else None
+        colour = style.line_style(position)["color"] if name != "" else None
         marker = "." if len(training) < 20 else ""
         label = name if name != "" else "training"
         lines += ax.plot(epochs, training, color=colour or BLUE, marker=marker, label=label)
@@ -39,7 +42,7 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
             label = f"lowest, at epoch {best + 1}"
             dot = ax.plot(best + 1, validation[best], "o", color=colour or BLACK, label=label)
             lines += [] if colour else dot
-    if spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
+    if style.spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
         ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True, nbins=6)
     tidy(ax, "epoch", "loss")
@@ -47,8 +50,63 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
     return canvas.finish()
 
 
-def _losses(history: Any) -> tuple[Any, Any]:
-    training = np.asarray(getattr(history, "loss", history), float)
+def _losses(history: Any) -> tuple[np.ndarray, np.ndarray]:
+    training = numbers(getattr(history, "loss", history))
     if training.ndim != 1:
         raise ValueError("a learning curve needs the History from `fit`, or a list of losses")
-    return training, np.asarray(getattr(history, "val_loss", ()), float)
+    return training, numbers(getattr(history, "val_loss", ()))
+
+
+def layer_histograms(loss: Callable[[], Tensor], model: nn.Module, path: Target = None) -> Figure:
+    """Each layer's outputs, and the sizes of the loss's gradient there. No `grad` is changed.
+
+    `loss` is a closure, as for `step`. A layer that feeds an activation is shown after it.
+    """
+    if not callable(loss) or not isinstance(model, nn.Module):
+        raise TypeError("layer_histograms takes a function that returns the loss, and the model")
+    with model.in_mode(training=False):
+        total = loss()
+    if not (layers := _layer_outputs(total, model)):
+        raise ValueError("the loss was not computed from this model's layers, outside no_grad")
+    names, outputs = list(layers.values()), list(layers)
+    canvas = Canvas(path, None, (9, 1.6 + 0.55 * len(layers)))
+    # The last layer gets axes of its own, or its logits would dwarf the hidden layers.
+    parts = [part for part in np.split(np.arange(len(layers)), [-1]) if part.size]
+    grid = canvas.panels(len(parts), 2, height_ratios=list(map(len, parts)))
+    slopes = gradients(total, outputs)
+    for (left, right), rows in zip(grid, parts):
+        _ridges(left, [numbers(outputs[k]) for k in rows], log=False)
+        _ridges(right, [abs(numbers(slopes[k])) for k in rows], log=True)
+        left.set_yticks(rows[0] - rows, [style.literal(names[k]) for k in rows], va="bottom")
+    left.set_xlabel("activation")
+    right.set_xlabel("size of the gradient, |∂loss/∂activation|")
+    return canvas.finish()
+
+
+def _layer_outputs(total: Any, model: nn.Module) -> dict[Tensor, str]:
+    """What the innermost Modules returned, in order. Each marks its output when it is called."""
+    places = {id(module): place for place, module in model.named_modules().items()}
+    found: dict[Tensor, str] = {}
+    for node in sorted(nodes_between([as_tensor(total)]), key=lambda node: node.serial):
+        if modules := [maker for maker, _ in getattr(node, "layers", ()) if id(maker) in places]:
+            if isinstance(modules[0], nn.layers.Activation) and found:
+                found.popitem()
+            found[node] = f"{places[id(modules[0])]} {type(modules[0]).__name__}".strip()
+    return found
+
+
+def _ridges(ax: Axes, samples: list[np.ndarray], log: bool) -> None:
+    """A histogram for each layer, one under another. Zeros are counted, for they would dwarf it."""
+    shown = [x[np.isfinite(x) & (x != 0)] for x in samples]
+    shown = [np.log10(x) if log else x for x in shown]
+    ends = [np.quantile(x, [0.005, 0.995]) for x in shown if x.size]
+    edges, colour = np.linspace(*padded(ends or [0], 0.05 * log), BINS + 1), RED if log else BLUE
+    for row, (x, values) in enumerate(zip(samples, shown)):
+        counts = np.histogram(values, edges)[0]
+        tops = 0.7 * counts / max(counts.max(), 1) - row
+        ax.stairs(tops, 10**edges if log else edges, baseline=-row, fill=True, color=colour)
+        note = f"{np.mean(x == 0):.0%} zero, " * bool(np.any(x == 0))
+        note += f"rms {np.sqrt(np.mean(x**2)):.2g}"
+        ax.text(1, 0.74 - row, note, transform=ax.get_yaxis_transform(), ha="right", size=8)
+    ax.set(xscale="log" if log else "linear", ylim=(1 - len(samples), 1), yticks=[], xmargin=0)
+    tidy(ax, "", "")

@@ -1,229 +1,241 @@
-"""The picture of a race: a panel for each method's path, over the curves of their losses."""
+"""The pictures of a race: the methods' paths on contours, and the curves of their losses."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import chain, product
+from typing import Any
 
 import numpy as np
 
-from ..engine.ops import Array
-from .canvas import (
-    BLACK,
-    COLOURS,
-    GREY,
-    Canvas,
-    Target,
-    legend,
-    line_style,
-    literal,
-    padded,
-    spans_decades,
-    tidy,
-)
-from .surface import Height, Terrain, contours, survey
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from . import canvas as style
+from .canvas import BLACK, GREY, Axes, Canvas, Figure, Target, legend, padded, spans_decades, tidy
+from .film import Film, curtain_over
+from .surface import Heights, Terrain, contours, survey
 
 AGAINST = ("steps", "evaluations", "time")
 FAR = 1e100  # beyond any view, and still safe to square
 DECADES = 12  # shown below the starting loss; a curve that goes lower runs off the axes
+WIDE = 10, 4.8  # inches, for the paths beside the losses
 
 
-@dataclass(repr=False, eq=False)
-class Run:
-    """One method's part in a race."""
+@dataclass(eq=False)
+class Lane:
+    """One method's part in the pictures."""
 
     name: str
-    method: str
+    title: str
     is_first_order: bool
+    diverged: bool
+    progress: Mapping[str, np.ndarray]  # the steps, evaluations and time spent, at each loss
+    losses: Mapping[str, np.ndarray]  # "loss", and perhaps "validation loss": a row for each seed
+    path: np.ndarray  # flat points, a row each
+    path_steps: np.ndarray  # the step at which each point was reached
+    heights: np.ndarray  # and the loss there
     lr: Any
-    status: str
-    losses: Array  # from the start to the end
-    progress: dict[str, Array]  # the steps, evaluations and time spent, at each of `losses`
-    path: Array  # flat points, a row each
-    message: str = ""  # why it stopped
-    sweep: dict[float, float] = field(default_factory=dict)  # each rate tried, and its final loss
-    model: Any = None  # in a race on a model, this method's trained copy
-    score: float | None = None  # and its accuracy or R² on the training rows
+    sweep: Mapping[float, float]  # each rate tried, and its final loss
 
     @property
-    def rate(self) -> str:
-        """The learning rate, for display."""
-        return "" if self.lr is None else "schedule" if callable(self.lr) else f"{self.lr:.3g}"
+    def runs_away(self) -> bool:
+        """Did it end below zero, and still falling as fast as ever? Then no view can hold it."""
+        start, middle, end = self.heights[[0, len(self.heights) // 2, -1]]
+        return bool(end < min(0, start) and (self.diverged or middle - end > (start - middle) / 2))
 
     @property
-    def loss(self) -> float:
-        return float(self.losses[-1])
-
-    @property
-    def steps(self) -> int:
-        return int(self.progress["steps"][-1])
-
-    @property
-    def evaluations(self) -> int:
-        return int(self.progress["evaluations"][-1])
-
-    @property
-    def seconds(self) -> float:
-        return float(self.progress["time"][-1])
-
-    def __repr__(self) -> str:
-        return f"Run({self.name}: loss {self.loss:.3g} after {self.steps} steps, {self.status})"
+    def in_view(self) -> np.ndarray:
+        """The points that a picture must have room for: no wild swing, no endless fall."""
+        reach = 3 * max(abs(self.path[0]).max(), 1) if self.diverged or self.runs_away else np.inf
+        return (self.heights <= self.heights[0]) & (abs(self.path - self.path[0]).max(1) <= reach)
 
 
 @dataclass
 class Racetrack:
-    runs: Sequence[Run]
-    height: Height
-    step_name: str = "steps"
+    lanes: Sequence[Lane]
+    step_name: str
+    heights: Heights
     bounds: Any = None  # for a function of two numbers: the ranges that must be in view
-    minima: Sequence[Array] = ()
+    minima: Sequence[Any] = ()
 
-    def plot(self, path: Target, ax: Axes | None, against: str | Sequence[str]) -> Figure:
-        measures = [against] if isinstance(against, str) else list(against)
-        if not measures or not set(measures) <= set(AGAINST):
-            raise ValueError(f"against is one or more of {AGAINST}, not {against!r}")
-        rows = math.ceil(len(self.runs) / 5)
-        columns = math.ceil(len(self.runs) / rows)
-        heights = [2.3 * rows, 3.2 * len(measures)]
-        canvas = Canvas(path, ax, (max(2.3 * columns + 0.4, 7), sum(heights)))
+    def plot(self, path: Target, ax: Axes | None, measures: list[str], overlay: bool) -> Figure:
+        rows = math.ceil(len(self.lanes) / 5)
+        columns = math.ceil(len(self.lanes) / rows)
+        tall, kinds = (2.3 * rows, 3.2 * len(measures)), self.lanes[0].losses
+        size = max(2.3 * columns + 0.4, 5 * len(kinds), 7), sum(tall)
+        canvas = Canvas(path, ax, WIDE if overlay else size)
         if canvas.given:
-            self._plot_losses(canvas.given, self.runs, measures[0])
-            return canvas.finish()
-
-        halves = canvas.figure.add_gridspec(2, 1, height_ratios=heights)
-        above, below = halves[0].subgridspec(rows, columns), halves[1]
-        for k, run in enumerate(self.runs):
-            panel = canvas.figure.add_subplot(above[k])
-            self.plot_path(panel, run)
-            if run.path.shape[1] <= 2:  # all panels have one view, so the outer ticks will do
-                panel.tick_params(labelleft=k % columns == 0)
-                panel.tick_params(labelbottom=k + columns >= len(self.runs))
-        grid = below.subgridspec(len(measures), len(self._groups))
-        for row, measure in zip(grid.subplots(squeeze=False), measures):
-            for panel, group in zip(row, self._groups):
-                self._plot_losses(panel, group, measure)
+            ax = canvas.given
+            legend(ax, self.plot_losses(ax, self.lanes, measures[0], "loss"), beside=True)
+        elif overlay:
+            self.plot_paths(self._overlay(canvas.figure, measures)[0], self.lanes)
+        else:
+            above, below = canvas.figure.add_gridspec(2, 1, height_ratios=tall)
+            for lane, cell in zip(self.lanes, above.subgridspec(rows, columns)):
+                self.plot_paths(panel := canvas.figure.add_subplot(cell), [lane])
+                panel.set(xlabel="", ylabel="")
+            # More curves than colours are parted into first and second order, side by side.
+            groups = [[x for x in self.lanes if x.is_first_order == kind] for kind in (True, False)]
+            groups = groups if all(groups) and len(self.lanes) > 8 else [list(self.lanes)]
+            cells = below.subgridspec(len(measures), len(groups) * len(kinds))
+            for cell, (measure, lanes, kind) in zip(cells, product(measures, groups, kinds)):
+                ax = canvas.figure.add_subplot(cell)
+                legend(ax, self.plot_losses(ax, lanes, measure, kind), beside=True)
         return canvas.finish()
 
-    @cached_property
-    def _groups(self) -> list[Sequence[Run]]:
-        """More curves than colours are parted into first and second order, side by side."""
-        if len(self.runs) <= len(COLOURS):
-            return [self.runs]
-        kinds = [[run for run in self.runs if run.is_first_order == x] for x in (True, False)]
-        return [group for group in kinds if group]
+    def _overlay(self, figure: Figure, measures: list[str]) -> list[Axes]:
+        """A panel for all the paths, and beside it the curves, one under another."""
+        left, right = figure.add_gridspec(1, 2)
+        panels, curves = [figure.add_subplot(left)], list(product(measures, self.lanes[0].losses))
+        for cell, (measure, kind) in zip(right.subgridspec(len(curves), 1), curves):
+            panels.append(figure.add_subplot(cell))
+            lines = self.plot_losses(panels[-1], self.lanes, measure, kind)
+        legend(figure, lines)
+        return panels
 
-    # ---- Losses. ----
+    def animate(self, against: str, frames: int) -> Film:
+        ax, *curves = self._overlay(figure := style.new_figure(WIDE), [against])
+        trails, curtains = self.plot_paths(ax, self.lanes), list(map(curtain_over, curves))
+        title = ax.set_title(against, loc="right", size=10)
+        for artist in (title, *chain(*trails)):
+            artist.set_animated(True)
+        points = [line.get_xydata() for line, _ in trails]
+        clocks = [
+            np.interp(x.path_steps, x.progress["steps"], x.progress[against]) for x in self.lanes
+        ]
+        # The film keeps pace with the curves' axis, so on a logarithmic one it starts slowly.
+        scale, end = curves[0].xaxis.get_transform(), max(clock[-1] for clock in clocks)
+        times = scale.inverted().transform(np.linspace(0, scale.transform([end])[0], frames))
 
-    def _plot_losses(self, ax: Axes, runs: Sequence[Run], against: str) -> None:
-        start = self.runs[0].losses[0]
-        reached = np.concatenate([_in_view(run).losses for run in runs])
-        # A logarithmic axis cannot show a loss below zero.
-        base = min(0, *(_in_view(run).losses.min() for run in self.runs))
-        floor = (start - base) * 10.0**-DECADES
-        low, high = (
-            max(reached.min() - base, floor),
-            min(reached.max() - base, 100 * (start - base)),
-        )
-        lines = []
-        for position, run in enumerate(runs):
-            spent, losses = run.progress[against], np.clip(run.losses - base, floor / 1e6, FAR)
-            style = line_style(position)
-            lines += ax.plot(spent, losses, lw=1.6, label=run.name, **style)
-            ax.plot(spent[-1], losses[-1], _end_marker(run), color=style["color"], ms=5)
-        if low < high and spans_decades([low, high]):
-            high *= 100 if any(run.status == "diverged" for run in runs) else 1  # room to see it go
-            ax.set(yscale="log", ylim=(low / 3, high * 3))
+        def scene(time: float) -> Iterator[Any]:
+            for (line, head), trail, clock in zip(trails, points, clocks):
+                now = [np.interp(time, clock, column) for column in trail.T]
+                line.set_data(np.vstack([trail[clock < time], now]).T)
+                head.set_data(np.transpose([now]))
+            shown = f"{time:.3g}" if against == "time" else f"{time:,.0f}"
+            title.set_text(f"{curves[0].get_xlabel()}: {shown}")
+            yield from [*chain(*zip(*trails)), title, *chain(*(at(time) for at in curtains))]
+
+        return Film(figure, scene, times)
+
+    def plot_losses(self, ax: Axes, lanes: Sequence[Lane], against: str, kind: str) -> list[Any]:
+        """Each lane's curve. With several seeds, their median in a band of the middle half."""
+        curves = {x: np.quantile(x.losses[kind], [0.25, 0.5, 0.75], axis=0) for x in lanes}
+        start, lines = curves[lanes[0]][1, 0], []
+        reached = np.hstack([start, *(curves[x].ravel() for x in lanes if not x.diverged)])
+        # A logarithmic axis cannot show a loss below zero, so curves are drawn above their lowest.
+        is_bottomless = any(lane.runs_away for lane in lanes)
+        base = 0 if is_bottomless else min(0, reached.min())
+        floor = -FAR if is_bottomless else (start - base) * 10.0**-DECADES
+        for lane in lanes:
+            look, spent = self._look(lane), lane.progress[against]
+            lower, median, upper = np.clip(curves[lane] - base, min(floor, floor / 1e6), FAR)
+            lines += ax.plot(spent, median, **look)
+            ax.plot(spent[-1], median[-1], "X" if lane.diverged else "o", c=look["color"], ms=5)
+            if (seeds := len(lane.losses[kind])) > 1:
+                ax.fill_between(spent, lower, upper, color=look["color"], alpha=0.2, lw=0)
+                ax.set_title(f"median and middle half of {seeds} seeds", size=10)
+        low, high = np.clip(np.quantile(reached, [0, 1]) - base, floor, 100 * abs(start - base))
+        if is_bottomless:
+            unit, lowest = max(abs(start), 1), min(lane.heights.min() for lane in lanes)
+            ax.set_yscale("symlog", linthresh=10.0 ** math.ceil(math.log10(unit)))
+            ax.set_ylim(max(2 * lowest, -1e6 * unit), start + unit)
+        elif spans_decades([low, high]):
+            high *= 100 if any(lane.diverged for lane in lanes) else 1  # room to see it go
+            ax.set(yscale="log", ylim=(low / 2, high * 2))
         else:
             ax.set(ylim=padded([low, high], 0.05))
-        ends = [run.progress[against][-1] for run in runs]
-        if spans_decades(ends):  # or the quick methods would be one upright line
-            unit = 10.0 ** math.floor(math.log10(min(x for x in ends if x > 0)))
-            ax.set_xscale("symlog", linthresh=unit if against == "time" else 1, linscale=0.4)
+        ends = [end for lane in lanes if (end := lane.progress[against][-1])]
+        if ends and 5 * min(ends) < max(ends):  # or the quick methods would be one upright line
+            unit = 10.0 ** math.floor(math.log10(min(ends)) - 1) if against == "time" else 1
+            ax.set_xscale("symlog", linthresh=unit, linscale=0.4)
             ax.set_xlim(right=1.4 * max(ends))
+            ax.xaxis.set_major_formatter("{x:g}")
         else:
             ax.locator_params(axis="x", nbins=6, integer=against != "time")
         ax.set_xlim(left=0)
         xlabel = {"steps": self.step_name, "time": "seconds"}.get(against, against)
-        tidy(ax, xlabel, "loss − lowest loss" if base else "loss")
+        tidy(ax, xlabel, f"{kind} − lowest loss" if base else kind)
+        return lines
+
+    def plot_sweep(self, ax: Axes) -> None:
+        """Final losses against learning rates. What ends far above the start lies along the top."""
+        start = np.median(self.lanes[0].losses["loss"][:, 0])
+        top, lines = start + 2 * abs(start), []
+        for lane in [lane for lane in self.lanes if lane.sweep]:
+            look, (rates, losses) = self._look(lane), np.transpose(list(lane.sweep.items()))
+            lines += ax.plot(rates, losses := np.minimum(losses, top), marker=".", **look)
+            ax.plot(rates, losses, "X", c=look["color"], ms=8, markevery=losses == top)
+            ax.plot(lane.lr, losses[rates == lane.lr], "o", c=look["color"], mfc="none", ms=11)
+        lines.append(ax.axhline(start, c=GREY, ls=":", label="at the start"))
+        ax.set(xscale="log", yscale="log" if spans_decades(ax.dataLim.intervaly) else "linear")
+        ax.set_title("○ the rate chosen      ✕ diverged, or far above the start", size=10)
+        tidy(ax, "learning rate", "final loss")
         legend(ax, lines, beside=True)
 
-    # ---- Paths. ----
+    def _look(self, lane: Lane) -> dict[str, Any]:
+        return {"label": lane.name, **style.line_style(self.lanes.index(lane))}
 
-    def plot_path(self, ax: Axes, run: Run) -> None:
-        size = run.path.shape[1]
+    def plot_paths(self, ax: Axes, lanes: Sequence[Lane], named: bool = False) -> list[Any]:
+        """The paths on one landscape. Returns each one's line, and the dot at its end."""
+        size, trails = lanes[0].path.shape[1], [lane.path for lane in lanes]
         if size == 1:
-            ax.plot(*self._profile, color=GREY, lw=1)
-            ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-            trail = np.column_stack([run.path, run.losses])
+            xs = np.linspace(*self._view[0], 300)
+            ax.plot(xs, self.heights(xs[:, None]), color=GREY, lw=1)
+            ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), xlabel="x", ylabel="loss")
+            trails = [np.column_stack([lane.path, lane.heights]) for lane in lanes]
         elif size == 2:
             contours(ax, self._terrain)
-            trail = run.path
+            ax.set(xlabel="x₁", ylabel="x₂")
             for minimum in self.minima:
-                ax.plot(*minimum, "*", ms=13, color="#f0e442", mec=BLACK, mew=0.6)
+                ax.plot(*minimum, "*", ms=15, color="#f0e442", mec=BLACK, mew=0.6)
         else:
-            terrain, trail = self._own_plane(run)
+            terrain, trails = self._nearest_plane(lanes)
             contours(ax, terrain)
-        colour = next(line_style(g.index(run))["color"] for g in self._groups if run in g)
-        trail = np.clip(trail, -FAR, FAR)
-        ax.plot(*trail.T, ".-" if len(trail) < 80 else "-", color=colour, lw=1.2, ms=4)
-        ax.plot(*trail[0], "o", color="white", mec=BLACK, ms=5)
-        ax.plot(*trail[-1], _end_marker(run), color=colour, mec=BLACK, ms=5)
-        rate = f", lr {run.rate}" if run.rate else ""
-        outcome = run.status if run.status != "out of steps" else f"loss {run.loss:.2g}"
-        count = f"{run.steps:,} {self.step_name.removesuffix('s' * (run.steps == 1))}"
-        ax.set_title(literal(f"{run.name}{rate}\n{count}, {outcome}"), fontsize=10)
-        ax.tick_params(labelsize=8, length=2)
-        ax.locator_params(nbins=4)
+            ax.set(xlabel=f"first direction (of {size:,})", ylabel="second direction")
+        drawn = []
+        for lane, trail in zip(lanes, trails):
+            look, trail = self._look(lane), np.clip(trail, -FAR, FAR)
+            (line,) = ax.plot(*trail.T, marker="." * (len(trail) < 80), lw=1.3, ms=4, **look)
+            end = "X" if lane.diverged else "o"
+            drawn.append((line, *ax.plot(*trail[-1], end, c=look["color"], mec="white", zorder=3)))
+        ax.plot(*trails[0][0], "o", color="white", mec=BLACK, ms=6)
+        if len(lanes) == 1:
+            ax.set_title(style.literal(lanes[0].title), size=10)
+            ax.tick_params(labelsize=8, length=2)
+        if named:
+            legend(ax, [line for line, _ in drawn], beside=True)
+        ax.locator_params(nbins=5)
+        return drawn
 
     @cached_property
     def _view(self) -> list[tuple[float, float]]:
-        """The range of each coordinate, leaving out wild swings uphill."""
-        runs = list(map(_in_view, self.runs))
+        """The range of each coordinate."""
         if self.bounds is None:
-            points = np.concatenate([run.path[run.losses <= run.losses[0]] for run in runs])
+            points = np.vstack([lane.path[lane.in_view] for lane in self.lanes])
             return [padded(column, 0.25) for column in points.T]
-        ends = np.concatenate([run.path[[0, np.argmin(run.losses)]] for run in runs])
+        ends = np.vstack([lane.path[lane.in_view][[0, -1]] for lane in self.lanes])
         return [padded([*bounds, *column], 0.03) for bounds, column in zip(self.bounds, ends.T)]
-
-    @cached_property
-    def _profile(self) -> tuple[Array, Array]:
-        xs = np.linspace(*self._view[0], 300)
-        return xs, survey(self.height, np.zeros(1), np.array([[1], [0]]), xs, [0]).heights[0]
 
     @cached_property
     def _terrain(self) -> Terrain:
         xs, ys = (np.linspace(low, high, 100) for low, high in self._view)
-        return survey(self.height, np.zeros(2), np.eye(2), xs, ys)
+        return survey(self.heights, xs, ys)
 
-    def _own_plane(self, run: Run) -> tuple[Terrain, Array]:
-        """The plane through a path's start and end that comes closest to the rest of it."""
-        moves = np.clip(run.path - run.path[0], -FAR, FAR)
-        along = moves[-1] if moves[-1].any() else np.eye(1, moves.shape[1])[0]
-        along = along / np.linalg.norm(along)
-        across = np.linalg.svd(moves - np.outer(moves @ along, along), full_matrices=False)[2][0]
-        # For a straight path any direction will do, so long as it is at right angles.
-        directions = np.linalg.qr(np.column_stack([along, across]))[0].T
-        for direction, ahead in zip(directions, (along, moves.sum(0))):  # rightwards and upwards
-            direction *= math.copysign(1, direction @ ahead)
-        trail = moves @ directions.T
-        xs = np.linspace(*padded(trail[:, 0], 0.25), 25)
-        reach = np.ptp(xs) / 4
-        ys = np.linspace(*padded([-reach, reach, *trail[:, 1]], 0.15), 25)
-        return survey(self.height, run.path[0], directions, xs, ys), trail
-
-
-def _in_view(run: Run) -> Run:
-    """What the axes must have room for. Of a run that diverged, that is only its start."""
-    kept = slice(1 if run.status == "diverged" else None)
-    return replace(run, losses=run.losses[kept], path=run.path[kept])
-
-
-def _end_marker(run: Run) -> str:
-    return "X" if run.status == "diverged" else "o"
+    def _nearest_plane(self, lanes: Sequence[Lane]) -> tuple[Terrain, list[np.ndarray]]:
+        """The plane through the start and the lowest end, closest to the other ends and paths."""
+        start = lanes[0].path[0]
+        moves = [lane.path[lane.in_view] - start for lane in lanes]
+        rows = [np.eye(2, len(start)) * 1e-9]  # two directions, even if nothing moved
+        for lane, move in zip(lanes, moves):
+            weight = 100 if lane is min(lanes, key=lambda lane: lane.heights[-1]) else 1
+            rows.append(np.vstack([weight * move[-1], move[:: len(move) // 20 + 1] / 1e3]))
+            rows[-1] /= np.linalg.norm(move[-1]) or 1
+        plane = np.linalg.svd(np.vstack(rows), full_matrices=False)[2][:2]
+        plane *= np.copysign(1, plane @ np.vstack(moves).sum(0))[:, None]  # rightwards, upwards
+        x, y = plane @ np.vstack(moves).T
+        xs = np.linspace(*padded(x, 0.2), 30)
+        ys = np.linspace(*padded([*y, -np.ptp(xs) / 6, np.ptp(xs) / 6], 0.15), 30)
+        trails = [np.clip(lane.path - start, -FAR, FAR) @ plane.T for lane in lanes]
+        return survey(self.heights, xs, ys, start, plane), trails

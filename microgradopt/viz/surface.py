@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine import no_grad
-from ..engine.ops import Array
-from ..engine.tensor import Tensor
-from .canvas import RED, Canvas, Target
+from ..engine import Tensor, no_grad
+from ..engine.flat import flatten, read_flat, write_flat
+from .canvas import RED, Axes, Canvas, Figure, Target, numbers
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-Height = Callable[[Array], float]  # the loss at a flat vector
+Heights = Callable[[np.ndarray], np.ndarray]  # the loss at each row, a flat vector
 LEVELS = 14
 
 
 class Terrain(NamedTuple):
-    xs: Array
-    ys: Array
-    heights: Array  # a row for each y
+    xs: np.ndarray
+    ys: np.ndarray
+    heights: np.ndarray  # a row for each y
 
 
-def survey(height: Height, origin: Array, directions: Array, xs: Array, ys: Array) -> Terrain:
-    """The heights at origin + x·directions[0] + y·directions[1]."""
-    with np.errstate(all="ignore"):
-        heights = [[height(origin + np.array([x, y]) @ directions) for x in xs] for y in ys]
-    return Terrain(xs, ys, np.ma.masked_invalid(np.array(heights, float)))
+def survey(
+    heights: Heights, xs: np.ndarray, ys: np.ndarray, origin: Any = 0, directions: Any = None
+) -> Terrain:
+    """The heights at origin + x·directions[0] + y·directions[1]; by default, at (x, y)."""
+    directions = np.eye(2) if directions is None else directions
+    along = origin + np.outer(xs, directions[0])
+    return Terrain(xs, ys, np.ma.masked_invalid([heights(along + y * directions[1]) for y in ys]))
 
 
 def contours(ax: Axes, terrain: Terrain, darkest: str = "#ccd6e0") -> Any:
@@ -40,49 +38,46 @@ def contours(ax: Axes, terrain: Terrain, darkest: str = "#ccd6e0") -> Any:
 
     ax.set(xlim=terrain.xs[[0, -1]], ylim=terrain.ys[[0, -1]])
     # Levels that enclose set shares of the area suit any sign and scale, and crowd into valleys.
-    shares = np.linspace(0, 1, LEVELS + 1) ** 2
-    heights = terrain.heights.compressed()
+    shares, heights = np.linspace(0, 1, LEVELS + 1) ** 2, np.ma.compressed(terrain.heights)
     levels = np.unique(np.quantile(heights, shares)) if heights.size else heights
     if len(levels) < 2:
         return None
-    shades = LinearSegmentedColormap.from_list("", ["white", darkest])(
-        np.linspace(0, 1, len(levels) - 1)
-    )
-    bands = ax.contourf(*terrain, levels, colors=shades)
+    shade = LinearSegmentedColormap.from_list("", ["white", darkest])
+    bands = ax.contourf(*terrain, levels, colors=shade(np.linspace(0, 1, len(levels) - 1)))
     ax.contour(*terrain, levels, colors="#a5b2bf", linewidths=0.4, linestyles="solid")
     return bands
 
 
-def flat_weights(parameters: Iterable[Tensor]) -> Array:
-    return np.concatenate([p.data.ravel() for p in parameters], dtype=float)
-
-
-def height_of(loss: Callable[[], Array], parameters: list[Tensor]) -> Height:
+def heights_of(loss: Callable[[], Any], parameters: Sequence[Tensor]) -> Heights:
     """The closure as a function of the flat weights. Each call puts the real weights back."""
-    ends = np.cumsum([p.size for p in parameters])
 
-    def height(flat: Array) -> float:
-        real = [p.value for p in parameters]
+    def height(point: np.ndarray) -> float:
+        write_flat(parameters, point)
+        return float(numbers(loss()).item())
+
+    def heights(points: np.ndarray) -> np.ndarray:
+        real = read_flat(parameters)
         try:
-            for p, end in zip(parameters, ends):
-                p.value = flat[end - p.size : end].reshape(p.shape).astype(p.dtype)
-            with no_grad():
-                return float(loss())
+            with no_grad(), np.errstate(all="ignore"):
+                return np.array([height(point) for point in points])
         finally:
-            for p, value in zip(parameters, real):
-                p.value = value
+            write_flat(parameters, real)
 
-    return height
+    return heights
+
+
+def without_dropout(model: Any) -> AbstractContextManager[None]:
+    return model.in_mode(training=False) if hasattr(model, "in_mode") else nullcontext()
 
 
 def loss_surface(
-    loss: Callable[[], Array],
+    loss: Callable[[], Any],
     model: Any,
     path: Target = None,
     *,
     ax: Axes | None = None,
     radius: float = 1.0,
-    directions: Array = None,
+    directions: ArrayLike | None = None,
     points: int = 41,
     seed: int | None = 0,
 ) -> Figure:
@@ -97,21 +92,20 @@ def loss_surface(
         raise TypeError("loss_surface takes a function that returns the loss, and then the model")
     if not 0 < radius < np.inf or points < 3:
         raise ValueError(f"need a positive radius and 3 or more points, not {radius} and {points}")
-    weights = flat_weights(parameters)
+    weights, rng = read_flat(parameters), np.random.default_rng(seed)
     if directions is None:
-        rng = np.random.default_rng(seed)
-        directions = [np.concatenate([_as_long_as(p, rng) for p in parameters]) for _ in range(2)]
-    directions = np.asarray(directions, float)
-    if directions.shape == (len(weights), 2) != (2, 2):  # eigenvectors come in columns
-        directions = directions.T
-    if directions.shape != (2, len(weights)):
-        raise ValueError(f"directions is two vectors of {len(weights)}, not {directions.shape}")
+        directions = [flatten([_as_long_as(p, rng) for p in parameters]) for _ in range(2)]
+    plane = numbers(directions)
+    if plane.shape == (len(weights), 2) != (2, 2):  # eigenvectors come in columns
+        plane = plane.T
+    if plane.shape != (2, len(weights)):
+        raise ValueError(f"directions is two vectors of {len(weights)}, not {plane.shape}")
 
+    heights, steps = heights_of(loss, parameters), np.linspace(-radius, radius, points)
+    with without_dropout(model):
+        terrain, (here,) = survey(heights, steps, steps, weights, plane), heights(weights[None])
     canvas = Canvas(path, ax, (5.8, 4.6))
-    ax, steps = canvas.ax, np.linspace(-radius, radius, points)
-    height = height_of(loss, parameters)
-    with model.in_mode(training=False) if hasattr(model, "in_mode") else nullcontext():
-        terrain, here = survey(height, weights, directions, steps, steps), height(weights)
+    ax = canvas.ax
     if bands := contours(ax, terrain, darkest="#2f4b6b"):
         ax.figure.colorbar(bands, ax=ax, label="loss", format="%.3g")
     ax.plot(0, 0, "o", color=RED, mec="white", ms=8)
@@ -121,6 +115,6 @@ def loss_surface(
     return canvas.finish()
 
 
-def _as_long_as(p: Tensor, rng: np.random.Generator) -> Array:
+def _as_long_as(p: Tensor, rng: np.random.Generator) -> np.ndarray:
     direction = rng.normal(size=p.size)
-    return direction * ((np.linalg.norm(p.data.ravel()) or 1.0) / np.linalg.norm(direction))
+    return direction * float((np.linalg.norm(numbers(p)) or 1.0) / np.linalg.norm(direction))

@@ -1,0 +1,68 @@
+"""A race on a function: each run is a call of `minimize`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..datasets.functions import FUNCTIONS
+from ..engine import Tensor, no_grad
+from ..engine.flat import read_flat
+from ..engine.trees import leaves, rebuild
+from ..second_order.stopping.status import Status
+from ..training.minimize import least_squares, minimize
+from ..viz.canvas import numbers
+from ..viz.surface import heights_of
+from .entries import Entry
+from .records import Run
+
+
+class FunctionContest:
+    """If f returns several numbers they are residuals r, and the loss is ½Σr²."""
+
+    metric, takes = None, ("tol", "jit")
+
+    def __init__(self, f: Any, x0: Any, steps: int, options: dict[str, Any]) -> None:
+        if isinstance(f, str) and f.lower() not in FUNCTIONS:
+            raise ValueError(f"unknown function {f!r}: choose from {', '.join(FUNCTIONS)}")
+        f = FUNCTIONS[f.lower()] if isinstance(f, str) else f
+        x0 = getattr(f, "start", None) if x0 is None else x0
+        if not callable(f) or x0 is None:
+            raise TypeError("a race needs a function and a start, or a model, X and y")
+        self.f, self.x0, self.options = f, x0, {"max_iter": steps, **options}
+        x = minimize(lambda x: sum(np.sum(0 * leaf) for leaf in leaves(x)), x0, "sgd", max_iter=0).x
+        variables = [Tensor(leaf, requires_grad=True) for leaf in leaves(x)]
+        argument = rebuild(x, variables)
+
+        def values() -> np.ndarray:
+            return np.concatenate([numbers(y) for y in leaves(f(argument))], axis=None)
+
+        with no_grad(), np.errstate(all="ignore"):
+            self.has_residuals = values().size > 1
+        loss = (lambda: np.sum(values() ** 2) / 2) if self.has_residuals else values
+        self.start, heights = read_flat(variables)[None], heights_of(loss, variables)
+        self.first = heights(self.start)
+        if not np.isfinite([*self.first, *self.start.flat]).all():
+            raise ValueError(f"the start must be finite, and so must f there: it is {self.first}")
+        self.landscape = heights, getattr(f, "bounds", None), getattr(f, "minima", ())
+
+    def run_all(self, entries: list[Entry]) -> Iterator[Run]:
+        """One after another: f is the user's Python, which threads would not speed up."""
+        return map(self._minimize, entries)
+
+    def _minimize(self, entry: Entry) -> Run:
+        if entry.batching:
+            raise TypeError(f"{entry.name} has a batch_size, but only a model has batches")
+        solve = least_squares if self.has_residuals else minimize
+        if entry.method == "lm" and not self.has_residuals:
+            return self._refusal(entry, "it needs a function that returns residuals")
+        try:
+            result = solve(self.f, self.x0, entry.method, entry.lr, **self.options | entry.settings)
+        except MemoryError as error:  # too many numbers for a dense method
+            return self._refusal(entry, str(error))
+        trace = result.trace
+        figures = trace.loss, trace.iteration, trace.evaluations, trace.seconds
+        return entry.finished(result.status, result.message, figures, result.path, trace.iteration)
+
+    def _refusal(self, entry: Entry, why: str) -> Run:
+        return entry.finished(Status.REFUSED, why, [self.first, [0], [0], [0]], self.start, [0])
