@@ -24,7 +24,7 @@ def _scatter(points: np.ndarray, labels: np.ndarray, noise: float, seed: int | N
     return (points + rng.normal(0, noise, points.shape))[order], labels[order]
 
 
-def _polar(radius: np.ndarray, angle: np.ndarray) -> np.ndarray:
+def _polar(radius: float | np.ndarray, angle: np.ndarray) -> np.ndarray:
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -12,13 +13,14 @@ from .. import nn, optim
 from ..datasets.splitting import hold_out
 from ..datasets.tables import Examples
 from ..datasets.tables.holdout import copies
-from ..engine.ops import Array
 from ..optim.checks import whole
+from ..second_order import LevenbergMarquardt
 from .fit import fit
 from .history import History
 from .methods import make_optimizer, method_name
 from .predictions import Expanding
 from .saving import attach_preprocessing
+from .scores import accuracy, r_squared
 from .task import evaluate, predict
 
 HIDDEN = (64, 64)
@@ -26,8 +28,8 @@ SMALL_HIDDEN = (16,)  # for the methods that hold a matrix of weights by weights
 MATRIX_METHODS = ("newton", "dfp", "bfgs", "ssbroyden", "lm")
 MAX_WEIGHTS = 10**7
 MAX_EXPANDED = 2**23  # more one-hot inputs than this are made a batch at a time
-MOST_EPOCHS = 200  # unless more are asked for
-PENALTIES = (0.2, 1.5, 8.0, 40.0)  # L2 times the number of rows
+SOLVER_EPOCHS = 200  # of a second-order method
+PENALTIES = (0.03, 0.2, 1.5, 8.0, 40.0, 200.0)  # L2 times the number of rows
 SEARCHED_ROWS = range(30, 100_000)  # fewer cannot tell penalties apart, and more hardly need one
 LINEAR_ROWS = 20_000  # more rows would hardly change the linear baseline
 
@@ -73,8 +75,8 @@ def network_for(
     dropout: float = 0.0,
     seed: int = 0,
 ) -> nn.MLP:
-    """An untrained network with an input for each feature and an output for each class."""
-    sizes = [examples.preprocessing.width, *hidden, len(examples.classes) or 1]
+    """An untrained network with an input for each feature, and an output for each class."""
+    sizes = [examples.preprocessing.width, *hidden, len(examples.classes) or examples.y[0].size]
     weights = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
     if weights > MAX_WEIGHTS:
         raise ValueError(
@@ -108,13 +110,11 @@ def train(
     """
     if batch_size not in ("auto", None):
         whole("the batch size", batch_size)
-    if examples.classes and method_name(optimizer) == "lm":
-        raise ValueError("lm is for regression only: for classes, choose a method such as lbfgs")
     stepper = make_optimizer(optimizer, model.parameters(), lr)
     runs = Runs(examples, seed)
     if l2 is None:
         l2 = runs.choose_l2(model)
-    watched = examples.held_out if curve else examples.held_out[:0]
+    watched = examples.held_out if curve and len(examples.held_out) else None
     history = runs.fit(model, stepper, examples.training, l2, epochs, batch_size, watched, progress)
     attach_preprocessing(model, examples.preprocessing)
     scores = _scores(examples, model) if len(examples.held_out) else {}
@@ -130,83 +130,91 @@ class Runs:
         self._is_expanded = len(X) * preprocessing.width <= max(MAX_EXPANDED, 2 * X.size)
         self._X = preprocessing.expand(X) if self._is_expanded else X
 
-    def _data(self, rows: Array) -> tuple[Array, Array]:
-        return self._X[rows], self.examples.y[rows]
-
     def _whole(self, model: nn.Module) -> nn.Module:
         return model if self._is_expanded else Expanding(self.examples.preprocessing, model)
+
+    def _weights(self, rows: np.ndarray) -> np.ndarray | None:
+        weights = self.examples.weights
+        return None if weights is None or not np.ptp(weights) else weights[rows]
 
     def fit(
         self,
         model: nn.Module,
         optimizer: optim.Optimizer,
-        rows: Array,
+        rows: np.ndarray,
         l2: float,
         epochs: int | None,
         batch_size: int | str | None = "auto",
-        watched: Array = (),
+        watched: np.ndarray | None = None,
         progress: bool | None = False,
     ) -> History:
+        model, X, y, loss = self._whole(model), self._X, self.examples.y, loss_for(self.examples)
         if isinstance(optimizer, optim.FirstOrder):
             epochs = _usual_epochs(len(rows)) if epochs is None else epochs
             if batch_size == "auto":
-                batch_size = int(np.clip(len(rows) // 250, 32, 256))
+                # Equal batches need one compiled step, not two, so a few rows may come twice.
+                batches = math.ceil(len(rows) / np.clip(len(rows) // 250, 32, 256))
+                batch_size = math.ceil(len(rows) / batches)
+                rows = np.resize(np.random.default_rng(0).permutation(rows), batches * batch_size)
             batches = math.ceil(len(rows) / int(batch_size or len(rows)))
             optimizer.lr = optim.CosineDecay(optimizer.lr, max(epochs * batches, 1))
+        elif isinstance(optimizer, LevenbergMarquardt) and (classes := len(self.examples.classes)):
+            # It needs residuals, so it fits the probabilities to 0 and 1 by least squares.
+            model, y, loss = nn.Sequential(model, nn.softmax), np.eye(classes)[y], "mse"
+            l2 = l2 / classes  # as mse is a mean over the classes too
         return fit(
-            self._whole(model), *self._data(rows), loss_for(self.examples), optimizer,
-            epochs=MOST_EPOCHS if epochs is None else epochs, batch_size=batch_size, l2=l2,
-            validation=self._data(watched) if len(watched) else None, seed=self.seed,
-            progress=progress, jit=True,
+            model, X[rows], y[rows], loss, optimizer,
+            epochs=SOLVER_EPOCHS if epochs is None else epochs, batch_size=batch_size, l2=l2,
+            validation=None if watched is None else (X[watched], y[watched]), seed=self.seed,
+            progress=progress, sample_weight=self._weights(rows), jit=True, warn=False,
         )  # fmt: skip
 
     def choose_l2(self, model: nn.Module) -> float:
-        """The penalty under which a run on part of the training rows best fits the rest.
+        """The penalty under which a short run on part of the training rows best fits the rest.
 
         No one value will do: a noisy table needs a hundred times the penalty of an exact one.
         """
-        examples, rows = self.examples, self.examples.training
-        if len(rows) not in SEARCHED_ROWS:
-            return 0.5 / len(rows)
-        classes = examples.y[rows] if examples.classes else None
-        parts = hold_out(len(rows), 0.25, self.seed, classes, copies(examples.X[rows]))
+        X, y, rows = self._X, self.examples.y, self.examples.training
+        classes = y[rows] if self.examples.classes else None
+        parts = hold_out(len(rows), 0.25, self.seed, classes, copies(self.examples.X[rows]))
         fitted, checked = (rows[part] for part in parts)
+        if len(rows) not in SEARCHED_ROWS or not len(checked):
+            return 0.5 / max(len(rows), 100)
 
-        def loss_with(penalty: float) -> float:
-            trial = copy.deepcopy(model)
+        @cache
+        def loss_with(i: int) -> float:
+            trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows)) // 2
             adam = make_optimizer("adam", trial.parameters())
-            self.fit(trial, adam, fitted, penalty / len(fitted), _usual_epochs(len(rows)))
-            return evaluate(self._whole(trial), *self._data(checked), loss_for(examples)).loss
+            self.fit(trial, adam, fitted, PENALTIES[i] / len(fitted), epochs)
+            data = X[checked], y[checked], loss_for(self.examples)
+            return evaluate(self._whole(trial), *data, sample_weight=self._weights(checked)).loss
 
-        return min(PENALTIES, key=loss_with) / len(rows)
+        # From the middle two, walk outwards for as long as the loss falls.
+        best, step = (2, -1) if loss_with(2) < loss_with(3) else (3, 1)
+        while 0 <= best + step < len(PENALTIES) and loss_with(best + step) < loss_with(best):
+            best += step
+        return PENALTIES[best] / len(rows)
 
 
 def _usual_epochs(rows: int) -> int:
-    return int(np.clip(200_000 // rows, 10, MOST_EPOCHS))
+    """Fewer for a large table, and enough for about 300 steps on a small one."""
+    return max(int(np.clip(200_000 // rows, 10, 70)), 300 // math.ceil(rows / 32))
 
 
 def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
     X, y = examples.X[examples.held_out], examples.y[examples.held_out]
     seen = examples.y[examples.training]
-    usual = np.bincount(seen) if examples.classes else seen.mean(keepdims=True)
-
-    def score(outputs: Array) -> float:
-        if examples.classes:
-            return float(np.mean(outputs.argmax(1) == y))
-        spread = np.sum((y - y.mean()) ** 2)
-        return float(1 - np.sum((y - outputs[:, 0]) ** 2) / spread) if np.ptp(y) else math.nan
-
-    def outputs(network: nn.Module) -> Array:
-        return predict(Expanding(examples.preprocessing, network), X)
-
-    return {
-        "network": score(outputs(model)),
-        "linear": score(outputs(_linear(examples))),
-        "trivial": score(usual[None]),
+    usual = np.bincount(seen, minlength=2) if examples.classes else seen.mean()
+    outputs = {
+        "network": predict(Expanding(examples.preprocessing, model), X),
+        "linear": predict(Expanding(examples.preprocessing, _linear(examples)), X),
+        "trivial": np.tile(usual, (len(y), 1)),
     }
+    score = accuracy if examples.classes else r_squared
+    return {name: float(score(answers, y)) for name, answers in outputs.items()}
 
 
-def sample_of(examples: Examples, most: int) -> tuple[Array, Array]:
+def sample_of(examples: Examples, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to this many training rows as (X, y), and fewer if one-hot inputs make them very wide."""
     count = min(most, max(MAX_EXPANDED // examples.preprocessing.width, 1000))
     rows = np.sort(np.random.default_rng(0).permutation(examples.training)[:count])
@@ -217,5 +225,5 @@ def _linear(examples: Examples) -> nn.Module:
     """Logistic regression, or least squares, with a light L2 that keeps the answer finite."""
     X, y = sample_of(examples, LINEAR_ROWS)
     model = network_for(examples, hidden=())
-    fit(model, X, y, loss_for(examples), "lbfgs", l2=1 / len(X), progress=False, jit=False)
+    fit(model, X, y, loss_for(examples), "lbfgs", l2=1 / len(X), progress=False, warn=False)
     return model

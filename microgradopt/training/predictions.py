@@ -31,9 +31,9 @@ class Expanding(nn.Module):
 
 @dataclass
 class Predictions:
-    values: Array  # for each row, a label or a number in the target's units
+    values: np.ndarray  # for each row, a label or a number in the target's units
     classes: list[str]  # empty for a regression
-    probabilities: Array  # for each row and class
+    probabilities: np.ndarray  # for each row and class
     notes: list[str]  # what was skipped or filled in
 
     def to_csv(self) -> str:
@@ -59,20 +59,26 @@ def as_cell(label: str) -> str:
     return "'" + label if is_formula else label
 
 
+def outputs_for(
+    model: nn.Module, preprocessing: Preprocessing, table: Table, notes: list[str]
+) -> np.ndarray:
+    """The logits, or the scaled numbers, for each row."""
+    with np.errstate(over="ignore"):
+        X = preprocessing.encode(table, notes)
+    if len(huge := table.rows[(np.abs(X) > 1e100).any(1)]):
+        raise ValueError(f"row {huge[0]} has a number too large for the model")
+    return predict(Expanding(preprocessing, model), X)
+
+
 def predict_table(model: nn.Module, table: Table) -> Predictions:
     """One prediction for each row, by a model that was trained on a table."""
     preprocessing = preprocessing_of(model)
     if preprocessing is None:
         raise ValueError("the model was not trained on a table, so it knows no columns")
     notes, target = list(table.notes), preprocessing.target
-    with np.errstate(all="ignore"):
-        X = np.clip(preprocessing.encode(table, notes), -1e300, 1e300)
-        outputs = predict(Expanding(preprocessing, model), X)
-        outputs = target.decode(outputs) if isinstance(target, Numeric) else outputs
-    if len(failed := table.rows[~np.isfinite(outputs).all(1) | (np.abs(X) == 1e300).any(1)]):
-        raise ValueError(f"row {failed[0]} has a number too large for the model")
+    outputs = outputs_for(model, preprocessing, table, notes)
     if isinstance(target, Numeric):
-        return Predictions(outputs[:, 0], [], outputs[:, :0], notes)
+        return Predictions(target.decode(outputs[:, 0]), [], outputs[:, :0], notes)
     classes = list(target.categories)
     labels = np.array(classes, object)[outputs.argmax(1)]
     return Predictions(labels, classes, np.asarray(nn.softmax(outputs)), notes)

@@ -164,7 +164,6 @@ def test_race(run, problem):
         ("predict t.csv m.npz -o p.csv", "not a model"),
         ("predict m.npz t.csv -o p.csv", "knows no columns"),
         ("predict m.npz t.csv -o m.npz", "would be lost"),
-        ("train t.csv -t kind --optimizer lm -o m.npz", "regression only"),
         ("race t.csv", "--target"),
         ("race bowl --l2 1", "for a table"),
     ],

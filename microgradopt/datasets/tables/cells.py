@@ -104,7 +104,7 @@ def _split(lines: list[str], separator: str, notes: list[str]) -> Iterator[list[
 
 def _grid(rows: Iterable[list[str]], count: int, separator: str) -> Grid:
     """A few rows at a time, so that the cells are never all Python strings at once."""
-    rows, lengths, pieces = iter(rows), list[int](), [np.zeros(0, TEXT)]
+    rows, lengths, pieces = iter(rows), list[int](), [np.array([], TEXT)]
     while some := list(islice(rows, 500)):
         _check_size(count, max(map(len, some)))
         lengths += map(len, some)

@@ -44,7 +44,7 @@ class Numeric:
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         filled = np.where(np.isnan(values), self.fill, values)
-        return filled / self.scale - self.mean / self.scale
+        return np.asarray(filled / self.scale - self.mean / self.scale)
 
     def decode(self, scaled: np.ndarray) -> np.ndarray:
         return self.mean + self.scale * scaled
@@ -65,7 +65,7 @@ class Categorical:
         found = [
             by_spelling.get(tidy(t), by_meaning.get(meaning_of(t, mark), UNSEEN)) for t in texts
         ]
-        return np.array(found)[codes]
+        return np.take(found, codes)
 
 
 def categories_of(texts: Counter[str], mark: str) -> Counter[str]:

@@ -52,7 +52,7 @@ def latest_rows(table: Table, share: float) -> np.ndarray | None:
                 step = 1 if trend > 0 else -1
                 starts = 1 + np.flatnonzero(cells[::step][1:] != cells[::step][:-1])  # of each date
                 cut = starts[np.argmin(abs(starts - (1 - share) * len(cells)))]
-                return (np.arange(len(cells)) >= cut)[::step]
+                return np.arange(len(cells))[::step] >= int(cut)
     return None
 
 

@@ -69,8 +69,8 @@ def _guess(
                     f"{name!r} mixes numbers with text such as {listed(cells[numbers.is_word][:1])}"
                     ", so it is taken as text: --numeric would take the text as blank"
                 )
-        elif different > 1:  # one number among blanks is a tick, and so a category
-            if are_whole and different == len(known) and len(table.names) > 2:
+        else:
+            if are_whole and different == len(known) > 1 and len(table.names) > 2:
                 _check_serial(name, known, None if classes is None else classes[filled])
             cure = "choose --missing TEXT, --numeric COLUMN (for blanks) or --categorical COLUMN"
             return checked(table, column, numbers, cure)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.ops import Array
+from .cells import TEXT
 from .columns import UNSEEN, Categorical, Numeric, categories_of, checked
 from .spelling import Numbers, distinct, numeral
 from .table import Table, counted, listed
@@ -54,7 +56,7 @@ class Preprocessing:
             "missing": self.missing,
         }
 
-    def expand(self, encoded: np.ndarray) -> np.ndarray:
+    def expand(self, encoded: Array) -> Array:
         """One-hot, less each category's share. So an unseen one, all zeros, is the average one."""
         source, category, share = self._features
         x = encoded[:, source]
@@ -176,21 +178,23 @@ def learn_inputs(
     learned: list[tuple[Column, np.ndarray]] = []
     for i, numbers in inputs.items():
         name, cells, mark = table.names[i], table.columns[i], table.notation.mark
-        counts = categories_of(Counter([] if numbers else cells[training].tolist()), mark)
-        if len(kept := dict(counts.most_common(MAX_CATEGORIES))) > 1:
-            if len(kept) < len(counts):
-                notes.append(f"kept the {len(kept)} most common categories in {name!r}")
-            if "" in kept:
-                notes.append(f"took blanks in {name!r} as a category of their own")
-            categorical = Categorical(name, list(kept), [n / len(training) for n in kept.values()])
-            learned.append((categorical, categorical.encode(cells, mark)))
-        elif numbers and np.fmin.reduce(seen := numbers.values[training]) < np.fmax.reduce(seen):
+        if numbers and np.fmin.reduce(seen := numbers.values[training]) < np.fmax.reduce(seen):
             if blanks := int(np.isnan(numbers.values).sum()):
                 notes.append(f"filled {counted(blanks, 'blank')} in {name!r} with the median")
             numeric = Numeric.learn(name, seen, numbers.unit, numbers.words_are_blank)
             learned.append((numeric, numeric.encode(numbers.values)))
-        else:
+            continue
+        cells = cells.astype(TEXT, copy=False)  # one number among blanks is a category too: a tick
+        counts = categories_of(Counter(cells[training].tolist()), mark)
+        if len(kept := dict(counts.most_common(MAX_CATEGORIES))) == 1:
             notes.append(f"set aside {name!r} ({'no values' if '' in kept else 'always the same'})")
+            continue
+        if len(kept) < len(counts):
+            notes.append(f"kept the {len(kept)} most common categories in {name!r}")
+        if "" in kept:
+            notes.append(f"took blanks in {name!r} as a category of their own")
+        categorical = Categorical(name, list(kept), [n / len(training) for n in kept.values()])
+        learned.append((categorical, categorical.encode(cells, mark)))
     if not learned:
         aside = [note for note in notes if note.startswith("set aside")]
         raise ValueError(f"no column is left to learn from: {', '.join(aside[:5])}")

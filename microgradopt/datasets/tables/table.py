@@ -34,8 +34,8 @@ class Table:
 
     def named(self, name: str) -> int | None:
         """The position of the column of this name, however it is spelled."""
-        if tidy(name) in self.names:
-            return self.names.index(tidy(name))
+        if name in self.names:
+            return self.names.index(name)
         for spelling in (str.casefold, loosely):  # the stricter first
             found = [i for i, own in enumerate(map(spelling, self.names)) if own == spelling(name)]
             if len(found) > 1:
@@ -60,7 +60,7 @@ class Table:
 
     def cite(self, column: int, row: int) -> str:
         """A cell and its place, for a message."""
-        cell = listed([self.columns[column][row]])
+        cell = listed([str(self.columns[column][row])])
         return f"row {self.rows[row]} has {cell} in the column {self.names[column]!r}"
 
 
