@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, get_tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import nn
 from .datasets.tables import Examples, Table
@@ -20,9 +20,19 @@ from .datasets.tables.holdout import same_rows
 from .datasets.tables.kinds import read_inputs
 from .datasets.tables.preprocessing import Column, Preprocessing, learn_inputs
 from .datasets.tables.spelling import Notation
-from .training import from_table
 from .training.data import checked_weights
+from .training.from_table import network_for, train, usual_hidden
 from .training.predictions import outputs_for
+
+
+@contextmanager
+def _without_options() -> Iterator[None]:
+    """An error about a table ends by offering the command line's options, of no use here."""
+    try:
+        yield
+    except ValueError as error:
+        error.args = (re.sub(r", or [^:]*--[a-z].*", "", str(error)),)
+        raise
 
 
 class _MLP(BaseEstimator):  # type: ignore[misc]
@@ -53,79 +63,63 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         """Learn the columns' encoding, choose L2 unless it is given, and train on all the rows."""
         examples = self._examples(X, y, sample_weight)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        sizes = self.hidden_layer_sizes
-        hidden = from_table.usual_hidden(self.solver) if sizes is None else np.ravel(sizes).tolist()
-        network = from_table.network_for(examples, hidden, self.activation, self.dropout, seed)
-        trained = from_table.train(
-            examples,
-            network,
-            optimizer=self.solver,
-            lr=self.learning_rate_init,
-            epochs=self.max_iter,
-            batch_size=self.batch_size,
-            l2=self.l2,
-            seed=seed,
-            progress=False,
-        )
+        hidden, lr, epochs = self.hidden_layer_sizes, self.learning_rate_init, self.max_iter
+        hidden = usual_hidden(self.solver) if hidden is None else np.ravel(hidden).tolist()
+        network = network_for(examples, hidden, self.activation, self.dropout, seed)
+        trained = train(
+            examples, network, optimizer=self.solver, lr=lr, epochs=epochs,
+            batch_size=self.batch_size, l2=self.l2, seed=seed, progress=False,
+        )  # fmt: skip
         self.network_, self.l2_, self.notes_ = network, trained.l2, examples.notes
         self.loss_curve_, self.n_iter_ = trained.history.loss, trained.history.epochs
         return self
 
-    def _examples(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None")
+    @_without_options()
+    def _examples(self, X: Any, y: Any, weights: Any) -> Examples:
+        y = validate_data(self, y=y, multi_output=get_tags(self).target_tags.multi_output)
         categories = [i for i, t in enumerate(getattr(X, "dtypes", ())) if str(t) == "category"]
-        table, y = self._table(X, categories, is_training=True), self._checked_target(y)
+        table = self._table(X, categories, reset=True, ensure_min_samples=2)
         check_consistent_length(table.rows, y)
-        weights = checked_weights(
-            np.ones(len(y)) if sample_weight is None else sample_weight, len(y)
-        )
+        weights = np.ones(len(y)) if weights is None else checked_weights(weights, len(y))
+        table, y, weights = table.on_rows(weights > 0), y[weights > 0], weights[weights > 0]
 
         # Equal rows become one of their total weight, and all are sorted. So a weight of 2 means
         # exactly what a second copy does, and the order of the rows does not matter.
-        rows = np.flatnonzero(weights)
-        groups = same_rows(cells[rows] for cells in [*table.columns, *y.reshape(len(y), -1).T])
-        weights = np.bincount(groups, weights[rows])
-        rows = rows[np.unique(groups, return_index=True)[1]]
-        table, (target, y) = table.on_rows(rows), self._learn_target(y[rows])
+        groups = same_rows([*table.columns, *y.reshape(len(y), -1).T])
+        rows, notes = np.unique(groups, return_index=True)[1], list[str]()
+        target, y = self._learn_target(y[rows])
 
         # Numbers are all kept as amounts. Text is judged as it would be in a file.
         text = [i for i, cells in enumerate(table.columns) if cells.dtype == TEXT]
         kinds = {i: "categorical" if i in categories else None for i in text}
         inputs = {i: table.numbers(i) for i in range(len(table.names)) if i not in kinds}
-        training, notes = np.arange(len(rows)), list[str]()
-        with _without_options():
-            columns, X = learn_inputs(
-                table, inputs | read_inputs(table, kinds, None, notes), training, notes
-            )
-        preprocessing = Preprocessing(columns, target, table.names, has_header=True)
-        return Examples(preprocessing, X, y, training, training[:0], notes, weights)
+        columns, X = learn_inputs(
+            table, read_inputs(table, kinds, None, notes) | inputs, rows, notes
+        )
+        learned, weights = (
+            Preprocessing(columns, target, table.names, True),
+            np.bincount(groups, weights),
+        )
+        return Examples(learned, X[rows], y, np.arange(len(y)), rows[:0], notes, weights)
 
-    def _table(self, X: Any, categories: Sequence[int], is_training: bool) -> Table:
+    def _table(self, X: Any, categories: Sequence[int], **checks: Any) -> Table:
         """X's columns: as floats where they can be, but as text for `categories`."""
-        if (
-            hasattr(X, "columns")
-            and hasattr(X, "notna")
-            and any(t.kind not in "fiu" for t in X.dtypes)
-        ):
+        if hasattr(X, "select_dtypes") and not all(dtype.kind in "fiu" for dtype in X.dtypes):
             X = X.astype(object).where(X.notna(), None)  # one blank for pandas' NA, NaT and NaN
         X = validate_data(
-            self, X, reset=is_training, accept_sparse=True, dtype=None, ensure_all_finite=False,
-            ensure_min_samples=2 if is_training else 1,
-        )  # fmt: skip
+            self, X, accept_sparse=True, dtype=None, ensure_all_finite=False, **checks
+        )
         X = X.toarray() if hasattr(X, "toarray") else X
         names = getattr(self, "feature_names_in_", [f"column {i}" for i in range(X.shape[1])])
         columns = [_column(name, X[:, i], i in categories) for i, name in enumerate(names)]
         return Table(list(names), columns, np.arange(len(X)), True, Notation(is_proven=True))
 
+    @_without_options()
     def _outputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "network_")
-        preprocessing: Preprocessing = vars(self.network_)["preprocessing"]
-        inputs = {c.name for c in preprocessing.inputs if isinstance(c, Categorical)}
-        categories = [i for i, name in enumerate(preprocessing.names) if name in inputs]
-        with _without_options():
-            table = self._table(X, categories, is_training=False)
-            return outputs_for(self.network_, preprocessing, table, [])
+        learned: Preprocessing = vars(self.network_)["preprocessing"]
+        text = [learned.names.index(c.name) for c in learned.inputs if isinstance(c, Categorical)]
+        return outputs_for(self.network_, learned, self._table(X, text, reset=False), [])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -157,14 +151,8 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         """The logarithms of `predict_proba`, which stay finite where it would round to 0."""
         return np.asarray(nn.log_softmax(self._outputs(X)))
 
-    def _checked_target(self, y: ArrayLike) -> np.ndarray:
-        labels = check_array(
-            column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y"
-        )
-        check_classification_targets(labels)
-        return np.asarray(labels)
-
     def _learn_target(self, y: np.ndarray) -> tuple[Column, np.ndarray]:
+        check_classification_targets(y)
         self.classes_, positions = np.unique(y, return_inverse=True)
         if len(self.classes_) == 1:
             raise ValueError(f"y has one class only, {self.classes_[0]}: it needs two or more")
@@ -172,10 +160,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
 
 
 class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
-    """A multilayer perceptron for one or several numbers, which scales them and the columns itself.
-
-    Its settings are those of `MLPClassifier`.
-    """
+    """Like `MLPClassifier`, for one or several columns of numbers, which it scales too."""
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predictions in the units of y, with a column for each target if there are several."""
@@ -183,13 +168,10 @@ class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
         y = np.column_stack([target.decode(row) for target, row in zip(self._targets, outputs)])
         return y[:, 0] if len(self._targets) == 1 else y
 
-    def _checked_target(self, y: ArrayLike) -> np.ndarray:
-        y = np.asarray(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"))
-        return y.reshape(len(y), -1)
-
     def _learn_target(self, y: np.ndarray) -> tuple[Column, np.ndarray]:
-        self._targets = [Numeric.learn("y", values, "", False) for values in y.T]
-        scaled = [target.encode(values) for target, values in zip(self._targets, y.T)]
+        amounts = check_array(y.reshape(len(y), -1), dtype=np.float64, input_name="y").T
+        self._targets = [Numeric.learn("y", values) for values in amounts]
+        scaled = [target.encode(values) for target, values in zip(self._targets, amounts)]
         return self._targets[0], np.column_stack(scaled)
 
     def __sklearn_tags__(self) -> Tags:
@@ -207,12 +189,3 @@ def _column(name: str, cells: np.ndarray, is_category: bool) -> np.ndarray:
     if np.isinf(cells).any():
         raise ValueError(f"X has an infinity in {name!r}: make it a number, or NaN for a blank")
     return cells
-
-
-@contextmanager
-def _without_options() -> Iterator[None]:
-    """An error about a table ends by offering the command line's options, of no use here."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(re.sub(r", or [^:]*--[a-z].*", "", str(error))) from None

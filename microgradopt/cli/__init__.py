@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from .commands import COMMANDS, set_stdout
-from .options import UsageError, make_parser
+from .options import make_parser
 
 PACKAGES = {"duckdb": "duckdb", "dateutil": "python-dateutil", "python_calamine": "python-calamine"}
 
@@ -17,8 +17,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = make_parser().parse_args(argv)
         COMMANDS[args.command](args)
         sys.stdout.flush()
-    except UsageError as error:
-        raise SystemExit(_fail(str(error), 2)) from None
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -1,8 +1,8 @@
 """`train`, `predict` and `race`: each calls the library and prints."""
 
-import argparse
 import io
 import sys
+from argparse import Namespace
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +13,15 @@ from ..datasets import FUNCTIONS
 from ..datasets.tables import Examples, Table, prepare, read_table
 from ..datasets.tables.table import counted
 from ..files import format_of, writable, write_file
-from ..training import from_table
+from ..racing.race import race
+from ..training.from_table import (
+    SMALL_HIDDEN,
+    loss_for,
+    network_for,
+    sample_of,
+    train,
+    usual_hidden,
+)
 from ..training.predictions import predict_table
 from ..training.saving import load, preprocessing_of, save
 from ..viz.canvas import Canvas
@@ -22,14 +30,13 @@ from ..viz.rendering import FORMATS
 RACE_EPOCHS, RACE_ROWS = 50, 2000  # small, since a race is dozens of runs
 
 
-def run_train(args: argparse.Namespace) -> None:
+def run_train(args: Namespace) -> None:
     _check_outputs([args.table], [args.output, args.plot, args.graph], args.plot)
     if args.graph:
-        format_of(args.graph, FORMATS)
-    hidden = _given(args.hidden, from_table.usual_hidden(args.optimizer))
-    examples = _examples(args, holdout=args.holdout, shuffle=args.shuffle)
-    model = from_table.network_for(examples, hidden, args.activation, args.dropout, args.seed)
-    trained = from_table.train(
+        format_of(args.graph, (*FORMATS, "html"))
+    usual = usual_hidden(args.optimizer)
+    examples, model = _problem(args, usual, holdout=args.holdout, shuffle=args.shuffle)
+    trained = train(
         examples, model, optimizer=args.optimizer, lr=args.lr, epochs=args.epochs,
         batch_size=args.batch_size, l2=args.l2, seed=args.seed, curve=bool(args.plot),
     )  # fmt: skip
@@ -40,11 +47,11 @@ def run_train(args: argparse.Namespace) -> None:
     if args.plot:
         viz.learning_curve(trained.history, args.plot)
     if args.graph:
-        X, y = from_table.sample_of(examples, 4)
-        viz.draw(getattr(nn, from_table.loss_for(examples))(model(X), y), args.graph)
+        X, y = sample_of(examples, 4)
+        viz.draw(getattr(nn, loss_for(examples))(model(X), y), args.graph)
 
 
-def run_predict(args: argparse.Namespace) -> None:
+def run_predict(args: Namespace) -> None:
     _check_outputs([args.model, args.table], [args.output])
     model = load(args.model)
     known = preprocessing_of(model)
@@ -63,10 +70,9 @@ def run_predict(args: argparse.Namespace) -> None:
         sys.stdout.write(predictions.to_csv())
 
 
-def run_race(args: argparse.Namespace) -> None:
-    from ..racing.race import race
-
-    _check_outputs([args.table], [args.plot], args.plot)
+def run_race(args: Namespace) -> None:
+    is_film = str(args.plot).lower().endswith((".gif", ".html"))
+    _check_outputs([args.table], [args.plot], None if is_film else args.plot)
     methods = "all" if args.methods == ["all"] else args.methods
     if args.target is None:
         if args.table.lower() not in FUNCTIONS:
@@ -74,29 +80,23 @@ def run_race(args: argparse.Namespace) -> None:
                 f"{args.table!r} is none of the functions {', '.join(FUNCTIONS)}: "
                 "if it is a table, name the column to predict with --target"
             )
-        if args.hidden is not None or args.l2 or args.dropout or args.batch_size != "auto":
-            raise ValueError("--hidden, --l2, --dropout and --batch-size are for a table's race")
+        if args.hidden or args.l2 or args.dropout or args.seeds or args.batch_size != "auto":
+            raise ValueError("--hidden, --l2, --dropout, --seeds and --batch-size are for a table")
         result = race(args.table, args.start, methods=methods, lr=args.lr, steps=args.epochs)
     else:
         if args.start is not None:
             raise ValueError("--start is for a function: on a table, --seed sets the start")
-        examples = _examples(args, holdout=0.0)
-        model = from_table.network_for(
-            examples,
-            _given(args.hidden, from_table.SMALL_HIDDEN),
-            args.activation,
-            args.dropout,
-            args.seed,
-        )
-        X, y = from_table.sample_of(examples, RACE_ROWS)
+        examples, model = _problem(args, SMALL_HIDDEN, holdout=0.0)
+        X, y = sample_of(examples, RACE_ROWS)
         print(f"racing on {counted(len(X), 'row')}: {model}")
+        epochs = RACE_EPOCHS if args.epochs is None else args.epochs
         result = race(
-            model, X, y, methods, lr=args.lr, steps=_given(args.epochs, RACE_EPOCHS),
-            loss=from_table.loss_for(examples), batch_size=args.batch_size, l2=args.l2 or 0.0,
-            seed=args.seed,
+            model, X, y, methods, lr=args.lr, steps=epochs,
+            loss=loss_for(examples), batch_size=args.batch_size, l2=args.l2 or 0.0,
+            seed=args.seed, seeds=args.seeds,
         )  # fmt: skip
     if args.plot:
-        result.plot(args.plot, against=args.against)
+        (result.animate if is_film else result.plot)(args.plot, against=args.against)
 
 
 COMMANDS = {"train": run_train, "predict": run_predict, "race": run_race}
@@ -107,7 +107,8 @@ def set_stdout(**settings: Any) -> None:
         sys.stdout.reconfigure(**settings)
 
 
-def _examples(args: argparse.Namespace, **split: Any) -> Examples:
+def _problem(args: Namespace, hidden: Sequence[int], **split: Any) -> tuple[Examples, nn.MLP]:
+    """The table, made ready and reported on, and an untrained network for it."""
     with _about(args.table):
         table = _read(args, known_names=[args.target])
         examples = prepare(
@@ -117,19 +118,17 @@ def _examples(args: argparse.Namespace, **split: Any) -> Examples:
     header = "a header" if table.has_header else "no header"
     print(f"read {counted(len(table), 'row')} of {len(table.names):,} columns, with {header}")
     print("\n".join(examples.notes), flush=True)
-    return examples
+    if args.hidden:  # 8,8 and 8 8 are the same
+        hidden = [] if args.hidden == [[0]] else [size for some in args.hidden for size in some]
+    return examples, network_for(examples, hidden, args.activation, args.dropout, args.seed)
 
 
-def _read(args: argparse.Namespace, missing: Sequence[str] = (), **known: Collection[str]) -> Table:
+def _read(args: Namespace, missing: Sequence[str] = (), **known: Collection[str]) -> Table:
     header = True if args.header else False if args.no_header else None
     return read_table(
         args.table, encoding=args.encoding, separator=args.separator, decimal=args.decimal,
         header=header, skip=args.skip, sheet=args.sheet, missing=[*missing, *args.missing], **known,
     )  # fmt: skip
-
-
-def _given(value: Any, default: Any) -> Any:
-    return default if value is None else value
 
 
 @contextmanager

@@ -13,17 +13,9 @@ from ..training.methods import METHODS
 from ..viz.racetrack import AGAINST
 
 EXAMPLES = {
-    "train": """\
-  microgradopt train penguins.csv --target species -o model.npz
-  microgradopt train airfoil.dat --target 6 --hidden 32,32 --optimizer lbfgs --plot curve.png
-""",
-    "predict": """\
-  microgradopt predict model.npz new.csv -o predictions.csv
-""",
-    "race": """\
-  microgradopt race penguins.csv --target species --plot race.png
-  microgradopt race rosenbrock --methods momentum,adam,bfgs --plot race.png
-""",
+    "train": "train penguins.csv --target species -o model.npz",
+    "predict": "predict model.npz new.csv -o predictions.csv",
+    "race": "race rosenbrock --methods momentum,adam,bfgs --plot race.gif",
 }
 METHOD_NAMES = ", ".join(METHODS)
 ACTIVATION_HELP = f"{', '.join(ACTIVATIONS)} (default: relu)"
@@ -35,18 +27,16 @@ KIND_HELP = {
 }
 
 
-class UsageError(Exception):
-    """A malformed command. argparse would print all of the usage, and not one line."""
-
-
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message} (see {self.prog} --help)")
+        """One line, where argparse would print all of the usage."""
+        self.exit(2, f"microgradopt: error: {message} (see {self.prog} --help)\n")
 
 
 def make_parser() -> argparse.ArgumentParser:
     def explained(text: str, *examples: str) -> dict[str, Any]:
-        epilog, style = "examples:\n" + "".join(examples), argparse.RawDescriptionHelpFormatter
+        epilog = "\n  microgradopt ".join(["for example:", *examples])
+        style = argparse.RawDescriptionHelpFormatter
         return {"description": text, "epilog": epilog, "formatter_class": style}
 
     summary = "From a table to a trained network and its predictions."
@@ -65,7 +55,7 @@ def make_parser() -> argparse.ArgumentParser:
     option("--holdout", type=float, default=0.2, metavar="SHARE", help="of the rows (default: 0.2)")
     option("--shuffle", action="store_true", help="hold out random rows of a table in date order")
     option("--plot", metavar="FILE", help="draw the learning curve")
-    option("--graph", metavar="FILE", help="draw the graph of the loss")
+    option("--graph", metavar="FILE", help="draw the loss's graph; an .html steps through it")
     _learning_options(train, HIDDEN, needs_target=True)
 
     predict = command("predict", "write a saved model's prediction for each row")
@@ -78,7 +68,8 @@ def make_parser() -> argparse.ArgumentParser:
     option("table", metavar="problem", help=f"a table, or one of {', '.join(FUNCTIONS)}")
     option("--methods", type=names, metavar="A,B", help=f"all, or some of {METHOD_NAMES}")
     option("--start", type=point, metavar="X,Y", help="on a function, as in --start=-1,2")
-    option("--plot", metavar="FILE", help="draw the paths and the losses")
+    option("--seeds", type=count, metavar="N", help="on a table, run each method this many times")
+    option("--plot", metavar="FILE", help="draw the paths and the losses; .gif and .html move")
     option("--against", choices=AGAINST, default="steps", help="what to plot the losses against")
     _learning_options(race, SMALL_HIDDEN, needs_target=False)
 
@@ -95,8 +86,7 @@ def _learning_options(parser: Any, hidden: Sequence[int], needs_target: bool) ->
         option(f"--{name}", nargs="+", action="extend", default=[], metavar="COLUMN", help=text)
 
     option = parser.add_argument_group("the network and its training").add_argument
-    option("--hidden", type=whole_numbers, nargs="+", action=_Joined, metavar="N,N",
-           help=f"layer sizes, or 0 for none (default: {sizes})")  # fmt: skip
+    option("--hidden", nargs="+", type=counts, metavar="N,N", help=f"0 for none (default: {sizes})")
     option("--activation", default="relu", metavar="NAME", help=ACTIVATION_HELP)
     option("--lr", "--rate", type=float, help="the learning rate of a first-order rule")
     option("--epochs", "--steps", type=count, metavar="N")
@@ -120,14 +110,6 @@ def _reading_options(parser: Any) -> None:
     option("--missing", action="append", default=[], metavar="TEXT", help="one more word for blank")
 
 
-class _Joined(argparse.Action):
-    """So that `--hidden 8,8` and `--hidden 8 8` are the same."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        sizes = [size for some in values for size in some]
-        setattr(namespace, self.dest, [] if sizes == [0] else sizes)
-
-
 # argparse names the function in its message, as in "invalid count value: 'x'".
 def count(text: str) -> int:
     if int(text) < 0:
@@ -135,7 +117,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def whole_numbers(text: str) -> list[int]:
+def counts(text: str) -> list[int]:
     return list(map(count, text.split(",")))
 
 

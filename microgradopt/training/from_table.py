@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -43,25 +44,23 @@ class Trained:
     scores: dict[str, float]  # on the held-out rows, if any: "network", "linear" and "trivial"
 
     def __str__(self) -> str:
-        history, held_out = self.history, len(self.examples.held_out)
+        history, examples, scores = self.history, self.examples, self.scores
+        method, tested = type(history.optimizer).__name__, len(examples.held_out)
         sizes = "-".join(str(len(p)) for p in self.model.parameters()[::2])
-        lines = [
-            f"trained a {sizes}-{len(self.examples.classes) or 1} network on "
-            f"{len(self.examples.training):,} rows: {history.epochs} epochs of "
-            f"{type(history.optimizer).__name__}, with L2 {self.l2:.3g}"
-        ]
-        if not held_out:
-            return f"{lines[0]}\nno rows were held out, so there is no score"
-        if self.examples.classes:
+        summary = (
+            f"trained a {sizes}-{len(examples.classes) or 1} network on {len(examples.training):,} "
+            f"rows: {history.epochs} epochs of {method}, with L2 {self.l2:.3g}"
+        )
+        if not scores:
+            return f"{summary}\nno rows were held out, so there is no score"
+        metric, trivial, linear = "R²", "the mean", "ridge regression"
+        if examples.classes:
             metric, trivial, linear = "accuracy", "the most common class", "logistic regression"
-        else:
-            metric, trivial, linear = "R²", "the mean", "ridge regression"
-        lines += [
-            f"held-out {metric}: {self.scores['network']:.4f} on {held_out:,} rows",
-            f"  linear baseline: {self.scores['linear']:.4f} ({linear})",
-            f"  trivial baseline: {self.scores['trivial']:.4f} ({trivial})",
-        ]
-        return "\n".join(lines)
+        return (
+            f"{summary}\nheld-out {metric}: {scores['network']:.4f} on {tested:,} rows\n"
+            f"  linear baseline: {scores['linear']:.4f} ({linear})\n"
+            f"  trivial baseline: {scores['trivial']:.4f} ({trivial})"
+        )
 
 
 def usual_hidden(optimizer: str) -> Sequence[int]:
@@ -77,12 +76,8 @@ def network_for(
 ) -> nn.MLP:
     """An untrained network with an input for each feature, and an output for each class."""
     sizes = [examples.preprocessing.width, *hidden, len(examples.classes) or examples.y[0].size]
-    weights = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-    if weights > MAX_WEIGHTS:
-        raise ValueError(
-            f"the network is too large: it would have {weights:,} weights, and the limit is "
-            f"{MAX_WEIGHTS:,}"
-        )
+    if sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes)) > MAX_WEIGHTS:
+        raise ValueError(f"the network is too large: the limit is {MAX_WEIGHTS:,} weights")
     return nn.MLP(sizes, activation, dropout, seed)
 
 
@@ -111,89 +106,77 @@ def train(
     if batch_size not in ("auto", None):
         whole("the batch size", batch_size)
     stepper = make_optimizer(optimizer, model.parameters(), lr)
-    runs = Runs(examples, seed)
-    if l2 is None:
-        l2 = runs.choose_l2(model)
-    watched = examples.held_out if curve and len(examples.held_out) else None
-    history = runs.fit(model, stepper, examples.training, l2, epochs, batch_size, watched, progress)
+    l2 = _choose_l2(examples, model, seed) if l2 is None else l2
+    options: dict[str, Any] = {"l2": l2, "seed": seed, "progress": progress}
+    if curve and len(examples.held_out):
+        options["validation"] = _data(examples, model, examples.held_out, stepper)[1:3]
+    history = _fit(examples, model, examples.training, stepper, epochs, batch_size, **options)
     attach_preprocessing(model, examples.preprocessing)
     scores = _scores(examples, model) if len(examples.held_out) else {}
     return Trained(examples, model, history, l2, scores)
 
 
-class Runs:
-    """Runs of `fit` on some of the examples' rows."""
+def _fit(
+    examples: Examples,
+    model: nn.Module,
+    rows: np.ndarray,
+    optimizer: optim.Optimizer,
+    epochs: int | None,
+    batch_size: int | str | None = "auto",
+    **options: Any,
+) -> History:
+    if isinstance(optimizer, optim.FirstOrder):
+        epochs = _usual_epochs(len(rows)) if epochs is None else epochs
+        size = np.clip(len(rows) // 250, 32, 256) if batch_size == "auto" else batch_size
+        batches = math.ceil(len(rows) / int(size or len(rows)))
+        if batch_size == "auto":  # equal batches compile once, not twice: a few rows come again
+            batch_size = math.ceil(len(rows) / batches)
+            rows = np.resize(np.random.default_rng(0).permutation(rows), batches * batch_size)
+        optimizer.lr = optim.CosineDecay(optimizer.lr, max(epochs * batches, 1))
+    model, X, y, loss, weights = _data(examples, model, rows, optimizer)
+    options |= {"epochs": SOLVER_EPOCHS if epochs is None else epochs, "batch_size": batch_size}
+    return fit(model, X, y, loss, optimizer, sample_weight=weights, jit=True, warn=False, **options)
 
-    def __init__(self, examples: Examples, seed: int) -> None:
-        self.examples, self.seed = examples, seed
-        X, preprocessing = examples.X, examples.preprocessing
-        self._is_expanded = len(X) * preprocessing.width <= max(MAX_EXPANDED, 2 * X.size)
-        self._X = preprocessing.expand(X) if self._is_expanded else X
 
-    def _whole(self, model: nn.Module) -> nn.Module:
-        return model if self._is_expanded else Expanding(self.examples.preprocessing, model)
+def _data(
+    examples: Examples, model: nn.Module, rows: np.ndarray, optimizer: optim.Optimizer
+) -> tuple[nn.Module, np.ndarray, np.ndarray, str, np.ndarray | None]:
+    """The model, X, y, loss and weights for `fit` on these rows."""
+    X, y, weights, loss = examples.X[rows], examples.y[rows], examples.weights, loss_for(examples)
+    if len(examples.X) * examples.preprocessing.width > max(MAX_EXPANDED, 2 * examples.X.size):
+        model = Expanding(examples.preprocessing, model)
+    else:
+        X = examples.preprocessing.expand(X)
+    if examples.classes and isinstance(optimizer, LevenbergMarquardt):
+        # It needs residuals, so it fits the probabilities to 0 and 1 by least squares.
+        model, y, loss = nn.Sequential(model, nn.softmax), np.eye(len(examples.classes))[y], "mse"
+    return model, X, y, loss, None if weights is None or not np.ptp(weights) else weights[rows]
 
-    def _weights(self, rows: np.ndarray) -> np.ndarray | None:
-        weights = self.examples.weights
-        return None if weights is None or not np.ptp(weights) else weights[rows]
 
-    def fit(
-        self,
-        model: nn.Module,
-        optimizer: optim.Optimizer,
-        rows: np.ndarray,
-        l2: float,
-        epochs: int | None,
-        batch_size: int | str | None = "auto",
-        watched: np.ndarray | None = None,
-        progress: bool | None = False,
-    ) -> History:
-        model, X, y, loss = self._whole(model), self._X, self.examples.y, loss_for(self.examples)
-        if isinstance(optimizer, optim.FirstOrder):
-            epochs = _usual_epochs(len(rows)) if epochs is None else epochs
-            if batch_size == "auto":
-                # Equal batches need one compiled step, not two, so a few rows may come twice.
-                batches = math.ceil(len(rows) / np.clip(len(rows) // 250, 32, 256))
-                batch_size = math.ceil(len(rows) / batches)
-                rows = np.resize(np.random.default_rng(0).permutation(rows), batches * batch_size)
-            batches = math.ceil(len(rows) / int(batch_size or len(rows)))
-            optimizer.lr = optim.CosineDecay(optimizer.lr, max(epochs * batches, 1))
-        elif isinstance(optimizer, LevenbergMarquardt) and (classes := len(self.examples.classes)):
-            # It needs residuals, so it fits the probabilities to 0 and 1 by least squares.
-            model, y, loss = nn.Sequential(model, nn.softmax), np.eye(classes)[y], "mse"
-            l2 = l2 / classes  # as mse is a mean over the classes too
-        return fit(
-            model, X[rows], y[rows], loss, optimizer,
-            epochs=SOLVER_EPOCHS if epochs is None else epochs, batch_size=batch_size, l2=l2,
-            validation=None if watched is None else (X[watched], y[watched]), seed=self.seed,
-            progress=progress, sample_weight=self._weights(rows), jit=True, warn=False,
-        )  # fmt: skip
+def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
+    """The penalty under which a short run on part of the training rows best fits the rest.
 
-    def choose_l2(self, model: nn.Module) -> float:
-        """The penalty under which a short run on part of the training rows best fits the rest.
+    No one value will do: a noisy table needs a hundred times the penalty of an exact one.
+    """
+    rows = examples.training
+    classes = examples.y[rows] if examples.classes else None
+    fitted, checked = hold_out(len(rows), 0.25, seed, classes, copies(examples.X[rows]))
+    if len(rows) not in SEARCHED_ROWS or not len(checked):
+        return 0.5 / max(len(rows), 100)
 
-        No one value will do: a noisy table needs a hundred times the penalty of an exact one.
-        """
-        X, y, rows = self._X, self.examples.y, self.examples.training
-        classes = y[rows] if self.examples.classes else None
-        parts = hold_out(len(rows), 0.25, self.seed, classes, copies(self.examples.X[rows]))
-        fitted, checked = (rows[part] for part in parts)
-        if len(rows) not in SEARCHED_ROWS or not len(checked):
-            return 0.5 / max(len(rows), 100)
+    @cache
+    def loss_with(i: int) -> float:
+        trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows)) // 2
+        adam, l2 = make_optimizer("adam", trial.parameters()), PENALTIES[i] / len(fitted)
+        _fit(examples, trial, rows[fitted], adam, epochs, l2=l2, seed=seed, progress=False)
+        network, X, y, loss, weights = _data(examples, trial, rows[checked], adam)
+        return evaluate(network, X, y, loss, sample_weight=weights).loss
 
-        @cache
-        def loss_with(i: int) -> float:
-            trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows)) // 2
-            adam = make_optimizer("adam", trial.parameters())
-            self.fit(trial, adam, fitted, PENALTIES[i] / len(fitted), epochs)
-            data = X[checked], y[checked], loss_for(self.examples)
-            return evaluate(self._whole(trial), *data, sample_weight=self._weights(checked)).loss
-
-        # From the middle two, walk outwards for as long as the loss falls.
-        best, step = (2, -1) if loss_with(2) < loss_with(3) else (3, 1)
-        while 0 <= best + step < len(PENALTIES) and loss_with(best + step) < loss_with(best):
-            best += step
-        return PENALTIES[best] / len(rows)
+    # From the middle two, walk outwards for as long as the loss falls.
+    best, step = (2, -1) if loss_with(2) < loss_with(3) else (3, 1)
+    while 0 <= best + step < len(PENALTIES) and loss_with(best + step) < loss_with(best):
+        best += step
+    return PENALTIES[best] / len(rows)
 
 
 def _usual_epochs(rows: int) -> int:
@@ -205,9 +188,12 @@ def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
     X, y = examples.X[examples.held_out], examples.y[examples.held_out]
     seen = examples.y[examples.training]
     usual = np.bincount(seen, minlength=2) if examples.classes else seen.mean()
+    # The linear model has a light L2, which keeps its answer finite.
+    linear, (A, b) = network_for(examples, hidden=()), sample_of(examples, LINEAR_ROWS)
+    fit(linear, A, b, loss_for(examples), "lbfgs", l2=1 / len(A), progress=False, warn=False)
     outputs = {
         "network": predict(Expanding(examples.preprocessing, model), X),
-        "linear": predict(Expanding(examples.preprocessing, _linear(examples)), X),
+        "linear": predict(Expanding(examples.preprocessing, linear), X),
         "trivial": np.tile(usual, (len(y), 1)),
     }
     score = accuracy if examples.classes else r_squared
@@ -219,11 +205,3 @@ def sample_of(examples: Examples, most: int) -> tuple[np.ndarray, np.ndarray]:
     count = min(most, max(MAX_EXPANDED // examples.preprocessing.width, 1000))
     rows = np.sort(np.random.default_rng(0).permutation(examples.training)[:count])
     return examples.preprocessing.expand(examples.X[rows]), examples.y[rows]
-
-
-def _linear(examples: Examples) -> nn.Module:
-    """Logistic regression, or least squares, with a light L2 that keeps the answer finite."""
-    X, y = sample_of(examples, LINEAR_ROWS)
-    model = network_for(examples, hidden=())
-    fit(model, X, y, loss_for(examples), "lbfgs", l2=1 / len(X), progress=False, warn=False)
-    return model

@@ -16,7 +16,6 @@ from .saving import preprocessing_of
 from .task import predict
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_ROWS_AT_ONCE = 10_000
 
 
 class Expanding(nn.Module):
@@ -42,10 +41,8 @@ class Predictions:
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(["prediction", *(f"probability_{label}" for label in self.classes)])
         spelled = {label: as_cell(label) for label in self.classes}
-        for start in range(0, len(self.values), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            pairs = zip(self.values[rows].tolist(), self.probabilities[rows].tolist())
-            writer.writerows([spelled.get(value, value), *chances] for value, chances in pairs)
+        for value, chances in zip(self.values.tolist(), self.probabilities):
+            writer.writerow([spelled.get(value, value), *chances.tolist()])
         return text.getvalue()
 
 

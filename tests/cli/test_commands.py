@@ -245,6 +245,15 @@ def test_a_missing_package_is_named(refused, monkeypatch):
     assert "pip install python-calamine" in refused("train", write("t.xlsx", a=[1]), "-t", "a")
 
 
+def test_pages_and_films(run):
+    name = write(size=SIZE, kind=KIND)
+    run("train", name, "-t", "kind", *QUICK, "--graph", "graph.html")
+    assert "<script" in Path("graph.html").read_text(encoding="utf-8")
+    options = "--methods adam,bfgs --lr 0.1 --steps 3 --seeds 2 --plot race.gif"
+    run("race", name, "-t", "kind", *options.split())
+    assert Path("race.gif").read_bytes().startswith(b"GIF8")
+
+
 def test_as_a_program():
     program = [sys.executable, "-m", "microgradopt"]
     shown = subprocess.run([*program, "--help"], capture_output=True, text=True, check=True)

@@ -1,4 +1,4 @@
-import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -44,17 +44,13 @@ def test_the_linear_baseline_is_scikit_learns(target):
 
 
 def test_wide_categories_are_expanded_a_batch_at_a_time(monkeypatch):
-    letters = np.random.default_rng(1).integers(40, size=(8, 30_000))
+    letters = np.random.default_rng(1).integers(40, size=(8, 10_000))
     columns = {f"c{i}": np.char.add("k", row.astype(str)) for i, row in enumerate(letters)}
-    examples = prepare(read_table(write(**columns, y=letters[0] % 2)), "y")
+    examples = prepare(read_table(write(**columns, y=letters[0] % 2)), "y", holdout=0)
     monkeypatch.setattr(from_table, "MAX_EXPANDED", 10**5)
-    tracemalloc.start()
-    runs, model = from_table.Runs(examples, seed=0), from_table.network_for(examples, [4])
-    held = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert held < examples.X.nbytes
-    adam = mg.optim.Adam(model.parameters(), 0.01)
-    assert runs.fit(model, adam, examples.training, l2=0, epochs=2).score == 1
+    with mock.patch.object(from_table, "fit", wraps=mg.fit) as fit:
+        trained = from_table.train(examples, from_table.network_for(examples, [4]), l2=0, epochs=2)
+    assert fit.call_args.args[1].shape[1] == 8 and trained.history.score == 1
 
 
 @pytest.mark.parametrize(

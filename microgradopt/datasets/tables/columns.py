@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -27,12 +28,12 @@ class Numeric:
     high: float | None = None
 
     @classmethod
-    def learn(cls, name: str, values: np.ndarray, unit: str, words_are_blank: bool) -> "Numeric":
+    def learn(cls, name: str, values: np.ndarray, unit: str = "", lenient: bool = False) -> Self:
         known = values[~np.isnan(values)]
         low, high = float(known.min()), float(known.max())
         size = 2.0 ** (math.frexp(max(-low, high))[1] - 1)  # so that no square overflows
         mean, scale, fill = (float(f(known / size)) * size for f in (np.mean, np.std, np.median))
-        return cls(name, mean, scale or 1.0, fill, unit, words_are_blank, low, high)
+        return cls(name, mean, scale or 1.0, fill, unit, lenient, low, high)
 
     def are_far(self, values: np.ndarray) -> np.ndarray:
         """Outside the training range by half of its width, or several times too small."""

@@ -33,6 +33,8 @@ def read_inputs(
     """
     # A row that was entered twice must not make its identifier look like a category.
     rows = np.sort(np.unique(same_rows(table.columns), return_index=True)[1])
+    if len(table.names) < 3 or 5 * len(rows) <= len(table):  # such rows repeat by nature
+        rows = np.arange(len(table))
     inputs: dict[int, Numbers | None] = {}
     for column, kind in kinds.items():
         try:

@@ -100,7 +100,7 @@ def prepare(
     elif amounts:
         if np.ptp(amounts.values[training]) == 0:
             raise ValueError(f"the target, {name!r}, has one value only in the training rows")
-        encoding = Numeric.learn(name, amounts.values[training], amounts.unit, False)
+        encoding = Numeric.learn(name, amounts.values[training], amounts.unit)
         y = encoding.encode(amounts.values)
         notes.append(f"regression of {name!r}, which is scaled for training")
     columns, X = learn_inputs(table, inputs, training, notes)

@@ -91,3 +91,9 @@ def test_a_sorted_measurement_is_kept(weight, target):
 def test_identifiers_of_rows_entered_three_times_are_no_categories():
     name = write(ref=[f"A{i}" for i in range(N)] * 3, size=[*SIZE] * 3, kind=[*KIND] * 3)
     assert [c.name for c in prepare(read_table(name), "kind").preprocessing.inputs] == ["size"]
+
+
+def test_categories_that_decide_all_the_rest_are_no_identifiers():
+    towns = np.arange(N) % 20
+    name = write(town=[f"T{i}" for i in towns], height=towns**2 * 7, y=towns % 2)
+    assert len(prepare(read_table(name), "y").preprocessing.inputs) == 2
