@@ -13,10 +13,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import nn
+from .datasets.splitting import same_rows
 from .datasets.tables import Examples, Table
 from .datasets.tables.cells import TEXT
 from .datasets.tables.columns import Categorical, Numeric
-from .datasets.tables.holdout import same_rows
 from .datasets.tables.kinds import read_inputs
 from .datasets.tables.preprocessing import Column, Preprocessing, learn_inputs
 from .datasets.tables.spelling import Notation
@@ -77,7 +77,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     @_without_options()
     def _examples(self, X: Any, y: Any, weights: Any) -> Examples:
         y = validate_data(self, y=y, multi_output=get_tags(self).target_tags.multi_output)
-        categories = [i for i, t in enumerate(getattr(X, "dtypes", ())) if str(t) == "category"]
+        dtypes = X.dtypes if hasattr(X, "columns") else ()
+        categories = [i for i, dtype in enumerate(dtypes) if str(dtype) == "category"]
         table = self._table(X, categories, reset=True, ensure_min_samples=2)
         check_consistent_length(table.rows, y)
         weights = np.ones(len(y)) if weights is None else checked_weights(weights, len(y))

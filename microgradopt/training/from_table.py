@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from .. import nn, optim
-from ..datasets.splitting import hold_out
+from ..datasets.splitting import copies, hold_out
 from ..datasets.tables import Examples
-from ..datasets.tables.holdout import copies
 from ..optim.checks import whole
 from ..second_order import LevenbergMarquardt
 from .fit import fit

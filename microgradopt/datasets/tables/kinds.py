@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..splitting import same_rows
 from .columns import categories_of, checked
-from .holdout import same_rows
-from .spelling import DATE, NO_NUMBER, Numbers, fold, numeral
+from .spelling import DATE, NO_NUMBER, Numbers, distinct, fold, numeral
 from .table import Table, listed
 
 FEW = 10  # up to this many different numbers may be codes rather than amounts
@@ -32,7 +32,8 @@ def read_inputs(
     `kinds` has "numeric", "categorical" or "ignore" where the user has said so, and else None.
     """
     # A row that was entered twice must not make its identifier look like a category.
-    rows = np.sort(np.unique(same_rows(table.columns), return_index=True)[1])
+    groups = same_rows(distinct(cells)[1] for cells in table.columns)
+    rows = np.sort(np.unique(groups, return_index=True)[1])
     if len(table.names) < 3 or 5 * len(rows) <= len(table):  # such rows repeat by nature
         rows = np.arange(len(table))
     inputs: dict[int, Numbers | None] = {}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable
 from functools import lru_cache
 
 from .spelling import NO_NUMBER, fold, numeral
@@ -23,12 +23,10 @@ def loosely(name: str) -> str:
 class Top:
     """The first rows of a grid, none of them empty, and what their columns usually hold."""
 
-    def __init__(
-        self, rows: list[list[str]], known_names: Collection[str], known_cells: Collection[str]
-    ) -> None:
+    def __init__(self, rows: list[list[str]], names: Iterable[str], cells: Iterable[str]) -> None:
         self.rows = rows
-        self.known_names = set(map(loosely, known_names))
-        self.known_cells = set(map(fold, known_cells))
+        self.known_names = set(map(loosely, names))
+        self.known_cells = set(map(fold, cells))
         lower_half = list(zip(*rows[len(rows) // 2 :][-20:]))
         kinds = [Counter(map(_kind, column)) for column in lower_half]
         self.numeric = [i for i, kind in enumerate(kinds) if kind["number"] > kind["word"]]
@@ -42,21 +40,20 @@ class Top:
     def layout(self, has_header: bool | None) -> tuple[int | None, int]:
         """Find the header, unless told that there is none, and the first row of data."""
         top = range(min(len(self.rows), TOP_ROWS))
-        full = [i for i in top if self._is_full(i)] or [0]
+        full = [i for i in top if 2 * self._filled(i) > self.width] or [0]
         numbered = (i for i in full if self._numbers_less_words(i) > 0)
         body = next((i for i in numbered if not self._is_title(i)), full[0])
         if not self.numeric:  # with no numbers to show where data begin, a title is a narrower row
             body = next((i for i in full if self._filled(i) >= self.width), body)
-        header = None if has_header is False else self._header(top, body, full, has_header)
+        header = None if has_header is False else self._header(body, full, has_header)
         if header is None:
             titles = [i for i in range(body) if self._is_title(i)]
             return None, max(titles, default=-1) + 1
         below = header + 1
         return header, below + (below < body and self._is_units(below))
 
-    def _header(
-        self, top: range, body: int, full: list[int], has_header: bool | None
-    ) -> int | None:
+    def _header(self, body: int, full: list[int], has_header: bool | None) -> int | None:
+        top = range(min(len(self.rows), TOP_ROWS))
         # Best of all is a row with the names that the caller is looking for.
         named = max([*reversed(top[: body + 1]), *top[body + 1 :]], key=self._names_known)
         known = self._names_known(named)
@@ -106,9 +103,6 @@ class Top:
     def _filled(self, i: int) -> int:
         return sum(map(bool, self.rows[i]))
 
-    def _is_full(self, i: int) -> bool:
-        return 2 * self._filled(i) > self.width
-
     def _numbers_less_words(self, i: int) -> int:
         """In the columns that usually hold numbers."""
         kinds = Counter(_kind(self.rows[i][c]) for c in self.numeric)
@@ -118,10 +112,6 @@ class Top:
         """Does it have a word that repeats down a column of words? Then it is data."""
         words = ((c, cell) for c, cell in enumerate(self.rows[i]) if _kind(cell) == "word")
         return any(c not in self.numeric and self.counts[c][fold(cell)] > 2 for c, cell in words)
-
-    def _is_new_word(self, i: int, c: int) -> bool:
-        cell = self.rows[i][c]
-        return _kind(cell) == "word" and self.counts[c][fold(cell)] == 1
 
     def _names_known(self, i: int) -> int:
         """How many of the known names the row has. A word that repeats down a column is data."""
@@ -139,7 +129,9 @@ class Top:
         if first not in self.numeric and any(any(row[:first]) for row in self.rows):
             return False  # a row whose first cells are blank
         widest = self.width - 1 if first in self.numeric else min(self.width // 2, 2)
-        return self._filled(i) <= widest and self._is_new_word(i, first)
+        cell = self.rows[i][first]
+        is_new_word = _kind(cell) == "word" and self.counts[first][fold(cell)] == 1
+        return self._filled(i) <= widest and is_new_word
 
     def _is_units(self, i: int) -> bool:
         """A row such as mm, mm, g: short words over the numbers, and nothing over the rest."""

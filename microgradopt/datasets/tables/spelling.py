@@ -140,7 +140,7 @@ class Notation:
         units = Counter(found.unit for code in codes.tolist() if (found := numerals[code]))
         unit = max(units, key=units.__getitem__, default="")
         readings = [found.readings if found and found.unit == unit else {} for found in numerals]
-        mark, in_doubt = self._choose_mark(texts, readings)
+        mark, in_doubt = self._mark(texts, readings)
         other = "" if self.is_forced else ".,".replace(mark, "")
         values = np.array([each.get(mark, each.get(other, np.nan)) for each in readings])
         is_word = [math.isnan(x) and fold(t) not in NO_NUMBER for t, x in zip(texts, values)]
@@ -163,9 +163,7 @@ class Notation:
                 return values
         return None
 
-    def _choose_mark(
-        self, texts: list[str], readings: list[dict[str, float]]
-    ) -> tuple[str, int | None]:
+    def _mark(self, texts: list[str], readings: list[dict[str, float]]) -> tuple[str, int | None]:
         """The column's decimal mark, and a text that is still ambiguous, if there is one."""
         two_ways = [i for i, each in enumerate(readings) if len(set(each.values())) > 1]
         shown = {mark for each in readings if len(each) == 1 for mark in each}

@@ -30,7 +30,8 @@ class Table:
         return len(self.rows)
 
     def on_rows(self, kept: np.ndarray) -> "Table":
-        return replace(self, columns=[cells[kept] for cells in self.columns], rows=self.rows[kept])
+        columns = self.columns if kept.all() else [cells[kept] for cells in self.columns]
+        return replace(self, columns=columns, rows=self.rows[kept])
 
     def named(self, name: str) -> int | None:
         """The position of the column of this name, however it is spelled."""
@@ -117,12 +118,13 @@ def read_table(
     # A row has as many cells as the header, or else as most rows.
     usual = np.bincount(grid.lengths[rows]).argmax()
     width = usual if names_at is None else grid.lengths[filled[names_at]]
-    if len(too_long := rows[(grid.cells[rows, width:] != "").any(1)]):
+    body = grid.cells[np.isin(np.arange(len(grid.cells)), rows)]
+    if len(too_long := rows[(body[:, width:] != "").any(1)]):
         raise ValueError(
             f"row {too_long[0] + 1} has more cells than the table has columns: put quotes around a "
             f"cell that holds {grid.separator!r}, or name the right separator with --separator"
         )
-    in_file = [grid.cells[rows, c] for c in range(width)]
+    in_file = list(body.T[:width])
     given = [""] * width if names_at is None else list(map(tidy, top[names_at]))
     places = [c for c in range(width) if given[c] or (in_file[c] != "").any()]
     if len(short := rows[grid.lengths[rows] <= places[-1]]):
@@ -155,11 +157,11 @@ def _data_rows(grid: Grid, heading: np.ndarray, rows: np.ndarray, notes: list[st
         notes.append(f"skipped {counted(len(empty), 'empty row')}, first row {empty[0] + 1}")
 
     # Files that were joined, or printed in pages, have their heading again further down.
-    leading = np.strings.lower(np.strings.strip(grid.cells[rows, :2], '\ufeff"')).tolist()
-    repeats = []
+    column, repeats = (grid.cells[rows[:100]] != "").sum(0).argmax(), []  # the fullest one
+    leading = [cell.lower().strip('\ufeff"') for cell in grid.cells[rows, column].tolist()]
     for row in (row for row in grid.cells[heading].tolist() if not all(map(numeral, row))):
-        names, may_repeat = list(map(loosely, row)), {name.lower() for name in row}.issuperset
-        for i in rows[list(map(may_repeat, leading))]:
+        names, lowered = list(map(loosely, row)), {name.lower() for name in row}
+        for i in rows[[cell in lowered for cell in leading]]:
             if (again := [loosely(cell).strip('"') for cell in grid.cells[i]]) == names:
                 repeats.append(i)
             elif sorted(again) == sorted(names):
@@ -172,12 +174,11 @@ def _data_rows(grid: Grid, heading: np.ndarray, rows: np.ndarray, notes: list[st
 def _blank_out(missing: Collection[str], columns: list[np.ndarray], notation: Notation) -> None:
     """Empty the cells that mean one of these: -200 is -200.0 and -200,0 too, and N.D. is n.d."""
     meanings = {meaning_of(text, notation.mark) for text in missing}
-    codes = [meaning for meaning in meanings if isinstance(meaning, float)]
     for cells in columns:
         values = notation.read(cells).values
         texts = {*cells[np.isnan(values)].tolist(), *missing}
-        words = [text for text in texts if meaning_of(text, notation.mark) in meanings]
-        cells[np.isin(values, codes) | np.isin(cells, np.array(words, cells.dtype))] = ""
+        words = {text for text in texts if meaning_of(text, notation.mark) in meanings}
+        cells[[x in meanings or t in words for x, t in zip(values.tolist(), cells.tolist())]] = ""
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -1,9 +1,100 @@
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 
-from .samples import KIND, PRICE, SIZE, N, examples_of
+from microgradopt.datasets.tables import prepare, read_table
+
+from .samples import COLOUR, KIND, PRICE, SIZE, N, examples_of, write
 
 rng = np.random.default_rng(1)
+
+
+def prepared(options=(), **columns):
+    return prepare(read_table(write(**columns)), "y", **dict(options))
+
+
+@pytest.mark.parametrize("y", [KIND, PRICE])
+def test_copies_stay_together_whatever_their_spelling_or_number(y):
+    originals = rng.permutation(np.arange(3 * N) % N)
+    size = [f"{x:.{2 + i % 2}f}" for i, x in enumerate(SIZE[originals])]
+    examples = prepared(id=range(3 * N), size=size, colour=COLOUR[originals], y=y[originals])
+    assert set(originals[examples.training]).isdisjoint(originals[examples.held_out])
+    assert len(examples.held_out) == 72
+    assert any("240 repeated rows" in note for note in examples.notes)
+
+
+def test_a_few_cases_that_repeat_by_nature_are_all_trained_on():
+    examples = prepared(colour=COLOUR, kind=KIND, y=PRICE)
+    assert (len(np.unique(examples.X[examples.training], axis=0)), len(examples.held_out)) == (
+        4,
+        24,
+    )
+
+
+def dates(form, step):
+    return [f"{datetime(2019, 12, 20) + i * step:{form}}" for i in range(N)]
+
+
+DAY = timedelta(days=1)
+DATED = {
+    **{
+        form: {"when": dates(form, DAY)}
+        for form in [
+            "%Y-%m-%d",
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d.%m.%Y",
+            "%Y%m%d",
+            "%d-%b-%y",
+            "%B %d, %Y",
+            "%a, %d %b %Y",
+            "%Y年%m月%d日",
+        ]
+    },
+    **{form: {"when": dates(form, 31 * DAY)} for form in ["%Y-%m", "%b %Y", "%m/%Y"]},
+    **{
+        form: {"when": dates(form, DAY / 99)}
+        for form in ["%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"]
+    },
+    "quarters": {"when": [f"{1990 + i // 4} Q{i % 4 + 1}" for i in range(N)]},
+    "years": {"Year": 1900 + np.arange(N)},
+    "in parts": {"year": dates("%Y", DAY), "month": dates("%m", DAY), "day": dates("%d", DAY)},
+    "seconds": {"timestamp": 1_600_000_000 + 60 * np.arange(N)},
+    "a blank": {"when": ["", *dates("%Y-%m-%d", DAY)[1:]]},
+}
+
+
+@pytest.mark.parametrize("form", DATED)
+def test_a_table_in_date_order_is_scored_on_its_latest_rows(form):
+    assert list(prepared(**DATED[form], size=SIZE, y=KIND).held_out) == list(range(96, N))
+    newest_first = {name: cells[::-1] for name, cells in DATED[form].items()}
+    assert list(prepared(**newest_first, size=SIZE, y=PRICE).held_out) == list(range(24))
+
+
+def test_one_date_stays_on_one_side():
+    when = np.repeat(dates("%Y-%m-%d", DAY), 7)[:N]
+    assert prepared(when=when, size=SIZE, y=PRICE).held_out[0] == 98
+
+
+def test_other_tables_are_split_at_random():
+    when, plain = dates("%Y-%m-%d", DAY), list(prepared(size=SIZE, y=PRICE).held_out)
+    assert plain[0] < 50
+    assert list(prepared({"shuffle": True}, when=when, size=SIZE, y=PRICE).held_out) == plain
+    assert list(prepared(when=rng.permutation(when), size=SIZE, y=PRICE).held_out) == plain
+    assert list(prepared(time=np.arange(N) / 10, size=SIZE, y=PRICE).held_out) == plain
+
+
+def test_a_class_that_comes_only_at_the_end_is_named():
+    examples = prepared(when=dates("%Y-%m-%d", DAY), size=SIZE, y=[*KIND[:-9], *["New"] * 9])
+    assert any("'New' cannot be learned" in note for note in examples.notes)
+
+
+def test_old_rows_entered_again_at_the_end_are_not_held_out():
+    rows = [*range(N), 80, 81]
+    when = np.array(dates("%Y-%m-%d", DAY))
+    held_out = prepared(when=when[rows], size=SIZE[rows], y=PRICE[rows]).held_out
+    assert list(held_out) == list(range(98, N))
 
 
 @pytest.mark.parametrize(
