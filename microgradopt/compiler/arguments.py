@@ -1,7 +1,7 @@
 """A call's arguments: those whose values a program reads, and those that it is made for."""
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import MethodType
 from typing import Any, NamedTuple
 
@@ -25,6 +25,9 @@ class Call(NamedTuple):
     def fixed(self) -> list[Any]:
         """The arguments that a recording is made for."""
         return [x for x in leaves((self.args, self.kwargs)) if not is_input(x)]
+
+    def inputs(self) -> list[np.ndarray]:
+        return [np.asarray(value_of(x)) for x in leaves((self.args, self.kwargs)) if is_input(x)]
 
     def with_stand_ins(self, recording: Recording) -> "Call":
         def stand_ins(name: str, tree: Any) -> Any:
@@ -52,7 +55,7 @@ def is_input(x: Any) -> bool:
     return type(x) is float or (type(x) is int and abs(x) < LARGEST_INTEGER)
 
 
-def signature_of(x: Any, inputs: list[np.ndarray]) -> Hashable:
+def signature_of(x: Any, inputs: list[np.ndarray]) -> Any:
     """What must be the same about an argument for one program to serve. Collects the inputs."""
     if type(x) is np.ndarray and x.dtype.kind in "biuf":
         inputs.append(x)

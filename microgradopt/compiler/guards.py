@@ -8,6 +8,7 @@ still holds the very same object. It is one generated expression, since it runs 
 """
 
 import pickle
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from operator import is_
 from typing import Any
@@ -24,7 +25,7 @@ class Guard:
     def __init__(self, reach: Reach, live: Collection[int] = ()) -> None:
         """The program itself reads the arrays whose ids are in `live`, so those may change."""
         self.too_large: list[str] = []  # the names of the data that it cannot afford to compare
-        self._known: dict[str, Any] = {"is_": is_, "contents": contents, "ABSENT": ABSENT}
+        self._known: dict[str, Any] = {"is_": is_, "contents": contents}
         self._names: dict[int, str] = {}
         self._conditions = dict(self._list_conditions(reach, live))  # each with what it is about
         expression = " and ".join(self._conditions) or "True"
@@ -39,6 +40,8 @@ class Guard:
         return [name for x, name in conditions if not _is_true(eval(f"lambda: {x}", self._known))]
 
     def _name(self, item: Any) -> str:
+        if type(item) is bool or item is None:
+            return repr(item)
         name = self._names.setdefault(id(item), f"k{len(self._names)}")
         self._known[name] = item
         return name
@@ -50,10 +53,17 @@ class Guard:
                 has = "hasattr({}, {})" if is_attribute else "{1} in {0}"
                 yield "not " + has.format(name(owner), name(key)), about
             else:
-                place = f"{name(owner)}.{key}" if is_attribute else f"{name(owner)}[{name(key)}]"
-                yield f"{place} is {name(value)}", about
+                index = repr(key) if type(key) is str else name(key)
+                yield (
+                    f"{name(owner)}{f'.{key}' if is_attribute else f'[{index}]'} is {name(value)}",
+                    about,
+                )
+        watched = Counter(id(place.owner) for place in reach.places)
         for namespace in reach.namespaces:
-            yield f"len({name(namespace)}) == {len(namespace)}", "an attribute"
+            if watched[id(namespace)] == len(namespace):  # then no name can go and another come
+                yield f"len({name(namespace)}) == {len(namespace)}", "a new attribute"
+            else:
+                yield f"[*{name(namespace)}] == {name([*namespace])}", "a new attribute"
         for container in reach.containers:
             here, about = name(container), reach.names[id(container)]
             yield f"len({here}) == {len(container)}", about

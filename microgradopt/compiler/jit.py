@@ -46,8 +46,10 @@ class Jitted:
         if not variant.writes_to(inputs + variant.live):
             try:
                 return variant.run(inputs)
-            except FloatingPointError:
-                pass  # nothing was changed, and an eager run can name the op that made the NaN
+            except (ArithmeticError, LookupError, ValueError):
+                # Nothing has changed. An eager run can name the op to blame, or catch the error.
+                if not variant.is_compiled:
+                    raise
         result = self.__wrapped__(*args, **kwargs)
         return tree_map(lambda y: y.detach() if isinstance(y, Tensor) else y, result)
 

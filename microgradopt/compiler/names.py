@@ -11,7 +11,7 @@ from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..engine.tensor import Tensor
 
@@ -20,24 +20,27 @@ CONTAINERS = (list, dict, set, deque, UserDict, UserList, ChainMap, MappingProxy
 STANDARD = "the standard library, or C"
 
 
-def names_in(code: CodeType) -> set[str]:
-    """The globals and attributes that this code may use, with the functions that it defines."""
-    return {name for part in _parts(code) for name in part.co_names}
+class Names(NamedTuple):
+    """The names in some code, and those of them that may be used in each way."""
+
+    all: set[str]
+    globals: set[str]
+    values: set[str]  # anything but a method that is called at once
+    modules: set[str]
 
 
-def uses_of_names(code: CodeType) -> tuple[set[str], set[str]]:
-    """Those of its names that may be globals, and those that may be more than a method's name.
+def names_in(code: CodeType) -> Names:
+    """`opt.step()` reads no loop counter called `step`, but only the source can tell them apart.
 
-    `opt.step()` reads no loop counter called `step`. Only the source can tell the two apart, so
-    where that is missing or out of date, every name may be anything.
+    Where the source is missing or out of date, every name may be anything.
     """
-    names = names_in(code)
+    names = {name for part in _parts(code) for name in part.co_names}
     numbers = {line for part in _parts(code) for *_, line in part.co_lines() if line}
     text = "".join(linecache.getline(code.co_filename, line) for line in numbers)
-    if not names <= set(re.findall(r"\w+", text)):
-        return names, names
+    if "import" in text or not names <= set(re.findall(r"\w+", text)):
+        return Names(names, names, names, names)
     bare, not_called = re.findall(r"(?<![.\w])\w+", text), re.findall(r"\w+\b(?!\()", text)
-    return names.intersection(bare), names.intersection(not_called)
+    return Names(names, names.intersection(bare), names.intersection(not_called), set())
 
 
 def _parts(code: CodeType) -> list[CodeType]:
@@ -53,13 +56,13 @@ def our_names(kind: type) -> frozenset[str]:
         for member in vars(base).values():
             for function in [member.fget] if isinstance(member, property) else [member]:
                 if isinstance(function, FunctionType):
-                    names |= names_in(inspect.unwrap(function).__code__)
+                    names.update(*[x.co_names for x in _parts(inspect.unwrap(function).__code__)])
     return frozenset(names)
 
 
 def attributes_we_use(item: Any) -> list[str]:
     """This library reads its own attributes, and looks through the others for parameters."""
-    ours = our_names(type(item))
+    ours = our_names(item.__class__)
     return [name for name, x in vars(item).items() if name in ours or _holds_parameters(x)]
 
 
@@ -72,17 +75,22 @@ def _holds_parameters(item: Any) -> bool:
             if id(item) not in seen:
                 seen.add(id(item))
                 unvisited += item.values() if isinstance(item, Mapping) else item
-        elif item.requires_grad if isinstance(item, Tensor) else our_names(type(item)):
+        elif item.requires_grad if isinstance(item, Tensor) else our_names(item.__class__):
             return True
     return False
 
 
 def is_ours(definition: Any) -> bool:
     """Is this class, function or module part of this library?"""
-    name = (
-        definition.__module__ if isinstance(definition, type) else _home(definition).get("__name__")
-    )
-    return str(name).partition(".")[0] == PACKAGE
+    if isinstance(definition, type):
+        return definition.__module__.partition(".")[0] == PACKAGE
+    return str(_home(definition).get("__name__")).partition(".")[0] == PACKAGE
+
+
+def is_namespace(kind: type) -> bool:
+    """Do its instances only hold attributes, as a SimpleNamespace does?"""
+    has_methods = any(name[0] != "_" or name == "__call__" for name in dir(kind))
+    return bool(kind.__dictoffset__) and not has_methods and kind is not ModuleType
 
 
 def is_written_in_c(kind: type) -> bool:

@@ -27,16 +27,17 @@ from .names import (
     STANDARD,
     attributes_we_use,
     installed_package,
+    is_namespace,
     is_ours,
     is_written_in_c,
     names_in,
     our_names,
-    uses_of_names,
 )
 
 # Code that names one of these can read an attribute or a global that it does not name.
-ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "type", "__dict__", "__class__", "attrgetter"}
-ANY_ATTRIBUTE |= {"__getattribute__", "methodcaller", "asdict", "astuple", "replace", "eval"}
+ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "eval", "__dict__", "__getattribute__"}
+ANY_ATTRIBUTE |= {"attrgetter", "methodcaller", "asdict", "astuple"}
+CONSTRUCTORS = {"__init__", "__post_init__"}
 ANY_GLOBAL = {"globals", "eval", "exec"}
 PLAIN = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, np.ufunc)
 UNWATCHABLE = (Iterator, ContextVar, threading.local, weakref.ref, *weakref.ProxyTypes)
@@ -74,7 +75,7 @@ class Reach:
         self.data: list[Any] = []  # arrays, tables and random generators: their contents matter
         self.pinned: set[int] = set()  # what is held where no other thing could be put
         self._named: set[str] = set()  # by the user's code that has been found so far
-        self._read: set[str] = set()  # those of the names that it does not merely call
+        self._read: set[str] = set()  # those of them that it does not merely call
         self._unwatched: list[tuple[Any, set[str]]] = []  # objects, with their other attributes
         self._classes: set[type] = set()
         self._own_packages: set[str | None] = {None}  # the user's, though they may be installed
@@ -129,7 +130,7 @@ class Reach:
         elif isinstance(item, type):
             self._visit_class(item)
             for base in filter(self.is_users, item.__mro__):  # the code may make an instance
-                self._watch_attributes(base, {"__init__", "__post_init__"} & set(vars(base)))
+                self._watch_attributes(base, CONSTRUCTORS & set(vars(base)))
         elif _is_data(item):
             self.data.append(item)
             if kind is np.ndarray and item.dtype == object:
@@ -154,17 +155,17 @@ class Reach:
             self._adopt(x for cell in cells.values() for x in gc.get_referents(cell))
         if not self.is_users(function):
             return
-        names, (bare, not_called) = names_in(code), uses_of_names(code)
-        self._named |= names
-        self._read |= not_called
+        names, home = names_in(code), function.__globals__
+        self._named |= names.all | (CONSTRUCTORS if names.all & {"type", "replace"} else set())
+        self._read |= names.values
         self._unwatched.append((function, set(vars(function))))
         for key in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, key):
                 self._watch(function, key, f"a default of {function.__name__}", is_attribute=True)
-        home = function.__globals__
-        for name in {x for x in home if x[0] != "_"} | bare if bare & ANY_GLOBAL else bare:
+        everything = home if names.globals & ANY_GLOBAL else ()
+        for name in names.globals | {x for x in everything if x[:2] != "__"}:
             self._watch(home, name, name)
-        for name in names - home.keys():  # an import inside the function, perhaps a relative one
+        for name in names.modules:  # imported inside the function, perhaps from its own package
             for module in (name, name.partition(".")[0], f"{home.get('__package__')}.{name}"):
                 self._follow(sys.modules.get(module), name)
 
@@ -178,13 +179,13 @@ class Reach:
                 self._classes.add(base)
                 special = {k for k, x in vars(base).items() if k[:2] == "__" and callable(x)}
                 called = {k for k in inherited | our_names(kind) if k[:2] != "__"} | special
-                called -= {"__init__", "__post_init__", "__repr__", "__annotate_func__"}
+                called -= {*CONSTRUCTORS, "__repr__", "__annotate_func__"}
                 self.namespaces.append(vars(base))
                 self._unwatched.append((base, set(vars(base)) - called))
                 self._watch_attributes(base, set(vars(base)) & called)
 
     def _visit_object(self, item: Any, name: str) -> None:
-        kind = type(item)
+        kind: Any = type(item)
         own = _namespace(item)
         self._visit_class(kind)
         if isinstance(item, CONTAINERS):
@@ -210,7 +211,6 @@ class Reach:
             return
         if our_names(kind):
             used.update(attributes_we_use(item))
-            self._adopt(own[key] for key in used)
         elif is_written_in_c(kind):
             # A bound method, a property, a dict's view or the like: all it holds may be used.
             self._follow(tuple(x for x in gc.get_referents(item) if x is not own), name, True)
@@ -226,11 +226,12 @@ class Reach:
         for owner, unwatched in self._unwatched:
             names = unwatched & self._named
             # A counter `self.step` is not what `opt.step()` means.
-            names -= {
-                x for x in names - self._read if type(_namespace(owner).get(x)) in (int, float)
-            }
-            if reads_any and (not isinstance(owner, ModuleType) or self.is_users(owner)):
-                names |= {x for x in unwatched if x[0] != "_" or self.is_users(type(owner))}
+            names -= {x for x in names - self._read if type(_namespace(owner).get(x)) is int}
+            author = owner if isinstance(owner, (type, ModuleType, FunctionType)) else type(owner)
+            if reads_any and (
+                self.is_users(author) or is_namespace(type(owner)) or is_ours(author)
+            ):
+                names |= {x for x in unwatched if x[:2] != "__" and x != "_abc_impl"}
             unwatched -= names
             self._watch_attributes(owner, names)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import partial
-from types import EllipsisType, ModuleType
+from types import EllipsisType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..engine.tracing.stand_ins import RecordingError, SideEffectError
 from ..engine.trees import leaves
 from .arguments import Call, is_input
 from .guards import MOST_COMPARED, Guard
-from .names import CONTAINERS, is_ours
+from .names import CONTAINERS, is_namespace, is_ours
 from .reach import ABSENT, PLAIN, Reach, can_rebuild
 from .simplify import fingerprint, hashable
 from .variant import ARRAY, NUMERIC, Variant, finisher_for
@@ -99,7 +99,7 @@ def _attempt(
         if kept or is_repeat:
             raise _undone(reach, kept or changes)
         reach, guard = after, Guard(after, live)
-    elif not variant.writes_to(variant.live):
+    elif not variant.writes_to(call.inputs() + variant.live):
         _compare_with_eager(call, recording, result, variant)
     variant.is_confirmed, variant.had_side_effects = False, bool(changes)
     variant.attach(recording.state, guard.holds, reach.tensors)
@@ -125,7 +125,7 @@ def _substitute(item: Any, stand_ins: dict[int, Tensor]) -> Any:
     if not stand_ins or not can_rebuild(item):
         return stand_ins.get(id(item), item)
     parts = (item.func, *item.args) if isinstance(item, partial) else item
-    new = [_substitute(part, stand_ins) for part in parts]
+    new: Any = [_substitute(part, stand_ins) for part in parts]
     if all(a is b for a, b in zip(new, parts)):
         return item
     if isinstance(item, partial):
@@ -136,7 +136,8 @@ def _substitute(item: Any, stand_ins: dict[int, Tensor]) -> Any:
 def _undone(reach: Reach, changes: list[str]) -> SideEffectError:
     """Put back the variables and attributes that the function set, and name the first."""
     for place in reach.places:
-        if place.value is not ABSENT and place.get() is not place.value:
+        is_in_a_class = isinstance(place.owner, MappingProxyType)
+        if place.value is not ABSENT and place.get() is not place.value and not is_in_a_class:
             place.set(place.value)
     return SideEffectError(f"`{changes[0]}`")
 
@@ -164,8 +165,8 @@ def _compare_with_eager(call: Call, recording: Recording, result: Any, variant: 
     if len(found) != len(expected) or not all(map(_agree, found, expected)):
         raise RecordingError(
             "the function gives another result under jit than it does eagerly. It may draw random "
-            "numbers, read a clock, keep a Tensor's `data` across an update, or ask for the type "
-            "of a value, which is a Tensor while it is recorded: do that outside the function"
+            "numbers, read a clock, or ask for the type of a value, "
+            "which is a Tensor while it is recorded: do that outside the function"
         )
     kinds = zip(leaves(eager), leaves(variant.template))
     variant.finishers = [finisher_for(y) for y, place in kinds if place is ARRAY]
@@ -190,15 +191,9 @@ def _summary(variant: Variant) -> list[Any]:
 def _check_arguments(call: Call, reach: Reach) -> None:
     for x in call.fixed():
         kind = type(x)
-        only_holds = not callable(x) and all(name[0] == "_" for name in dir(kind))  # a namespace
         is_code = inspect.isroutine(x) or hasattr(x, "__wrapped__")
-        if not (
-            isinstance(x, TRANSPARENT)
-            or only_holds
-            or is_code
-            or is_ours(kind)
-            or reach.is_users(kind)
-        ):
+        is_followed = is_ours(kind) or reach.is_users(kind) or is_namespace(kind)
+        if not (is_code or is_followed or isinstance(x, TRANSPARENT)):
             raise RecordingError(
                 f"jit cannot see into a {kind.__name__}, so it would not notice a change in it: "
                 "pass the arrays and numbers that the function needs, as with `.to_numpy()`"

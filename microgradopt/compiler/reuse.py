@@ -50,8 +50,8 @@ class Structure:
         now = self._contents()
         return len(now) == len(self._before) and all(map(is_, now, self._before))
 
-    def _describe(self, item: Any) -> Hashable:
-        kind = type(item)
+    def _describe(self, item: Any) -> Any:
+        kind: Any = type(item)
         if kind in BY_VALUE:
             return kind, item
         if kind is float:
@@ -93,7 +93,7 @@ def reused(call: Call, signature: Hashable, backend: str) -> Variant | None:
     """The shared program for this call, recorded now if need be. None for the user's own code."""
     try:
         structure = Structure(call.function, *call.fixed())
-    except NotOursError:
+    except (NotOursError, ValueError):  # or a closure's variable is not set yet
         return None
     key, tensors = (structure.key, signature, backend), structure.tensors
     if found := _programs.pop(key, None):

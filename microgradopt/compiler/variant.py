@@ -88,6 +88,10 @@ class Variant:
             self._executable = self._compiled()()
         return self._executable
 
+    @property
+    def is_compiled(self) -> bool:
+        return self._executable is not None
+
     def is_current(self) -> bool:
         """Would the function, run now, still do what the program does?"""
         try:

@@ -18,8 +18,8 @@ from ..numpy_api.dispatch import arraylike
 from ..ops import Array, Op
 from ..tensor import Eager, Tensor, as_tensor, thread, wrap
 from .program import Instruction, Program, Variable
+from .stand_ins import Memory, SideEffectError, StandIn
 from .stand_ins import RecordingError as RecordingError
-from .stand_ins import SideEffectError, StandIn
 
 VIEWS = (ops.reshape, ops.transpose, ops.broadcast_to, ops.index)  # in NumPy, these do not copy
 # On Python's own numbers these can raise, or go complex, depending on the input at this position.
@@ -44,7 +44,7 @@ class Recording(Eager):
         self._first_serial = next_serial()
         # These know a Tensor by its serial, so that they do not keep its values alive.
         self._variables: dict[int, Variable] = {}
-        self._data_of: dict[int, Tensor] = {}  # for a stand-in for `p.data`, that p
+        self._memories: dict[int, Memory] = {}  # of those whose `data` has been handed out
         self._values_before: dict[int, Array] = {}
 
     @contextmanager
@@ -69,13 +69,18 @@ class Recording(Eager):
         if isinstance(example, Tensor) or self.for_vmap:
             return tensor
         origin = f"the array `{name}`" if isinstance(example, np.ndarray) else None
-        tensor = StandIn.of(value, tensor.serial, origin)
+        tensor = StandIn(tensor, Memory(origin))
         return bookkeeping.number(tensor) if type(example) in (int, float) else tensor
 
     def variable(self, x: Array) -> Variable:
         """Where the program finds x."""
         if not isinstance(x, Tensor):
             return Variable.constant(x)
+        if type(x) is StandIn and x.version != x.memory.version:
+            raise RecordingError(
+                "the function changes an array or a Tensor in place, and then reads it through a "
+                "view or a `data` from before, which jit cannot follow: take that again, or copy it"
+            )
         found = self._variables.get(x.serial)
         if found is None:
             found = (
@@ -101,7 +106,7 @@ class Recording(Eager):
         try:
             out = super().apply(op, inputs, settings)
         except (ArithmeticError, LookupError, np.linalg.LinAlgError) as error:
-            self.failure = error
+            self.failure = RecordingError(f"jit cannot record a function that catches {error!r}")
             raise
         if isinstance(out.value, Tensor):
             raise RecordingError(f"`{op.name}` reads a Tensor that is not one of its inputs")
@@ -109,9 +114,8 @@ class Recording(Eager):
         if out.op:
             out.inputs = tuple([x.as_it_is_now() if type(x) is StandIn else x for x in inputs])
         elif not self.for_vmap and all(type(x) is StandIn for x in inputs if isinstance(x, Tensor)):
-            out = StandIn.of(out.value, out.serial)
-            if op in VIEWS and len(inputs) == 1 and out.ndim:
-                inputs[0].share_memory_with(out)
+            is_view = op in VIEWS and len(inputs) == 1 and out.ndim
+            out = StandIn(out, inputs[0].memory if is_view else None)
             if type(out.value) in (int, float) and op.name in CAN_FAIL:
                 self._repeat_python_check(inputs[CAN_FAIL[op.name]], out)
         return out
@@ -151,7 +155,7 @@ class Recording(Eager):
     def as_array(self, x: Array) -> Tensor:
         """A stand-in for the plain array that x would be, or would hand out, in an eager run."""
         tensor = self.apply(ops.detach, (x,), {})
-        return tensor if self.for_vmap else StandIn.of(tensor.value, tensor.serial)
+        return tensor if self.for_vmap else StandIn(tensor)
 
     def admit(self, tensor: Any, data: Array, dtype: Any) -> Array:
         if not isinstance(data, Tensor) or data.requires_grad:
@@ -165,17 +169,12 @@ class Recording(Eager):
 
     def augment(self, tensor: Any, other: Array, result: Array) -> Array:
         """`x += y`. An array changes in place, and so for all who hold it."""
-        owner = self._data_of.get(tensor.serial)
-        if owner is not None:
-            owner.assign(result)
-        elif type(tensor) is not StandIn or not (tensor.ndim or tensor.origin):
+        if type(tensor) is not StandIn or not (tensor.ndim or tensor.memory.origin):
             return super().augment(tensor, other, result)
-        elif tensor.origin:
-            raise SideEffectError(tensor.origin)
-        elif len(tensor.views or ()) > 1:
-            raise RecordingError(
-                "jit cannot change an array in place while a view of it is kept: write x = x + y"
-            )
+        if tensor.data_of is not None and self._is_data_of(tensor.data_of, tensor):
+            tensor.data_of.assign(result)
+        elif tensor.memory.origin:
+            raise SideEffectError(tensor.memory.origin)
         if result.requires_grad:
             return result
         if result.shape != tensor.shape or not np.can_cast(result.dtype, tensor.dtype, "same_kind"):
@@ -183,8 +182,9 @@ class Recording(Eager):
                 f"{result.dtype} values of shape {result.shape} cannot be stored in place "
                 f"in an array of {tensor.dtype} and shape {tensor.shape}"
             )
-        result = ops.astype(result, dtype=tensor.dtype) if owner is None else owner.data
+        result = self.as_array(ops.astype(result, dtype=tensor.dtype))
         tensor.value, tensor.serial = result.value, result.serial
+        tensor.version = tensor.memory.version = tensor.memory.version + 1
         return tensor
 
     def assign(self, tensor: Any, new: Array) -> None:
@@ -204,19 +204,23 @@ class Recording(Eager):
             new = ops.broadcast_to(new, shape=tensor.shape)
         tensor.value = np.array(value_of(new))
         self._variables[tensor.serial] = self.variable(new)
+        if tensor.serial in self._memories:
+            self._memories[tensor.serial].version += 1
 
     def get_data(self, tensor: Any) -> Tensor:
         stand_in = self.as_array(tensor)
-        if tensor.op is None and tensor.ndim:  # a scalar hands out a number
-            self._data_of[stand_in.serial] = tensor
-            if isinstance(stand_in, StandIn):
-                stand_in.origin = "part of a Tensor's `data`"
+        if tensor.op is None and tensor.ndim and not self.for_vmap:  # a scalar hands out a number
+            memory = self._memories.setdefault(tensor.serial, Memory("part of a Tensor's `data`"))
+            stand_in = StandIn(stand_in, memory)
+            stand_in.data_of = tensor
         return stand_in
 
     def set_data(self, tensor: Any, new: Array) -> None:
         """`p.data -= ...` hands back p's own array. Any other value gives p a new one."""
-        is_its_own = isinstance(new, Tensor) and self._data_of.get(new.serial) is tensor
-        if tensor.ndim and not is_its_own and self.is_outside(tensor):
+        if self._is_data_of(tensor, new):
+            return
+        self._memories.pop(tensor.serial, None)
+        if tensor.ndim and self.is_outside(tensor):
             given = own_array(value_of(new), None, tensor.requires_grad)
             if (given.shape, given.dtype) != (tensor.shape, tensor.dtype):
                 raise RecordingError(
@@ -226,13 +230,17 @@ class Recording(Eager):
             self.rebound.add(tensor)
         self.assign(tensor, new)
 
+    def _is_data_of(self, tensor: Tensor, x: Array) -> bool:
+        is_data = type(x) is StandIn and x.data_of is tensor
+        return is_data and x.memory is self._memories.get(tensor.serial)
+
     def get_grad(self, tensor: Any) -> Array:
         if tensor not in self.grads:
             self.grads[tensor] = None
             if self.is_outside(tensor):
                 self.grads_read[tensor] = None
             if tensor._grad is not None:
-                g = self.grads[tensor] = StandIn.of(np.asarray(tensor._grad), next_serial())
+                g = self.grads[tensor] = StandIn(wrap(np.asarray(tensor._grad)))
                 self.grads_read[tensor] = self._variables[g.serial] = Variable.like(g.value)
         return self.grads[tensor]
 

@@ -1,0 +1,264 @@
+"""Closed-over arrays, side effects, and functions for which no one program can stand."""
+
+import functools
+import random
+import time
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse
+
+import microgradopt as mg
+from microgradopt import nn
+
+from .helpers import LABELS, X, assert_follows
+
+
+def test_a_view_of_a_closed_over_view_is_read_at_each_call(jit):
+    data = np.arange(6.0).reshape(2, 3)
+    compiled = jit(lambda x: x @ data.T)
+    for _ in range(4):
+        data += 1
+        np.testing.assert_array_equal(compiled(np.ones(3)), data.sum(1))
+
+
+def test_a_closed_over_array_is_read_at_each_call(jit):
+    data, labels, model = X.copy(), LABELS.copy(), nn.MLP([2, 3, 2], seed=0)
+
+    def f():
+        loss = nn.cross_entropy(model(data[:10]), labels[:10])
+        return mg.gradients(loss, model.parameters())[0]
+
+    compiled = jit(f)
+    for _ in range(4):
+        data += 1
+        labels[:] = 1 - labels
+        np.testing.assert_allclose(compiled().data, f().data)
+
+
+def test_a_counter_in_an_array_is_an_error(jit):
+    count = np.zeros(1)
+
+    def f(x):
+        count[0] += 1
+        return x * count
+
+    with pytest.raises(mg.RecordingError, match="changes the array `count`"):
+        jit(f)(np.ones(1))
+
+
+def test_hidden_change_is_an_error_by_the_second_call(jit):
+    count, total = 0, mg.Tensor(0.0)
+
+    def counting(x):
+        nonlocal count
+        count += 1
+        return x + count
+
+    def rebinding(x):
+        nonlocal total
+        total = total + x.sum()
+        return total
+
+    rng = np.random.default_rng(0)
+    drawing = [
+        lambda x: x + np.random.normal(size=3),
+        lambda x: -x if np.random.rand() < 1e-9 else x,
+        lambda x: -x if rng.random() < 1e-9 else x,
+    ]
+    for f in (counting, rebinding, *drawing):
+        compiled = jit(f)
+        with pytest.raises(mg.RecordingError, match="the function changes"):
+            compiled(np.ones(3)), compiled(np.ones(3))
+
+
+def test_what_cannot_be_passed_or_returned(jit):
+    with pytest.raises(mg.RecordingError, match="return a new SimpleNamespace"):
+        jit(lambda x: types.SimpleNamespace(y=2 * x))(X)
+    with pytest.raises(TypeError, match="masked array"):
+        jit(np.sum)(np.ma.array([1.0, 2.0], mask=[False, True]))
+    model = nn.Tanh()
+    assert jit(lambda x: (model, mg.Tensor, x))(1.0) == (model, mg.Tensor, 1.0)
+
+
+ARRAY_USES = {
+    "live": lambda x, A: x * A,
+    "scaled first": lambda x, A: x * (A / 255),
+    "both ways": lambda x, A: np.sum(x * A) / A.std(),
+    "a branch": lambda x, A: np.sum(x * A) * (2 if A[7] > 10 else 1),
+    "as a float": lambda x, A: np.sum(x * A) + float(A[7]),
+    "as an index": lambda x, A: x * np.arange(99.0)[A.astype(int)],
+    "a mask": lambda x, A: x * A[A > 3].sum(),
+    "by SciPy": lambda x, A: np.sum(x * A) + scipy.linalg.norm(A),
+    "a copy written to": lambda x, A: x * (B := A.copy(), B.__setitem__(0, 5), B)[-1],
+}
+
+
+@pytest.mark.parametrize("size", [10, 3000])
+@pytest.mark.parametrize("use", ARRAY_USES)
+def test_any_use_of_a_closed_over_array(jit, use, size):
+    A, f = np.arange(size) % 9.0, ARRAY_USES[use]
+    assert_follows(jit, lambda x: f(x, A), lambda: A.__setitem__(7, 50), 2.0)
+
+
+def holders_of(A):
+    pair, table, box = (A, 1), {"A": [A]}, types.SimpleNamespace(A=A)
+    return [
+        lambda x: (x * A).sum(),
+        lambda x: (x * pair[0]).sum(),
+        lambda x: (x * table["A"][0]).sum(),
+        lambda x: (x * box.A).sum(),
+        lambda x, A=A: (x * A).sum(),
+        functools.partial(lambda A, x: (x * A).sum(), A),
+        functools.partial(lambda x, A: (x * A).sum(), A=A),
+    ]
+
+
+@pytest.mark.parametrize("way", range(len(holders_of(None))))
+def test_a_large_array_is_read_by_one_program(way):
+    A = np.ones(200_000)
+    f = holders_of(A)[way]
+    compiled = mg.jit(f)
+    compiled(1.0)
+    program = compiled.program
+    for k in (2, 3, 4):
+        A[12345] = k
+        assert compiled(1.0) == 199_999 + k
+    assert compiled.program is program
+    assert type(f(1.0)) is np.float64  # no stand-in is left behind
+
+
+def test_a_large_array_that_would_have_to_be_compared_is_refused():
+    data, flags = np.ones(200_000), np.ones(2)
+    with pytest.raises(mg.RecordingError, match=r"`data`.*pass it as an argument"):
+        mg.jit(lambda x: np.sum(x * data) + scipy.linalg.norm(data))(1.0)
+    assert mg.jit(lambda x: np.sum(x * data) if flags[0] else x)(1.0) == 200_000
+    assert mg.jit(lambda x: x * len(data))(1.0) == 200_000
+    with pytest.raises(ValueError, match="broadcast"):  # the function's own error comes first
+        mg.jit(lambda x: x * data)(np.ones(3))
+
+
+class Running(nn.Module):
+    def __init__(self, update):
+        self.level, self.layer, self.update = np.zeros(2), nn.Linear(2, 2, seed=0), update
+
+    def forward(self, x):
+        if self.training:
+            self.update(self, mg.Tensor(x).mean(0).data)
+        return self.layer(x - self.level)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda self, mean: setattr(self, "level", (self.level + mean) / 2),
+        lambda self, mean: setattr(self, "level", self.level + 1),
+        lambda self, mean: self.level.__iadd__(mean),
+        lambda self, mean: self.level.__setitem__(..., mean),
+        lambda self, mean: self.level[:1].__iadd__(1),
+    ],
+)
+def test_array_state_in_a_module_is_an_error_that_names_it(update):
+    model = Running(update)
+    with pytest.raises(mg.RecordingError, match="`level`"):
+        mg.fit(model, X, LABELS, epochs=2, jit=True)
+    np.testing.assert_array_equal(model.level, np.zeros(2), strict=True)
+
+
+def test_a_recorded_value_may_not_be_kept(jit):
+    log, box = [], types.SimpleNamespace()
+
+    def keep(x):
+        box.latest = 2 * x
+
+    with pytest.raises(mg.RecordingError, match="`latest`"):
+        jit(keep)(X)
+    with pytest.raises(mg.RecordingError, match="`log`"):
+        jit(lambda x: log.append(x.sum()))(X)
+
+
+def test_a_count_that_would_matter_only_later_is_an_error(jit):
+    seen, rng = [], random.Random(0)
+
+    class Counter:
+        calls = 0
+
+    def by_class(x):
+        Counter.calls += 1
+        return x if Counter.calls < 99 else -x
+
+    for f in (
+        by_class,
+        lambda x: x if len(seen) < 99 and not seen.append(0) else -x,
+        lambda x: x if rng.random() > 1e-9 else -x,
+        lambda x: x if random.random() > 1e-9 else -x,
+    ):
+        compiled = jit(f)
+        assert compiled(1.0) == 1
+        with pytest.raises(mg.RecordingError, match="the function changes"):
+            compiled(1.0)
+
+
+def test_a_change_that_is_made_once_is_allowed(jit):
+    model, cache = nn.Dropout(0.5, seed=0), {}
+
+    def f(x):
+        model.eval()
+        is_first = not cache
+        return model(x) * cache.setdefault("scale", 3.0) + is_first
+
+    compiled = jit(f)
+    assert [compiled(1.0) for _ in range(4)] == [4, 3, 3, 3]
+    model.train()
+    assert compiled(1.0) == 3 and not model.training
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x + 1 if type(x) is np.ndarray else x,
+        lambda x: x + 1 if isinstance(x, mg.Tensor) else x,
+        lambda x: x + hasattr(x, "grad"),
+        lambda x: x + np.isscalar(x.sum()),
+        lambda x: x + time.perf_counter_ns() % 10**6,
+        lambda x: x + np.random.default_rng().normal(),
+    ],
+)
+def test_a_function_that_is_another_when_recorded(jit, f):
+    with pytest.raises(mg.RecordingError, match="another result under jit"):
+        jit(f)(np.ones(2))
+
+
+def test_fresh_random_numbers_that_do_not_show_at_first(jit):
+    compiled = jit(lambda x: x * np.random.default_rng().normal())
+    with pytest.raises(mg.RecordingError, match="second call"):
+        compiled(0.0), compiled(0.0)
+
+
+def test_an_error_that_the_function_catches_is_a_branch(jit):
+    def solved(A):
+        try:
+            return np.linalg.solve(A, np.ones(2))
+        except np.linalg.LinAlgError:
+            return np.zeros(2)
+
+    with pytest.raises(mg.RecordingError, match="catches"):
+        jit(solved)(np.zeros((2, 2)))
+    compiled = jit(solved)
+    for A in (np.eye(2), np.eye(2), np.eye(2), np.zeros((2, 2))):
+        np.testing.assert_array_equal(compiled(A), solved(A))
+
+
+def test_threads_may_record_functions_that_share_an_array():
+    A = np.arange(5.0)
+
+    def work(k):
+        compiled = mg.jit(lambda x: (x * A).sum() + k, backend="numpy")
+        return [compiled(1.0) for _ in range(4)]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(12))) == [[10.0 + k] * 4 for k in range(12)]
+    assert type(A) is np.ndarray
