@@ -90,7 +90,7 @@ SPECIAL = [
     *calls([special.betaln, special.beta, special.xlogy, special.xlog1py], MATRIX, VECTOR),
 ]
 SHAPES = [
-    *calls("shape ndim size result_type ravel transpose matrix_transpose flip", CUBE),
+    *calls("ravel transpose matrix_transpose flip", CUBE),
     *calls("atleast_1d atleast_2d atleast_3d", VECTOR, NUMBER),
     *calls("atleast_1d atleast_2d atleast_3d zeros_like ones_like", MATRIX),
     *calls("full_like", MATRIX, NUMBER),
@@ -227,12 +227,14 @@ NO_SLOPE = [
 ]
 # The shape of the result depends on the values, so these cannot be recorded.
 OF_ANY_LENGTH = calls("nonzero argwhere flatnonzero where", SIGNED)
-ABOUT_THE_ARRAY = calls("iscomplexobj isrealobj", MATRIX) + calls("empty_like", MATRIX, shape=0)
+ABOUT_THE_ARRAY = calls("shape ndim size result_type iscomplexobj isrealobj", MATRIX)
+ABOUT_THE_ARRAY += calls("empty_like", MATRIX, shape=0)
 
-CALLS = [
-    *(ELEMENTWISE + OF_WHOLE_NUMBERS + SPECIAL + SHAPES + MOVERS + REDUCTIONS + STATISTICS),
-    *(PRODUCTS + LINALG + NUMERICS + NO_SLOPE + OF_ANY_LENGTH + ABOUT_THE_ARRAY),
+DIFFERENTIABLE = [
+    *(ELEMENTWISE + SPECIAL + SHAPES + MOVERS + REDUCTIONS + STATISTICS),
+    *(PRODUCTS + LINALG + NUMERICS),
 ]
+CALLS = DIFFERENTIABLE + OF_WHOLE_NUMBERS + NO_SLOPE + OF_ANY_LENGTH + ABOUT_THE_ARRAY
 
 # For each optional parameter in NumPy's signatures, values that are not its default.
 KEYWORDS = {
