@@ -1,24 +1,21 @@
-"""Three slow corners of NumPy that training runs into. Nothing here changes a result's meaning."""
+"""Two slow corners of NumPy that training runs into. Nothing here changes a result's meaning."""
 
 from typing import Any
 
 import numpy as np
 
 TALL, NARROW = 48, 16
-
-# glibc hands freed memory back to the system, so each step would take page faults on all of its
-# temporaries, and could take three times as long. It stops once it has seen a larger block freed
-# (see M_MMAP_THRESHOLD in mallopt(3)): so free one, untouched. Elsewhere this does nothing.
-np.empty(2**24, np.uint8)
+LONG = 4096  # terms; a longer sum of float32 needs NumPy's pairwise order, or it loses digits
 
 
 def quicker_way(is_sum: bool, x: Any, axis: tuple[int, ...]) -> str | None:
     """NumPy pays to start each row of a matrix that it reduces, and a batch has many short ones."""
     if len(axis) != 1 or len(x.shape) != 2 or x.shape[0] < TALL:
         return None
-    if is_sum and x.dtype.kind == "f" and (axis == (0,) or x.shape[1] <= NARROW):
+    is_narrow, is_long = x.shape[1] <= NARROW, x.dtype.itemsize < 8 and x.shape[axis[0]] > LONG
+    if is_sum and x.dtype.kind == "f" and (not is_long if is_narrow else axis == (0,)):
         return "times ones"
-    return "by columns" if x.shape[1] <= NARROW else None
+    return "by columns" if is_narrow else None
 
 
 def reduce(ufunc: np.ufunc, x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:

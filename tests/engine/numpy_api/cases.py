@@ -182,7 +182,7 @@ PRODUCTS = [
 LINALG = [
     *calls([linalg.inv, linalg.det, linalg.slogdet, linalg.cholesky], SQUARES),
     *calls([linalg.eigh, linalg.eigvalsh, linalg.svd, linalg.qr, linalg.pinv], SQUARES),
-    *calls([linalg.svd, linalg.svdvals, linalg.qr, linalg.pinv], MATRIX),
+    *calls([linalg.svdvals, linalg.qr, linalg.pinv], MATRIX),
     *calls([linalg.qr, linalg.pinv], TALL),
     *calls([linalg.svd], TALL, False),
     *calls([linalg.svd], MATRIX, False),
@@ -234,7 +234,8 @@ DIFFERENTIABLE = [
     *(ELEMENTWISE + SPECIAL + SHAPES + MOVERS + REDUCTIONS + STATISTICS),
     *(PRODUCTS + LINALG + NUMERICS),
 ]
-CALLS = DIFFERENTIABLE + OF_WHOLE_NUMBERS + NO_SLOPE + OF_ANY_LENGTH + ABOUT_THE_ARRAY
+ARBITRARY = calls([linalg.svd], MATRIX)  # the last row of Vh has no derivative
+CALLS = DIFFERENTIABLE + ARBITRARY + OF_WHOLE_NUMBERS + NO_SLOPE + OF_ANY_LENGTH + ABOUT_THE_ARRAY
 
 # For each optional parameter in NumPy's signatures, values that are not its default.
 KEYWORDS = {
