@@ -60,7 +60,7 @@ def logsumexp(x: Array, axis: Any = None, keepdims: bool = False, **unknown: Any
     _refuse(unknown)
     x = floats(x)
     # Any shift gives the same answer, so it needs no derivative. This one keeps exp in range.
-    largest = np.max(ops.detach(x), axis, keepdims=True, initial=None if x.size else -np.inf)
+    largest = np.max(ops.detach(x), axis, keepdims=True)
     total = np.sum(np.exp(x - np.where(np.isfinite(largest), largest, 0)), axis, keepdims=True)
     # Where every x is −∞, so is the largest. The slope of ln 0 must not turn their 0 into NaN.
     result = np.log(np.where(total == 0, 1, total)) + largest

@@ -22,6 +22,8 @@ QRResult = namedtuple("QRResult", "Q R")
 def sides(a: Array) -> Shape:
     if a.ndim < 2:
         raise np.linalg.LinAlgError(f"expected a matrix or a stack of them, not shape {a.shape}")
+    if a.size == 0:
+        raise NotImplementedError("an empty array")
     return tuple(a.shape[-2:])
 
 
@@ -61,7 +63,7 @@ def _lower(a: Array) -> Array:
 
 def is_negligible(x: Array, beside: Array) -> Array:
     """Could x be 0 but for rounding? `beside` has the sizes that it was computed from."""
-    largest = np.max(abs(ops.detach(beside)), -1, keepdims=True, initial=0)
+    largest = np.max(abs(ops.detach(beside)), -1, keepdims=True)
     return abs(ops.detach(x)) <= float(np.finfo(x.dtype).eps) ** 0.8 * largest
 
 
@@ -130,6 +132,7 @@ _cholesky = Op("cholesky", np.linalg.cholesky, _cholesky_rule)
 _eigh = packed_op(np.linalg.eigh, _eigh_rule)
 _svd = packed_op(np.linalg.svd, _svd_rule)
 _qr = packed_op(np.linalg.qr, _qr_rule)
+FACTORIZATIONS = (_cholesky, _eigh, _svd, _qr)
 
 
 def cholesky(a: Array, upper: bool = False) -> Array:

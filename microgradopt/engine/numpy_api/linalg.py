@@ -11,7 +11,7 @@ from ..boundary import is_tracked, value_of
 from ..ops import Array, Op
 from . import primitives
 from .arguments import Function, arraylike, axes_of, cast, floats, reduced_shape
-from .factorizations import cholesky, eigh, factors, packed_op, qr, svd
+from .factorizations import FACTORIZATIONS, cholesky, eigh, factors, packed_op, qr, svd
 from .reductions import amax, amin, total
 from .singular import occurs, refuse, root_of_squares
 
@@ -65,8 +65,8 @@ def _pinv_rule(g: Array, P: Array, a: Array, **cutoff: Any) -> Array:
     if a.shape[-2] < a.shape[-1]:  # so that no product is of the long side by the long side
         return _pinv_rule(g.mT, P.mT, a.mT).mT
     projection = P @ a
-    lost = amax(abs(ops.detach(a - a @ projection)), (-2, -1), initial=0)
-    limit = np.finfo(a.dtype).eps ** 0.25 * amax(abs(ops.detach(a)), (-2, -1), initial=0)
+    lost = amax(abs(ops.detach(a - a @ projection)), (-2, -1))
+    limit = np.finfo(a.dtype).eps ** 0.25 * amax(abs(ops.detach(a)), (-2, -1))
     refuse(lost > limit, "np.linalg.pinv and lstsq have no derivative with so large an rcond")
     turn = g @ P.mT
     return (g.mT - a @ turn.mT) @ (P @ P.mT) + P.mT @ (turn.mT - turn.mT @ projection - turn)
@@ -130,13 +130,15 @@ def vector_norm(x: Array, axis: Any = None, keepdims: bool = False, ord: Any = 2
     if ord in (0, 1):
         return total(abs(x) if ord else x != 0, axis, x.dtype, keepdims)
     if ord == math.inf:
-        return amax(abs(x), axis, keepdims, initial=None if x.size else 0)
+        return amax(abs(x), axis, keepdims) if x.size else total(x, axis, None, keepdims)
     if ord == -math.inf:
         return amin(abs(x), axis, keepdims)
     powers = total(abs(x) ** float(ord), axis, keepdims=keepdims)
     return root(powers, float(ord)) if ord > 0 else powers ** (1 / float(ord))
 
 
+# These act on the last two axes of one input, so `vmap` can hand them a whole batch.
+ON_STACKS = (inv, det, _condition, _slogdet, _pinv, *FACTORIZATIONS)
 FUNCTIONS: dict[Any, Function] = {
     np.linalg.solve: solve,
     np.linalg.inv: inv,

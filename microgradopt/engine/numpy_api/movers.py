@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from .. import ops
+from ..boundary import value_of
 from ..ops import Array, Op
 from ..trees import leaves, rebuild, tree_map
 from . import primitives
@@ -25,21 +27,29 @@ def moved(move: Function, *arrays: Array) -> Any:
 
 
 def _mover(function: Function, x: Array, *args: Any, **options: Any) -> Any:
+    if x.size == 0 and function is np.resize:
+        raise NotImplementedError("an empty array")
     args, options = constants((args, options), f"np.{function.__name__}")
     return moved(lambda x: function(x, *args, **options), x)
 
 
-def _among_zeros(function: Function, x: Array, k: int = 0) -> Array:
-    """These fill the other places with 0, so a 0 is put at position 0."""
-    return moved(lambda zero, x: function(x, k), np.zeros((), x.dtype), x)
+def _triangle(function: Function, x: Array, k: int = 0) -> Array:
+    return ops.where(function(np.ones(x.shape[-2:], bool), k), x, x.dtype.type(0))
 
 
-def _picker(function: Function, condition: Array, x: Array, **options: Any) -> Array:
-    condition = constants(condition, f"np.{function.__name__}")
-    return moved(lambda x: function(condition, x, **options), x)
+def diag(x: Array, k: int = 0) -> Array:
+    if x.ndim != 1:
+        return _mover(np.diag, x, k)
+    x = pad(x, (0, abs(k))) if k else x
+    return ops.where(np.eye(len(x), k=k, dtype=bool), x[:, None] if k > 0 else x, x.dtype.type(0))
 
 
 def pad(x: Array, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
+    if mode == "constant" and not options and not isinstance(pad_width, dict):
+        margins = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()  # with zeros, slices will do
+        shape = np.pad(value_of(x), pad_width, "empty").shape
+        key = tuple(slice(before, before + n) for (before, _), n in zip(margins, x.shape))
+        return ops.scatter_add(x, key=key, shape=shape)
     if mode == "constant":
         fill = cast(arraylike(options.pop("constant_values", 0)), x.dtype)
         return moved(lambda x, k: np.pad(x, pad_width, constant_values=k, **options), x, fill)
@@ -68,15 +78,10 @@ def meshgrid(*xs: Array, **options: Any) -> tuple[Array, ...]:
 # ---- Where these move an element depends on the values, so the positions come from an op. --------
 
 
-def take(x: Array, indices: Array, axis: int | None = None, mode: str = "raise") -> Array:
+def take(x: Array, indices: Array, axis: int | None = None) -> Array:
     (x, axis), indices = one_axis(x, axis), arraylike(indices)
     if indices.dtype == bool:  # to np.take these are positions 0 and 1, not a mask
         indices = indices.astype(int)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"np.take has the modes 'raise', 'wrap' and 'clip', not {mode!r}")
-    if mode != "raise":
-        n = x.shape[axis]
-        indices = indices % n if mode == "wrap" else np.clip(indices, 0, n - 1)
     return getitem(x, (slice(None),) * axis + (indices,))
 
 
@@ -111,14 +116,15 @@ def partition(x: Array, kth: Any, axis: int | None = -1) -> Array:
     return take_along_axis(ranked, _ranks_in_partition(x, kth=kth, axis=axis), axis)
 
 
-MOVERS = [
+MOVERS: list[Any] = [
     *(np.fliplr, np.flipud, np.rot90, np.roll, np.repeat, np.tile, np.delete, np.diagonal),
-    *(np.hsplit, np.vsplit, np.dsplit, np.unstack, sliding_window_view),
+    *(np.hsplit, np.vsplit, np.dsplit, np.unstack, np.resize, sliding_window_view),
 ]
 FUNCTIONS: dict[Any, Function] = {
     **{f: partial(_mover, f) for f in MOVERS},
-    **{f: partial(_among_zeros, f) for f in (np.diag, np.diagflat, np.tril, np.triu, np.resize)},
-    **{f: partial(_picker, f) for f in (np.compress, np.extract)},
+    **{f: partial(_triangle, f) for f in (np.tril, np.triu)},
+    np.diag: diag,
+    np.diagflat: lambda x, k=0: diag(x.ravel(), k),
     np.pad: pad,
     np.insert: insert,
     np.block: block,

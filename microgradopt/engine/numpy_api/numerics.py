@@ -79,7 +79,7 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
     if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
         raise ValueError(f"np.interp needs two equal vectors, not {xp.shape} and {fp.shape}")
     k = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
-    (x0, x1), (f0, f1) = ([take(p, j, mode="clip") for j in (k, k + 1)] for p in (xp, fp))
+    (x0, x1), (f0, f1) = ([take(p, k), take(p, (k + 1) % len(p))] for p in (xp, fp))
     is_left, is_right = x < xp[0], x > xp[-1]
     inside = ops.where(is_left | is_right, x0, x)
     fraction = ops.where(x0 == x1, 1, (inside - x0) / ops.where(x0 == x1, 1, x1 - x0))

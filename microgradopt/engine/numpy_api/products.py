@@ -3,6 +3,7 @@
 import math
 import string
 from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -65,7 +66,7 @@ def multi_dot(arrays: Any) -> Array:
 
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     a, b = arraylike(a), arraylike(b)
-    of_a, of_b = (range(-axes, 0), range(axes)) if np.isscalar(axes) else axes
+    of_a, of_b = axes if isinstance(axes, Iterable) else (range(-axes, 0), range(axes))
     shared = dict(zip(axes_of(b, of_b), axes_of(a, of_a), strict=True))
     if any(b.shape[j] != a.shape[i] for j, i in shared.items()):
         raise ValueError(f"shapes {a.shape} and {b.shape} differ along the axes to be summed")
@@ -77,12 +78,14 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 
 def einsum(*arguments: Any, optimize: Any = True) -> Array:
     """Contracts two operands at a time, by one matrix product, whatever `optimize` says."""
-    terms, output = _parse_einsum(arguments)
-    while len(terms) > 1:
-        i, j = _cheapest_pair(terms, output)
-        second, first = terms.pop(j), terms.pop(i)
-        needed = set(output).union(*(labels for _, labels in terms))
-        terms.insert(0, _contract(first, second, needed))
+    terms, output, order = _parse_einsum(arguments)
+    for group in order:
+        chosen = [terms.pop(k) for k in sorted(group, reverse=True)]
+        while len(chosen) > 1:
+            pair = chosen.pop(), chosen.pop()
+            needed = set(output).union(*(labels for _, labels in terms + chosen))
+            chosen.append(_contract(*pair, needed))
+        terms += chosen
     x, labels = _sum_unneeded(terms[0], set(output))
     return x.transpose([labels.index(label) for label in output])
 
@@ -90,7 +93,7 @@ def einsum(*arguments: Any, optimize: Any = True) -> Array:
 Term = tuple[Array, list[Any]]  # an operand, and a label for each of its axes
 
 
-def _parse_einsum(arguments: tuple[Any, ...]) -> tuple[list[Term], list[Any]]:
+def _parse_einsum(arguments: tuple[Any, ...]) -> tuple[list[Term], list[Any], list[Any]]:
     if isinstance(arguments[0], str):
         formula, operands = arguments[0].replace(" ", "").replace("...", "."), arguments[1:]
     else:  # operand, labels, operand, labels, ..., and perhaps the output's labels
@@ -103,9 +106,9 @@ def _parse_einsum(arguments: tuple[Any, ...]) -> tuple[list[Term], list[Any]]:
         formula = "->".join([",".join(words[: len(operands)]), *words[len(operands) :]])
     arrays = [arraylike(x) for x in operands]
     arrays = [cast(x, np.result_type(*arrays)) for x in arrays]
-    # NumPy checks the formula against the shapes, at no cost: these operands are not read.
+    # NumPy checks the formula against the shapes and plans the order. It reads no values.
     blanks = [np.broadcast_to(0, x.shape) for x in arrays]
-    np.einsum_path(formula.replace(".", "..."), *blanks, optimize=False)
+    path, _ = np.einsum_path(formula.replace(".", "..."), *blanks, optimize=("greedy", 2**62))
 
     def spell(word: str, dots: int) -> list[Any]:
         """The axes under an ellipsis are labelled −dots ... −1, so they line up from the right."""
@@ -119,7 +122,7 @@ def _parse_einsum(arguments: tuple[Any, ...]) -> tuple[list[Term], list[Any]]:
     elif max(dots) and "." not in output:
         raise ValueError("np.einsum: the inputs have axes under '...', but the output has no '...'")
     terms = [_take_diagonals(x, spell(word, n)) for x, word, n in zip(arrays, words, dots)]
-    return terms, spell(output, max(dots))
+    return terms, spell(output, max(dots)), path[1:]
 
 
 def _take_diagonals(x: Array, labels: list[Any]) -> Term:
@@ -132,18 +135,6 @@ def _take_diagonals(x: Array, labels: list[Any]) -> Term:
             x = np.diagonal(x, 0, i, j)
             labels = [other for k, other in enumerate(labels) if k not in (i, j)] + [label]
     return x, labels
-
-
-def _cheapest_pair(terms: list[Term], output: list[Any]) -> tuple[int, int]:
-    """The first term, and whichever partner leaves the smallest result."""
-    lengths = {label: n for x, labels in terms for label, n in zip(labels, x.shape) if n != 1}
-    uses = Counter([*output, *(label for _, labels in terms for label in labels)])
-
-    def size(j: int) -> int:
-        pair = Counter(terms[0][1] + terms[j][1])
-        return math.prod(lengths.get(label, 1) for label in pair if uses[label] > pair[label])
-
-    return 0, min(range(1, len(terms)), key=size)
 
 
 def _sum_unneeded(term: Term, needed: set[Any]) -> Term:

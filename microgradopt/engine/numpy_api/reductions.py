@@ -1,6 +1,6 @@
 """Functions that combine the elements along some axes, and a ufunc's methods that do."""
 
-import itertools
+import functools
 import math
 from functools import partial
 from typing import Any
@@ -11,15 +11,49 @@ from .. import ops
 from ..ops import Array, Op
 from . import primitives
 from .arguments import Function, arraylike, axes_of, cast, one_axis, reduced_shape, truth
-from .shapes import concatenate, stack
+from .shapes import concatenate, flip
 
 
-def only(x: Array, where: Array, neutral: Array) -> Array:
-    """x, with a neutral value for the elements that the option `where` leaves out."""
-    x = arraylike(x)
-    if where is True:
-        return x
-    return ops.where(np.broadcast_to(truth(where), x.shape), x, cast(arraylike(neutral), x.dtype))
+def total(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
+    return cast(ops.total(cast(x, dtype), axis=axes_of(x, axis), keepdims=keepdims), dtype)
+
+
+def amax(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    return ops.amax(x, axis=axes_of(x, axis), keepdims=keepdims)
+
+
+def amin(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    return ops.amin(x, axis=axes_of(x, axis), keepdims=keepdims)
+
+
+def _position(op: Op, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+    flat, k = one_axis(x, axis)
+    return op(flat, axis=k).reshape(reduced_shape(x, axis, keepdims))
+
+
+def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
+    x, axis = one_axis(x, axis)
+    return cast(primitives.cumsum(cast(x, dtype), axis=axis), dtype)
+
+
+def _cumprod_rule(g: Array, out: Array, x: Array) -> Array:
+    if isinstance(out, np.ndarray) and np.all(abs(out) > np.finfo(out.dtype).tiny):
+        return flip(cumsum(flip(g * out, -1), -1), -1) / x
+    # That division fails at a zero. Without it, xᵢ gets sᵢ = gᵢ + xᵢ₊₁sᵢ₊₁ times the product before
+    # it. Each round doubles how many terms each sum has taken in (Hillis and Steele, 1986).
+    factor, reach = x[..., 1:], 1
+    while reach < x.shape[-1]:
+        g = concatenate([g[..., :-reach] + factor * g[..., reach:], g[..., -reach:]], -1)
+        factor, reach = factor[..., :-reach] * factor[..., reach:], 2 * reach
+    return concatenate([g[..., :1], g[..., 1:] * out[..., :-1]], -1)
+
+
+_cumprod = Op("cumprod", partial(np.cumprod, axis=-1), _cumprod_rule)
+
+
+def cumprod(x: Array, axis: int | None = None) -> Array:
+    x, axis = one_axis(x, axis)
+    return _cumprod(x.swapaxes(axis, -1)).swapaxes(axis, -1)
 
 
 def axes_first(x: Array, axis: Any) -> Array:
@@ -29,84 +63,24 @@ def axes_first(x: Array, axis: Any) -> Array:
     return np.moveaxis(x, axes, range(len(axes))).reshape(count, *reduced_shape(x, axis, False))
 
 
-def total(
-    x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Array = True
-) -> Array:
-    x = cast(only(x, where, 0), dtype)
-    return cast(ops.total(x, axis=axes_of(x, axis), keepdims=keepdims), dtype)
-
-
-def _extreme(
-    ufunc: np.ufunc,
-    x: Array,
-    axis: Any = None,
-    keepdims: bool = False,
-    initial: Array = None,
-    where: Array = True,
-) -> Array:
-    if initial is None and where is not True:
-        raise ValueError(f"a {ufunc.__name__} with where= needs initial=, for when nothing is left")
-    x, op = only(x, where, initial), ops.amax if ufunc is np.maximum else ops.amin
-    if initial is None:
-        return op(x, axis=axes_of(x, axis), keepdims=keepdims)
-    shape = reduced_shape(x, axis, keepdims)
-    first = np.broadcast_to(cast(arraylike(initial), x.dtype), (1, *reduced_shape(x, axis, False)))
-    return op(concatenate([first, axes_first(x, axis)]), axis=(0,), keepdims=False).reshape(shape)
-
-
-amax, amin = partial(_extreme, np.maximum), partial(_extreme, np.minimum)
-
-
-def _position(op: Op, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-    flat, k = one_axis(x, axis)
-    found = op(flat, axis=k)
-    return found.reshape(reduced_shape(x, axis, True)) if keepdims else found
-
-
-def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
-    x, axis = one_axis(x, axis)
-    return cast(primitives.cumsum(cast(x, dtype), axis=axis), dtype)
-
-
-# ---- Any ufunc. The usual rule of a product, out/x, would fail at a zero, so it is here too. -----
-
-
-def _is_associative(ufunc: np.ufunc) -> bool:
-    return ufunc.identity is not None or ufunc in (np.maximum, np.minimum, np.fmax, np.fmin)
-
-
 def reduce(
     ufunc: np.ufunc, x: Array, axis: Any = 0, dtype: Any = None, keepdims: bool = False
 ) -> Array:
-    """Combines half with half until one is left."""
-    if ufunc is np.add:
-        return total(x, axis, dtype, keepdims)
+    """Combines half with half until one is left. So a product needs no division by a zero."""
     # On a sample, NumPy checks the axes and chooses the dtype.
     sample = ufunc.reduce(np.ones([min(n, 1) for n in x.shape], x.dtype), axis, dtype)
     x, shape = cast(x, sample.dtype), reduced_shape(x, axis, keepdims)
-    if ufunc in (np.maximum, np.minimum):
-        return _extreme(ufunc, x, axis, keepdims)
+    primitive: dict[Any, Function] = {np.add: total, np.maximum: amax, np.minimum: amin}
+    if ufunc in primitive:
+        return cast(primitive[ufunc](x, axis, keepdims=keepdims), x.dtype)
     rows = axes_first(x, axis)
     if len(rows) == 0:
         return cast(rows.sum(0) + ufunc.identity, x.dtype).reshape(shape)
-    while len(rows) > 1 and _is_associative(ufunc):
+    while len(rows) > 1 and ufunc.identity is not None:  # otherwise the order may matter
         half = len(rows) // 2
         pairs = ufunc(rows[:half], rows[half : 2 * half])
         rows = concatenate([pairs, rows[-1:]]) if len(rows) % 2 else pairs
-    return list(itertools.accumulate(rows, ufunc))[-1].reshape(shape)
-
-
-def accumulate(ufunc: np.ufunc, x: Array, axis: int = 0, dtype: Any = None) -> Array:
-    """Each round doubles how many elements each place has taken in (Hillis and Steele, 1986)."""
-    x = cast(x, ufunc.accumulate(np.ones((1,) * x.ndim, x.dtype), axis, dtype).dtype)
-    if ufunc is np.add:
-        return cumsum(x, axis, x.dtype)
-    rows = x.swapaxes(0, axis)
-    if len(rows) and not _is_associative(ufunc):
-        return stack(itertools.accumulate(rows, ufunc)).swapaxes(0, axis)
-    for k in range(max(len(rows) - 1, 0).bit_length()):
-        rows = concatenate([rows[: 2**k], ufunc(rows[: -(2**k)], rows[2**k :])])
-    return rows.swapaxes(0, axis)
+    return functools.reduce(ufunc, rows).reshape(shape)
 
 
 def outer(ufunc: np.ufunc, x: Array, y: Array) -> Array:
@@ -114,14 +88,8 @@ def outer(ufunc: np.ufunc, x: Array, y: Array) -> Array:
     return ufunc(x.reshape(x.shape + (1,) * y.ndim), y)
 
 
-def prod(
-    x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Array = True
-) -> Array:
-    return reduce(np.multiply, only(x, where, 1), axis, dtype, keepdims)
-
-
-def cumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
-    return accumulate(np.multiply, *one_axis(x, axis), dtype)
+def prod(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
+    return reduce(np.multiply, x, axis, dtype, keepdims)
 
 
 def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
@@ -131,7 +99,6 @@ def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
 UFUNC_METHODS: dict[str, Function] = {
     "__call__": lambda ufunc, *inputs: ufunc(*inputs),
     "reduce": reduce,
-    "accumulate": accumulate,
     "outer": outer,
 }
 FUNCTIONS: dict[Any, Function] = {

@@ -124,11 +124,12 @@ def _split(function: Function, x: Array, where: Any, axis: int = 0) -> list[Arra
     return [along(x, axis, slice(p[0], p[-1] + 1) if len(p) else slice(0)) for p in parts]
 
 
-ABOUT = [np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj]
-AXIS_MOVERS = [np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose]
+ABOUT: list[Any] = [np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj]
+AXIS_MOVERS: list[Any] = [np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose]
 
 FUNCTIONS: dict[Any, Function] = {
-    **{f: partial(_about, f) for f in (*ABOUT, np.zeros_like, np.ones_like, np.empty_like)},
+    **{f: partial(_about, f) for f in (*ABOUT, np.zeros_like, np.ones_like)},
+    np.empty_like: partial(_about, np.zeros_like),
     **{f: partial(_reshaped, f) for f in (np.squeeze, np.expand_dims)},
     **{f: partial(_at_least, f) for f in (np.atleast_1d, np.atleast_2d, np.atleast_3d)},
     **{f: partial(_transposed, f) for f in AXIS_MOVERS},

@@ -53,7 +53,7 @@ def _limit_at_tip(g: Array, r: Array) -> Array:
 
     It is multiplied by x = 0, so only a second derivative shows it.
     """
-    smooth = (r == 0) & (g == 0)
+    smooth = (r == 0) & (ops.absolute(g) < np.finfo(g.dtype).eps ** 0.5)  # g is 0 but for rounding
     is_cheap_to_record = isinstance(g.data, Node) and g.serial - r.serial < NEARBY
     if not (is_cheap_to_record or occurs(smooth, AT_TIP)):
         return None

@@ -1,7 +1,7 @@
 """Means, spreads and quantiles, and the versions of the reductions that skip NaN."""
 
 import math
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -10,55 +10,55 @@ from .. import ops
 from ..bookkeeping import forbid
 from ..boundary import value_of
 from ..ops import Array
-from .arguments import Function, arraylike, axes_of, cast, floats, operand, reduced_shape, truth
+from .arguments import Function, arraylike, axes_of, cast, floats, operand, reduced_shape
 from .movers import sort, take_along_axis
-from .reductions import amax, amin, axes_first, cumprod, cumsum, only, prod, total
+from .reductions import amax, amin, axes_first, cumprod, cumsum, prod, total
 from .shapes import concatenate
 from .singular import root_of_squares
 
 
-def _count(x: Array, axis: Any, keepdims: bool, where: Array) -> Array:
-    if where is True:
-        return math.prod([x.shape[k] for k in axes_of(x, axis)])
-    return total(np.broadcast_to(truth(where), x.shape), axis, x.dtype, keepdims)
+def _filled(x: Array, neutral: float) -> Array:
+    """x, with a value that has no effect in place of each NaN."""
+    return ops.where(x != x, neutral, x) if x.dtype.kind == "f" else x
 
 
-def _real(x: Array, dtype: Any) -> Array:
+def _count(x: Array, axis: Any, keepdims: bool, skip_nan: bool) -> Array:
+    if skip_nan:
+        return total(x == x, axis, x.dtype, keepdims)
+    return math.prod([x.shape[k] for k in axes_of(x, axis)])
+
+
+def _mean(
+    skip_nan: bool, x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False
+) -> Array:
     if dtype is not None and np.dtype(dtype).kind != "f":
         raise NotImplementedError(f"dtype {np.dtype(dtype)}")
-    return cast(floats(x), dtype)
-
-
-def mean(
-    x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Array = True
-) -> Array:
-    x = _real(x, dtype)
+    x = cast(floats(x), dtype)
     if x.dtype == np.float16:  # the sum would overflow long before the mean does
-        return mean(x, axis, np.float32, keepdims, where).astype(np.float16)
-    return total(x, axis, None, keepdims, where) / _count(x, axis, keepdims, where)
+        return _mean(skip_nan, x, axis, np.float32, keepdims).astype(np.float16)
+    terms = _filled(x, 0) if skip_nan else x
+    return total(terms, axis, None, keepdims) / _count(x, axis, keepdims, skip_nan)
 
 
-def var(
+def _var(
+    skip_nan: bool,
     x: Array,
     axis: Any = None,
     dtype: Any = None,
     ddof: float = 0,
     keepdims: bool = False,
-    where: Array = True,
 ) -> Array:
-    x = _real(x, dtype)
-    deviation = only(x - mean(x, axis, None, True, where), where, 0)
-    freedom = _count(x, axis, keepdims, where) - ddof
-    return total(deviation * deviation, axis, None, keepdims) / (freedom * (freedom > 0))
+    centre = _mean(skip_nan, x, axis, dtype, True)
+    x = cast(x, centre.dtype)
+    deviation = ops.where(x != x, 0, x - centre) if skip_nan else x - centre
+    freedom = _count(x, axis, keepdims, skip_nan) - float(ddof)
+    freedom = ops.where(freedom > 0, freedom, np.nan) if skip_nan else max(freedom, 0)
+    return total(deviation * deviation, axis, None, keepdims) / freedom
 
 
-def _root_of(variance: Function) -> Function:
-    def std(
-        x: Array, axis: Any = None, dtype: Any = None, ddof: float = 0, keepdims: bool = False
-    ) -> Array:
-        return root_of_squares(variance(x, axis, dtype, ddof, keepdims))
-
-    return std
+@wraps(_var)  # it takes the same options
+def _std(*args: Any, **kwargs: Any) -> Array:
+    return root_of_squares(_var(*args, **kwargs))
 
 
 def average(
@@ -85,7 +85,7 @@ def cov(
     if any(table.ndim > 2 or table.size == 0 for table in tables):
         raise NotImplementedError("an array that is empty, or has more than two axes")
     rows = concatenate([np.atleast_2d(table if rowvar else table.T) for table in tables])
-    rows = rows - mean(rows, 1, keepdims=True)
+    rows = rows - rows.mean(1, keepdims=True)
     freedom = rows.shape[1] - (int(not bias) if ddof is None else ddof)
     return (rows @ rows.T / max(freedom, 0)).squeeze()
 
@@ -99,22 +99,22 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
     return r + ops.detach(np.clip(r, -1, 1) - r)  # this clip undoes rounding: it is no kink
 
 
-def _neighbours(x: Array, q: Array, axis: Any, skips_nan: bool) -> tuple[Array, Array, Array]:
+def _neighbours(x: Array, q: Array, axis: Any, skip_nan: bool) -> tuple[Array, Array, Array]:
     """The sorted elements either side of each quantile, and how far between them it lies."""
     if x.size == 0:
         raise NotImplementedError("an empty array")
     ranked = sort(axes_first(x, axis), 0)  # with any NaN last
-    last = np.maximum(total(ranked == ranked, 0) - 1, 0) if skips_nan else len(ranked) - 1
+    last = np.maximum(total(ranked == ranked, 0) - 1, 0) if skip_nan else len(ranked) - 1
     place = q.reshape(-1, *[1] * (ranked.ndim - 1)) * last
     below = np.floor(place).astype(int)
     low, high = (take_along_axis(ranked, k, 0) for k in (below, np.minimum(below + 1, last)))
-    if not skips_nan:
+    if not skip_nan:
         low = ops.where(np.isnan(ranked[-1]), ranked[-1], low)
     return low, high, place - below
 
 
-def _median(skips_nan: bool, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    low, high, fraction = _neighbours(floats(x), np.array(0.5), axis, skips_nan)
+def _median(skip_nan: bool, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    low, high, fraction = _neighbours(floats(x), np.array(0.5), axis, skip_nan)
     middle = ops.where(fraction == 0, low, (low + high) / 2)
     return middle.reshape(reduced_shape(x, axis, keepdims))
 
@@ -131,46 +131,34 @@ def _quantile(
     return between.reshape(*q.shape, *reduced_shape(x, axis, keepdims))
 
 
-def _skipping_nan(
-    reduction: Function, x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False
+def _nan_as(
+    neutral: int, reduce: Function, x: Array, axis: Any = None, keepdims: bool = False
 ) -> Array:
-    return reduction(x, axis, dtype, keepdims, where=x == x)
-
-
-def nanvar(
-    x: Array, axis: Any = None, dtype: Any = None, ddof: float = 0, keepdims: bool = False
-) -> Array:
-    too_few = total(x == x, axis, None, keepdims) <= ddof
-    return ops.where(too_few, np.nan, var(x, axis, dtype, ddof, keepdims, where=x == x))
+    return reduce(_filled(x, neutral), axis, keepdims=keepdims)
 
 
 def _nan_extreme(
-    extreme: Function, worst: float, x: Array, axis: Any = None, keepdims: bool = False
+    worst: float, extreme: Function, x: Array, axis: Any = None, keepdims: bool = False
 ) -> Array:
-    if x.dtype.kind != "f":
-        return extreme(x, axis, keepdims)
-    found = extreme(only(x, x == x, worst), axis, keepdims)
-    return ops.where(np.any(x == x, axis, keepdims=keepdims), found, np.nan)
+    found = extreme(_filled(x, worst), axis, keepdims)
+    is_all_nan = np.all(x != x, axis, keepdims=keepdims)
+    return ops.where(is_all_nan, np.nan, found) if x.dtype.kind == "f" else found
 
 
 QUANTILES = [np.quantile, np.percentile, np.nanquantile, np.nanpercentile]
 FUNCTIONS: dict[Any, Function] = {
-    np.mean: mean,
-    np.var: var,
-    np.std: _root_of(var),
+    **{np.mean: partial(_mean, False), np.nanmean: partial(_mean, True)},
+    **{np.var: partial(_var, False), np.nanvar: partial(_var, True)},
+    **{np.std: partial(_std, False), np.nanstd: partial(_std, True)},
+    **{np.median: partial(_median, False), np.nanmedian: partial(_median, True)},
+    **{f: partial(_quantile, f) for f in QUANTILES},
     np.average: average,
     np.cov: cov,
     np.corrcoef: corrcoef,
-    np.median: partial(_median, False),
-    **{f: partial(_quantile, f) for f in QUANTILES},
-    np.nansum: partial(_skipping_nan, total),
-    np.nanprod: partial(_skipping_nan, prod),
-    np.nanmean: partial(_skipping_nan, mean),
-    np.nanvar: nanvar,
-    np.nanstd: _root_of(nanvar),
-    np.nanmax: partial(_nan_extreme, amax, -np.inf),
-    np.nanmin: partial(_nan_extreme, amin, np.inf),
-    np.nanmedian: partial(_median, True),
-    np.nancumsum: lambda x, axis=None, dtype=None: cumsum(only(x, x == x, 0), axis, dtype),
-    np.nancumprod: lambda x, axis=None, dtype=None: cumprod(only(x, x == x, 1), axis, dtype),
+    np.nansum: partial(_nan_as, 0, total),
+    np.nanprod: partial(_nan_as, 1, prod),
+    np.nanmax: partial(_nan_extreme, -np.inf, amax),
+    np.nanmin: partial(_nan_extreme, np.inf, amin),
+    np.nancumsum: lambda x, axis=None: cumsum(_filled(x, 0), axis),
+    np.nancumprod: lambda x, axis=None: cumprod(_filled(x, 1), axis),
 }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..boundary import is_tracked, value_of
+from ..boundary import is_tracked
 from ..modes import no_grad
 from ..ops import Array, Op, Rule, pointwise
 from . import primitives, singular
@@ -47,8 +47,6 @@ RULES: dict[np.ufunc, list[Rule]] = {
         lambda g, out, x, y: g * _share(x, y, LN_2),
         lambda g, out, x, y: g * _share(y, x, LN_2),
     ],
-    np.fmod: [lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y)],
-    np.copysign: [lambda g, out, x, y: g * np.sign(x) * np.sign(out), lambda g, out, x, y: 0 * g],
 }
 
 # For floats, these are formulas, which a compiler can fuse with their neighbours.
@@ -133,10 +131,10 @@ def nan_to_num(x: Array, nan: float = 0.0, posinf: Any = None, neginf: Any = Non
 def sinc(x: Array) -> Array:
     """sin(πx)/πx. Near 0 the derivatives of that quotient cancel, so its series takes over."""
     y = np.pi * floats(x)
-    is_small = ops.absolute(y) < 0.5
+    is_small = ops.absolute(y) < 0.125
     small, large = ops.where(is_small, y, 0), ops.where(is_small, 1, y)
     series, square = 1, small * small
-    for k in range(16, 0, -2):
+    for k in range(10, 0, -2):
         series = 1 - series * square / (k * (k + 1))
     return ops.where(is_small, series, np.sin(large) / large)
 
@@ -167,10 +165,10 @@ OPS = [
     *(primitives.right_shift, primitives.remainder, primitives.isnan),
     *(singular.absolute, singular.hypot),
 ]
-STEPS = [np.round, np.around, np.rint, np.trunc, np.fix, np.angle]
-TESTS = [np.isclose, np.signbit, np.isposinf, np.isneginf]
-SUMMARIES = [np.allclose, np.array_equal, np.count_nonzero, np.linalg.matrix_rank]
-POSITIONS = [np.argpartition, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin]
+STEPS: list[Any] = [np.round, np.around, np.rint, np.trunc, np.fix, np.angle]
+TESTS: list[Any] = [np.isclose, np.signbit, np.isposinf, np.isneginf]
+SUMMARIES: list[Any] = [np.allclose, np.array_equal, np.count_nonzero, np.linalg.matrix_rank]
+POSITIONS: list[Any] = [np.argpartition, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin]
 
 FUNCTIONS: dict[Any, Function] = {
     **{getattr(np, op.name): op for op in OPS},
@@ -178,8 +176,7 @@ FUNCTIONS: dict[Any, Function] = {
     **{ufunc: _for_floats(ufunc, formula) for ufunc, formula in FORMULAS.items()},
     **{function: _without_slope(function, elementwise=True) for function in (*STEPS, *TESTS)},
     **{function: _without_slope(function) for function in (*SUMMARIES, *POSITIONS)},
-    **{function: _of_any_length(function) for function in (np.nonzero, np.flatnonzero)},
-    np.argwhere: _of_any_length(np.argwhere),
+    **{f: _of_any_length(f) for f in (np.nonzero, np.flatnonzero, np.argwhere)},
     np.logical_not: lambda x: ~truth(x),
     np.logical_and: lambda x, y: truth(x) & truth(y),
     np.logical_or: lambda x, y: truth(x) | truth(y),
@@ -188,7 +185,7 @@ FUNCTIONS: dict[Any, Function] = {
     np.fmax: _ignoring_nan(ops.maximum),
     np.fmin: _ignoring_nan(ops.minimum),
     **dict.fromkeys([np.copy, np.real, np.real_if_close], copy),
-    np.imag: lambda x: np.zeros_like(value_of(x)),
+    np.imag: np.zeros_like,
     np.where: where,
     np.select: select,
     np.clip: clip,

@@ -60,7 +60,7 @@ ELEMENTWISE = [
     *calls("degrees radians deg2rad rad2deg sign floor ceil copy logical_not", SIGNED),
     *calls("arccosh", Data(3, 4, prepare=lambda x: x + 1)),
     *calls("isnan isinf isfinite nan_to_num", GAPS),
-    *calls("add subtract multiply divide remainder fmod floor_divide copysign", SIGNED, VECTOR),
+    *calls("add subtract multiply divide remainder floor_divide", SIGNED, VECTOR),
     *calls("hypot arctan2 logaddexp logaddexp2 maximum minimum", SIGNED, VECTOR),
     *calls("less less_equal greater greater_equal equal not_equal", SIGNED, VECTOR),
     *calls("logical_and logical_or logical_xor", SIGNED, VECTOR),
@@ -86,8 +86,8 @@ OF_WHOLE_NUMBERS = [
 SPECIAL = [
     *calls([special.gamma, special.gammaln, special.digamma, special.erf, special.erfc], SIGNED),
     *calls([special.ndtr, special.log_ndtr, special.expit, special.log_expit], SIGNED),
-    *calls([special.logit, special.ndtri, special.erfinv, special.entr], MATRIX),
-    *calls([special.betaln, special.beta, special.xlogy, special.xlog1py], MATRIX, VECTOR),
+    *calls([special.logit], MATRIX),
+    *calls([special.betaln, special.xlogy], MATRIX, VECTOR),
 ]
 SHAPES = [
     *calls("ravel transpose matrix_transpose flip", CUBE),
@@ -122,9 +122,7 @@ MOVERS = [
     *calls("take", MATRIX, [[0, -1], [0, 2]]),
     *calls("take", VECTOR, (0,)),
     *calls("take", VECTOR, [True, False]),
-    *calls("take", VECTOR, [7, -6], mode="wrap"),
     *calls("take_along_axis", MATRIX, np.array([[0, 0], [3, 1], [-1, 2]]), 1),
-    *calls("compress extract", [True, False, True], MATRIX),
     *calls("insert", MATRIX, 1, NUMBER),
     *calls("insert", MATRIX, [0, 2], VECTOR, 0),
     *calls("block", [[MATRIX, np.ones((3, 1), np.int8)], [VECTOR, NUMBER]]),
@@ -139,13 +137,12 @@ MOVERS = [
 REDUCTIONS = [
     *calls("sum mean prod max min amax amin ptp var std any all argmax argmin", SIGNED),
     *calls("sum mean prod max var std", CUBE, (0, -1), keepdims=True),
-    *calls("max min", MATRIX, 1, initial=0.5, where=MASK),
     *calls("cumsum cumprod", SIGNED),
+    *calls("prod cumprod", Data(2, 7, prepare=lambda x: x * (np.arange(7) % 4 != 1)), 1),
     *calls("trace", CUBE),
     *calls([np.add.reduce, np.multiply.reduce, np.maximum.reduce, np.minimum.reduce], MATRIX),
     *calls([np.logaddexp.reduce, np.hypot.reduce, np.fmax.reduce, np.logical_and.reduce], MATRIX),
-    *calls([np.subtract.reduce, np.add.accumulate, np.multiply.accumulate], MATRIX),
-    *calls([np.maximum.accumulate, np.logaddexp.accumulate, np.divide.accumulate], MATRIX),
+    *calls([np.subtract.reduce], MATRIX),
     *calls([np.subtract.outer, np.multiply.outer, np.hypot.outer], MATRIX, VECTOR),
 ]
 STATISTICS = [

@@ -129,7 +129,7 @@ def test_eagerly(call):
         compare(call, case, tracked)
 
 
-@pytest.mark.parametrize(("backend", "sample"), [("numpy", 4), ("native", 1)])
+@pytest.mark.parametrize(("backend", "sample"), [("numpy", 8), ("native", 1)])
 @pytest.mark.parametrize("call", CALLS, ids=name_of)
 def test_compiled(call, backend, sample):
     if backend == "native":

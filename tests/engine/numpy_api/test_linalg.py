@@ -1,0 +1,77 @@
+"""Linear systems, determinants and norms, also where the matrix is singular."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy import linalg
+
+import microgradopt as mg
+
+from .checks import any_shape, check, or_an_error, quick
+
+OF_A_MATRIX = {
+    "trace": np.trace,
+    "diagonal": np.diagonal,
+    "diag of a matrix": np.diag,
+    "diag of a vector": lambda x, k: np.diag(x[0], k),
+    "tril": np.tril,
+    "triu": np.triu,
+    "matrix_transpose": lambda x, k: np.matrix_transpose(x),
+    **{
+        f"norm {order}": lambda x, k, order=order: np.linalg.norm(x, order, keepdims=k > 0)
+        for order in (None, "fro", 1, -1, np.inf, -np.inf)
+    },
+}
+
+
+@pytest.mark.parametrize("name", OF_A_MATRIX)
+@quick(4)
+@given(any_shape(2, 2), st.integers(-2, 2))
+def test_of_a_matrix(name, shape, offset):
+    check(lambda x: OF_A_MATRIX[name](x, offset), shape)
+
+
+def dominant(a):
+    return a + 3 * np.eye(a.shape[-1], dtype=a.dtype)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@quick(4)
+@given(st.integers(1, 3), st.sampled_from([None, (), (2,), (3, 1)]))
+def test_solve_and_inv(batch, n, right):
+    b = (n,) if right is None else (*right, n, 2)
+    check(lambda a, b: np.linalg.solve(dominant(a), b), (*batch, n, n), b)
+    check(lambda a: np.linalg.inv(dominant(a)), (*batch, n, n))
+
+
+def of_rank(rank, rows, columns):
+    rng = np.random.default_rng(0)
+    return [rng.normal(size=(rows, rank)), rng.normal(size=(rank, columns))]
+
+
+@pytest.mark.parametrize("rank", [0, 2, 3])
+def test_the_determinant_of_a_singular_matrix(rank):
+    singular = np.matmul(*of_rank(rank, 4, 4))
+    assert mg.gradcheck(linalg.det, np.stack([singular, dominant(singular)]), order=3, step=1e-4)
+
+
+def test_a_recorded_determinant_refuses_a_singular_matrix():
+    gradient = mg.jit(mg.grad(linalg.det), backend="numpy")
+    assert gradient(np.eye(2)).tolist() == [[1, 0], [0, 1]]
+    with or_an_error("singular"):
+        assert gradient(np.ones((2, 2))).tolist() == [[1, -1], [-1, 1]]
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (4, 4)])
+def test_pinv_and_lstsq_at_a_low_rank_that_stays(shape):
+    b = np.arange(shape[0], dtype=float)
+    assert mg.gradcheck(lambda p: linalg.pinv(p[0] @ p[1], 1e-10), of_rank(2, *shape))
+    assert mg.gradcheck(lambda p: linalg.lstsq(p[0] @ p[1], b, 1e-10)[0], of_rank(2, *shape))
+    _, residuals, rank, _ = linalg.lstsq(mg.Tensor(np.matmul(*of_rank(2, *shape))), b)
+    assert (rank, residuals.shape) == (2, (0,))
+
+
+def test_pinv_refuses_a_cutoff_that_drops_part_of_the_matrix():
+    with pytest.raises(FloatingPointError, match="rcond"):
+        mg.grad(lambda a: linalg.pinv(a, 0.1).sum())(np.diag([1, 0.05]))
