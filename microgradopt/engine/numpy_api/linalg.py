@@ -13,7 +13,7 @@ from . import primitives
 from .arguments import Function, arraylike, axes_of, cast, floats, reduced_shape
 from .factorizations import FACTORIZATIONS, cholesky, eigh, factors, packed_op, qr, svd
 from .reductions import amax, amin, total
-from .singular import occurs, refuse, root_of_squares
+from .singular import must_handle, refuse, root_of_squares
 
 SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 MOST_FOR_MINORS = 16  # rows; the n² minors of a larger matrix would cost too much
@@ -43,7 +43,7 @@ def _det_rule(g: Array, out: Array, a: Array) -> Array:
     n, cure = a.shape[-1], "np.linalg.det's derivative here needs a matrix that is not singular"
     # Near a singular matrix the product is still accurate, but its own derivative is not.
     is_singular = _condition(a) > np.finfo(a.dtype).eps ** -0.5 if is_tracked(a) and n else out == 0
-    if not occurs(is_singular, cure):
+    if not must_handle(is_singular, 0 < n <= 4, cure):
         return (g * out)[..., None, None] * inv(a).mT
     refuse(n > MOST_FOR_MINORS, f"{cure}, nor so near it: try np.linalg.slogdet")
     others = np.array([np.delete(np.arange(n), k) for k in range(n)])

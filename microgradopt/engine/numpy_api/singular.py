@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..backprop import Node, ancestors
+from ..backprop import ancestors
 from ..bookkeeping import forbid
-from ..boundary import is_tracked, value_of
+from ..boundary import Exits, is_tracked, value_of
 from ..modes import allow_nan, no_grad
 from ..ops import Array, Op, pointwise
 from ..pullback import pull_back
@@ -20,12 +20,13 @@ def refuse(condition: Array, message: str) -> None:
     forbid(condition, error=FloatingPointError, message=message)
 
 
-def occurs(condition: Array, message: str) -> bool:
-    """Is a rare case here, which needs a slower formula? A recording made without it refuses it."""
-    if np.count_nonzero(value_of(condition)):
-        return True
-    refuse(condition, message)
-    return False
+def must_handle(rare_case: Array, is_cheap: bool, message: str) -> bool:
+    """Is a slower formula needed? A recording must decide for all values: if it is cheap, yes."""
+    if not (isinstance(rare_case, Exits) and isinstance(rare_case.data, Exits)):
+        return bool(np.count_nonzero(value_of(rare_case)))
+    if not is_cheap:
+        refuse(rare_case, message)
+    return is_cheap
 
 
 def _last_derivative_rule(g: Array, out: Array, x: Array, at: Array, message: str) -> Array:
@@ -54,8 +55,7 @@ def _limit_at_tip(g: Array, r: Array) -> Array:
     It is multiplied by x = 0, so only a second derivative shows it.
     """
     smooth = (r == 0) & (ops.absolute(g) < np.finfo(g.dtype).eps ** 0.5)  # g is 0 but for rounding
-    is_cheap_to_record = isinstance(g.data, Node) and g.serial - r.serial < NEARBY
-    if not (is_cheap_to_record or occurs(smooth, AT_TIP)):
+    if not must_handle(smooth, g.serial - r.serial < NEARBY, AT_TIP):
         return None
     lengths = [r, *(x for x in ancestors([g], r.serial - NEARBY) if x.op in LENGTHS)]
     with no_grad(), allow_nan():

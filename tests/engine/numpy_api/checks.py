@@ -1,7 +1,5 @@
 """One check of a function on drawn shapes: values, derivatives, float32 and vmap."""
 
-from contextlib import contextmanager
-
 import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -12,15 +10,6 @@ import microgradopt as mg
 
 def quick(examples):
     return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
-
-
-@contextmanager
-def or_an_error(cause):
-    """A recording that meets a rare case may refuse it, but may not be wrong."""
-    try:
-        yield
-    except FloatingPointError as error:
-        assert cause in str(error)
 
 
 def numbers(rng, shape):

@@ -8,7 +8,7 @@ from numpy import linalg
 
 import microgradopt as mg
 
-from .checks import any_shape, check, or_an_error, quick
+from .checks import any_shape, check, quick
 
 OF_A_MATRIX = {
     "trace": np.trace,
@@ -56,11 +56,12 @@ def test_the_determinant_of_a_singular_matrix(rank):
     assert mg.gradcheck(linalg.det, np.stack([singular, dominant(singular)]), order=3, step=1e-4)
 
 
-def test_a_recorded_determinant_refuses_a_singular_matrix():
+@pytest.mark.parametrize("n", [2, 6])
+def test_a_recorded_determinant_meets_a_singular_matrix(n):
     gradient = mg.jit(mg.grad(linalg.det), backend="numpy")
-    assert gradient(np.eye(2)).tolist() == [[1, 0], [0, 1]]
-    with or_an_error("singular"):
-        assert gradient(np.ones((2, 2))).tolist() == [[1, -1], [-1, 1]]
+    for diagonal in (np.ones(n), 2 * np.ones(n), np.arange(float(n))):
+        others = [np.prod(np.delete(diagonal, k)) for k in range(n)]
+        np.testing.assert_allclose(gradient(np.diag(diagonal)), np.diag(others))
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (3, 5), (4, 4)])

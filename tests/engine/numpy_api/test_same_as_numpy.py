@@ -75,7 +75,7 @@ def variants(call):
     for label, shape in SHAPES.items():
         yield variant(call, label, shape=shape, may_refuse=True)
     for name in optional_parameters(call):
-        for value in KEYWORDS[name]:
+        for value in () if name in call.options else KEYWORDS[name]:
             yield variant(call, f"{name}={value!r}", may_refuse=True, more={name: value})
 
 
