@@ -11,6 +11,7 @@ from typing import Any
 from .. import nn, viz
 from ..datasets import FUNCTIONS
 from ..datasets.tables import Examples, Table, prepare, read_table
+from ..datasets.tables.cells import SPREADSHEETS
 from ..datasets.tables.table import counted
 from ..files import format_of, writable, write_file
 from ..racing.race import race
@@ -57,7 +58,7 @@ def run_predict(args: Namespace) -> None:
     known = preprocessing_of(model)
     if known is None:
         raise ValueError(f"{args.model} knows no columns: it was not made by `microgradopt train`")
-    with _about(args.table):
+    with _about(args):
         table = _read(args, **known.expected)
         predictions = predict_table(model, table)
     for note in predictions.notes:
@@ -109,7 +110,7 @@ def set_stdout(**settings: Any) -> None:
 
 def _problem(args: Namespace, hidden: Sequence[int], **split: Any) -> tuple[Examples, nn.MLP]:
     """The table, made ready and reported on, and an untrained network for it."""
-    with _about(args.table):
+    with _about(args):
         table = _read(args, known_names=[args.target])
         examples = prepare(
             table, args.target, task=args.task, seed=args.seed, **split,
@@ -132,11 +133,13 @@ def _read(args: Namespace, missing: Sequence[str] = (), **known: Collection[str]
 
 
 @contextmanager
-def _about(path: str) -> Iterator[None]:
+def _about(args: Namespace) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        is_sheet = args.table.lower().endswith(SPREADSHEETS) and not args.sheet
+        where = " (its first sheet: --sheet names another)" if is_sheet else ""
+        raise ValueError(f"{args.table}{where}: {error}") from None
 
 
 def _check_outputs(inputs: list[str], outputs: list[str | None], plot: str | None = None) -> None:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import microgradopt as mg
@@ -238,6 +239,14 @@ def test_numbered_rows_are_not_taken_for_an_input(run, refused):
     run("train", write(a=SIZE, b=SIZE[::-1], y=PRICE), "-t", "y", "-o", "m.npz", *QUICK)
     name = write("new.csv", header=False, row=range(1, 6), a=SIZE[:5], b=SIZE[:5])
     assert "row numbers" in refused("predict", "m.npz", name)
+
+
+def test_a_table_behind_a_cover_sheet(run, refused):
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame({"About": ["A survey"]}).to_excel(book, index=False)
+        pd.DataFrame({"size": SIZE, "kind": KIND}).to_excel(book, sheet_name="Data", index=False)
+    assert "--sheet" in refused("train", "t.xlsx", "-t", "kind")
+    assert "120 rows" in run("train", "t.xlsx", "-t", "kind", "--sheet", "Data", *QUICK)
 
 
 def test_a_missing_package_is_named(refused, monkeypatch):
