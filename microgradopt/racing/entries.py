@@ -21,14 +21,13 @@ class Entry(NamedTuple):
     settings: dict[str, Any]  # for the optimizer
     batching: dict[str, Any]  # for `fit`: a batch_size of its own, if it has one
 
-    def finished(self, status: Status, message: str, figures: Any, path: Any, steps: Any) -> Run:
-        """`figures` is the losses, and then the steps, evaluations and seconds spent on each."""
-        about = self.name, method_name(self.method), is_first_order(self.method), self.lr
+    def finished(self, status: str, message: str, figures: Any, path: Any, rows: Any) -> Run:
+        """`figures` has a row for the steps, evaluations, seconds, losses and validation losses."""
+        figures, path = np.array(figures, float), np.reshape(path, (len(path), -1))
+        curves = dict(zip(["loss", "validation loss"], figures[3:, None]))
         status = Status.OUT_OF_STEPS if Status(status).ran_out else Status(status)
-        (losses, *spent), path = np.array(figures, float), np.reshape(path, (len(path), -1))
-        return Run(
-            *about, status, message, losses, dict(zip(AGAINST, spent)), path, np.array(steps)
-        )
+        about = self.name, method_name(self.method), self.lr, status, message
+        return Run(*about, curves, dict(zip(AGAINST, figures)), path, np.array(rows))
 
 
 def entries_for(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:
@@ -51,7 +50,7 @@ def entries_for(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:
         has_rate = is_first_order(method) and method_name(method) != "adadelta"
         shared = lr if has_rate and not isinstance(lr, Mapping) else None
         rate = settings.pop("lr", by_name.get(name, by_name.get(method_name(method), shared)))
-        rates = sorted(set(map(float, rate))) if np.ndim(rate) else [rate]
+        rates = np.unique(rate).tolist() if np.ndim(rate) else [rate]
         if not rates or rate is None:
             rates = [] if has_rate else [None]
         for each in rates or [None]:  # a bad setting is an error now, before any time is spent

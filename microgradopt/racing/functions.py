@@ -61,8 +61,10 @@ class FunctionContest:
         except MemoryError as error:  # too many numbers for a dense method
             return self._refusal(entry, str(error))
         trace = result.trace
-        figures = trace.loss, trace.iteration, trace.evaluations, trace.seconds
-        return entry.finished(result.status, result.message, figures, result.path, trace.iteration)
+        figures = trace.iteration, trace.evaluations, trace.seconds, trace.loss
+        return entry.finished(
+            result.status, result.message, figures, result.path, range(len(trace.loss))
+        )
 
     def _refusal(self, entry: Entry, why: str) -> Run:
-        return entry.finished(Status.REFUSED, why, [self.first, [0], [0], [0]], self.start, [0])
+        return entry.finished(Status.REFUSED, why, [[0], [0], [0], self.first], self.start, [0])

@@ -37,13 +37,15 @@ class ModelContest:
     takes = ("loss", "l2", "batch_size", "validation", "seed", "replacement", "jit", "backend")
 
     def __init__(self, model: Any, X: Any, y: Any, epochs: int, seeds: Any, options: Any) -> None:
+        if y is None and isinstance(X, tuple) and np.ndim(X[0]):
+            X, y = X
         if X is None or y is None:
-            raise TypeError("a race on a model needs its data: race(model, X, y)")
+            raise TypeError("a race with a model, or with seeds, needs data: race(model, X, y)")
         seed, validation = options.pop("seed", 0), options.pop("validation", None)
         self.starts = _starts(model, seed, seeds)
-        self.options = {"epochs": epochs, "progress": False, "warn": False, **options}
+        self.options: Any = {"epochs": epochs, "progress": False, "warn": False, **options}
         first = self.starts[0][1]
-        fit(first, X, y, **self.options | {"epochs": 0})  # checks all, and notes X's column names
+        fit(first, X, y, epochs=0, progress=False, **options)  # checks all, notes X's column names
         task = Task(first, X, y, options.get("loss"), options.get("l2", 0.0))
         self.task, self.held_out = split(task, validation, seed)
         if self.held_out:
@@ -52,7 +54,7 @@ class ModelContest:
         sample = self.task.on_rows(
             np.random.default_rng(0).permutation(len(self.task))[:CONTOUR_ROWS]
         )
-        self.landscape = (heights_of(sample.objective, first.parameters()),)
+        self.landscape = heights_of(sample.objective, first.parameters()), None, ()
 
         compiles = task.is_library_code and options.get("jit") is not False
         self._backend = choose_backend(options.get("backend")) if compiles else None
@@ -90,13 +92,13 @@ class ModelContest:
             self._measure(part, model, watch) for part in (self.task, self.held_out) if part
         ]
         path: Thinned[tuple[int, np.ndarray]] = Thinned(sum(p.size for p in parameters))
-        rows: Any = []  # loss, epoch, evaluations, seconds, and perhaps the validation loss
+        rows: Any = []  # epoch, evaluations, seconds, loss, and perhaps the validation loss
 
         def look(epoch: int, evaluations: int, seconds: float) -> None:
-            loss, *val_loss = (float(measure()[0]) for measure in measures)
-            if epoch and not math.isfinite(loss):
-                raise FloatingPointError(f"the loss became {loss} in epoch {epoch}")
-            rows.append((loss, epoch, evaluations, seconds, *val_loss))
+            losses = [float(measure()[0]) for measure in measures]
+            if epoch and not math.isfinite(losses[0]):
+                raise FloatingPointError(f"the loss became {losses[0]} in epoch {epoch}")
+            rows.append((epoch, evaluations, seconds, *losses))
             path.add((epoch, read_flat(parameters)))
 
         def after_epoch(history: History) -> bool:
@@ -122,13 +124,12 @@ class ModelContest:
             status, message = Status.REFUSED, str(error)
         if not watch:
             look(history.epochs, 0, 0)
-            count, losses = np.arange(history.epochs + 1), [*history.loss, rows[-1][0]]
-            rows = np.column_stack([losses, count, count, [0, *history.seconds]])
-        figures, (steps, points) = np.transpose(rows), zip(*path.items)
-        run = entry.finished(status, message, figures[:4], points, steps)
+            count, losses = np.arange(history.epochs + 1), [*history.loss, rows[-1][3]]
+            rows = np.column_stack([count, count, [0, *history.seconds], losses])
+        epochs, points = zip(*path.items)
+        run = entry.finished(status, message, np.transpose(rows), points, epochs)
         run.model, run.score = model.eval(), float(measures[0]()[1])
-        if self.held_out:
-            run.val_losses, run.val_score = figures[4], float(measures[1]()[1])
+        run.val_score = float(measures[1]()[1]) if self.held_out else None
         return run
 
     def _measure(self, task: Task, model: Module, is_often: bool) -> Callable[[], Any]:

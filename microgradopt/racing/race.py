@@ -8,7 +8,7 @@ from ..optim.checks import whole
 from .entries import entries_for
 from .functions import FunctionContest
 from .models import ModelContest
-from .records import Race, Run
+from .records import Race, Run, notebook_cell
 from .sweep import SEARCH, Sweep
 
 
@@ -60,17 +60,18 @@ def race(
     takes = (ModelContest if is_model else FunctionContest).takes
     if unknown := set(options) - set(takes):
         raise TypeError(f"this race takes lr, steps, {', '.join(takes)}; and not {unknown}")
-    X, y = x0 if is_model and y is None and isinstance(x0, tuple) else (x0, y)
     contest = (
-        ModelContest(f, X, y, steps, seeds, options)
+        ModelContest(f, x0, y, steps, seeds, options)
         if is_model
         else FunctionContest(f, x0, steps, options)
     )
     sweeps = [Sweep(entry) for entry in entries_for(methods, lr, contest.has_residuals)]
     notes = [SEARCH] * any(sweep.is_searching for sweep in sweeps)
-    result = Race(compete(contest, sweeps), contest.metric, contest.landscape, notes)
+    runs, step_name = compete(contest, sweeps), "epochs" if is_model else "steps"
+    result = Race(runs, step_name, *contest.landscape, contest.metric, notes)
     if not quiet:
-        result.print()
+        print(result)
+        result.printed_in = notebook_cell()
     return result
 
 

@@ -42,7 +42,7 @@ class Sweep:
     def add(self, run: Run) -> None:
         if not self._losses or _rank(run) < _rank(self.best):
             self.best = run
-        self._losses[run.lr] = run.outcome
+        self._losses[run.lr] = math.inf if run.diverged else run.loss
 
     def winner(self) -> Run:
         tried = dict(sorted(self._losses.items())) if len(self._losses) > 1 else {}
@@ -51,8 +51,8 @@ class Sweep:
 
 def _rank(run: Run) -> tuple[float, ...]:
     """Best is the run that converges soonest, or else the lowest all through its last tenth."""
-    failures = sum(each.status == Status.DIVERGED for each in run.seeds or [run])
-    if run.status == Status.DIVERGED:  # the smaller rate is the nearer to one that works
+    failures = sum(each.diverged for each in run.seeds or [run])
+    if run.diverged:  # the smaller rate is the nearer to one that works
         return failures, math.inf, math.inf, run.lr
     steps = run.steps if run.status == Status.CONVERGED else math.inf
     # A rate that bounces about must not win by being low at just the last step.

@@ -100,7 +100,10 @@ def _ridges(ax: Axes, samples: list[np.ndarray], log: bool) -> None:
     shown = [x[np.isfinite(x) & (x != 0)] for x in samples]
     shown = [np.log10(x) if log else x for x in shown]
     ends = [np.quantile(x, [0.005, 0.995]) for x in shown if x.size]
-    edges, colour = np.linspace(*padded(ends or [0], 0.05 * log), BINS + 1), RED if log else BLUE
+    edges, colour = (
+        np.linspace(*padded(ends if ends else 0, 0.05 * log), BINS + 1),
+        RED if log else BLUE,
+    )
     for row, (x, values) in enumerate(zip(samples, shown)):
         counts = np.histogram(values, edges)[0]
         tops = 0.7 * counts / max(counts.max(), 1) - row

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from types import SimpleNamespace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ from numpy.typing import ArrayLike
 from ..engine import no_grad
 from ..files import FilePath
 from . import canvas as style
-from .canvas import Axes, Canvas, Figure, Target, legend, new_figure, numbers, padded, tidy
-from .film import Film, curtain_over
-from .learning import learning_curve
+from .canvas import Axes, Canvas, Figure, Target, legend, numbers, padded, tidy
+from .film import Film
 from .surface import without_dropout
 
 MARKERS = "os^DvPX"
+SIZE = 5.8, 4.6  # inches
 ROWS_AT_ONCE = 4096
 FRAME_SPACING = 1.06  # a film keeps an epoch that is this many times the last one kept
 
@@ -35,22 +34,24 @@ class _Plane:
                 f"got shapes {X.shape} and {y.shape}"
             )
         self.xs, self.ys = (np.linspace(*padded(column, 0.1), points) for column in X.T)
-        self.grid = np.stack(np.meshgrid(self.xs, self.ys), -1).reshape(-1, 2)
-
-    def reading(self) -> tuple[np.ndarray, float]:
-        """Each sample's class, and the value at which a single output is cut."""
-        outputs, y, labels = _outputs(self.model, self.X), self.y, np.unique(self.y)
-        if outputs.shape[1] > 1 and np.isin(y, np.arange(outputs.shape[1])).all():
-            return y.astype(int), 0.0
-        if outputs.shape[1] > 1:
-            raise ValueError(f"the labels must be whole numbers from 0 to {outputs.shape[1] - 1}")
-        if len(labels) > 2:
+        width, labels = _outputs(model, X[:2]).shape[1], np.unique(y)
+        if width > 1 and not np.isin(y, np.arange(width)).all():
+            raise ValueError(f"the labels must be whole numbers from 0 to {width - 1}")
+        if width == 1 and len(labels) > 2:
             raise ValueError(f"a model with one output parts two labels, but y has {len(labels)}")
-        middle = labels.mean() if len(labels) == 2 else 0.5
-        cut = getattr(self.model, "threshold_", None)  # left by `fit`, which knew the loss
-        if cut is None:  # an output that fits the labels estimates them; any other is a logit
-            cut = middle if np.mean((outputs[:, 0] - y) ** 2) < np.var(y) else 0.0
-        return (y > middle).astype(int), cut
+        self.middle = labels.mean() if len(labels) == 2 else 0.5
+        self.classes = (y if width > 1 else y > self.middle).astype(int)
+
+    def outputs(self) -> np.ndarray:
+        return _outputs(self.model, np.stack(np.meshgrid(self.xs, self.ys), -1).reshape(-1, 2))
+
+    def cut(self) -> float:
+        """Where a single output is cut. `fit` knew the loss, and leaves the answer on the model."""
+        if (known := getattr(self.model, "threshold_", None)) is not None:
+            return float(known)
+        # An output that is nearer the labels than their mean is estimates them. Others are logits.
+        errors = _outputs(self.model, self.X)[:, 0] - self.y
+        return self.middle if np.mean(errors**2) < np.var(self.y) else 0.0
 
     def draw_regions(self, ax: Axes, outputs: np.ndarray, cut: float) -> list[Any]:
         """Each class's colour where it leads: white where it ties, and deeper as it grows sure."""
@@ -73,8 +74,8 @@ class _Plane:
             drawn.append(ax.contour(self.xs, self.ys, lead, [0], colors="#444", linewidths=1))
         return drawn
 
-    def draw_samples(self, ax: Axes, classes: np.ndarray) -> list[Any]:
-        dots, size = [], 5.5 if len(self.X) <= 300 else 3
+    def draw_samples(self, ax: Axes) -> list[Any]:
+        dots, classes, size = [], self.classes, 5.5 if len(self.X) <= 300 else 3
         for k in np.unique(classes):
             look: dict[str, Any] = {
                 "c": style.COLOURS[k % len(style.COLOURS)],
@@ -97,66 +98,41 @@ def decision_boundary(
     `model` maps rows of two numbers to a logit for each class, or to one output for two labels.
     """
     plane = _Plane(model, X, y, points=240)
-    (classes, cut), outputs = plane.reading(), _outputs(model, plane.grid)
-    canvas = Canvas(path, ax, (5.8, 4.4))
-    plane.draw_regions(canvas.ax, outputs, cut)
-    plane.draw_samples(canvas.ax, classes)
+    canvas = Canvas(path, ax, SIZE)
+    plane.draw_regions(canvas.ax, plane.outputs(), plane.cut())
+    plane.draw_samples(canvas.ax)
     return canvas.finish()
 
 
 class BoundaryFilm:
-    """A film of the decision boundary through training, beside the losses.
+    """A film of the decision boundary through training. It keeps ever fewer of the later epochs.
 
-    Give it to `fit` as a callback, or call it with the loss after each epoch of your own loop.
-    It keeps every early epoch, and ever fewer later ones.
+    Give it to `fit` as a callback, or call it after each epoch of your own loop.
     """
 
     def __init__(self, model: Any, X: ArrayLike, y: ArrayLike) -> None:
-        self._plane = _Plane(model, X, y, points=120)
-        self._plane.reading()  # bad labels are an error now, not after the training
-        self._losses: list[tuple[float, float]] = []  # in training and in validation, by epoch
-        self._outputs: dict[int, np.ndarray] = {}  # on the grid, by epoch
-        self._keep()
+        self._plane, self._epochs = _Plane(model, X, y, points=120), 0
+        self._outputs = {0: self._plane.outputs()}  # on the grid, by epoch
 
-    def __call__(self, loss: Any = np.nan) -> None:
-        """Count an epoch. `loss` is a number, or the History that `fit` passes."""
-        validation = (getattr(loss, "val_loss", None) or [np.nan])[-1]
-        self._losses.append((numbers(getattr(loss, "loss", [loss])[-1]).item(), validation))
-        if len(self._losses) >= FRAME_SPACING * max(self._outputs):
-            self._keep()
+    def __call__(self, history: Any = None) -> None:
+        self._epochs += 1
+        if self._epochs >= FRAME_SPACING * max(self._outputs):
+            self._outputs[self._epochs] = self._plane.outputs()
 
-    def _keep(self) -> None:
-        outputs = _outputs(self._plane.model, self._plane.grid)
-        self._outputs[len(self._losses)] = outputs
+    def save(self, path: FilePath | None = None) -> Film:
+        """Write a .gif, or an .html page with a slider. It ends with the model as it is now."""
+        outputs, plane = self._outputs | {self._epochs: self._plane.outputs()}, self._plane
+        ax = (figure := style.new_figure(SIZE)).add_subplot()
+        on_top, cut = [*plane.draw_samples(ax), *ax.spines.values(), ax.title], plane.cut()
 
-    def render(self) -> Film:
-        """The film so far. It ends with the model as it is now."""
-        self._keep()
-        (classes, cut), losses = self._plane.reading(), np.reshape(self._losses, (-1, 2))
-        has_losses = bool(np.isfinite(losses).any())
-        figure = new_figure((10 if has_losses else 5.8, 4.4))
-        ax = figure.add_subplot(1, 1 + has_losses, 1)
-        dots, title = self._plane.draw_samples(ax, classes), ax.set_title("epoch", animated=True)
-        if has_losses:
-            curves = figure.add_subplot(1, 2, 2)
-            learning_curve(SimpleNamespace(loss=losses[:, 0], val_loss=losses[:, 1]), curves)
-            curtain = curtain_over(curves)
+        def scene(epoch: int) -> list[Any]:
+            ax.title.set_text(f"epoch {epoch:,}")
+            return plane.draw_regions(ax, outputs[epoch], cut) + on_top
 
-        def scene(epoch: int) -> Iterator[Any]:
-            title.set_text(f"epoch {epoch:,}")
-            yield from self._plane.draw_regions(ax, self._outputs[epoch], cut)
-            yield from [*dots, *ax.spines.values(), title]
-            if has_losses:
-                yield from curtain(epoch)
-
-        return Film(figure, scene, self._outputs)
-
-    def save(self, path: FilePath) -> None:
-        """Write a .gif, or an .html page with a slider."""
-        self.render().save(path)
+        return Film(figure, scene, list(outputs), path)
 
     def _repr_html_(self) -> str:
-        return self.render()._repr_html_()
+        return self.save()._repr_html_()
 
 
 def fitted_curve(

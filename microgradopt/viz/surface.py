@@ -44,7 +44,7 @@ def contours(ax: Axes, terrain: Terrain, darkest: str = "#ccd6e0") -> Any:
         return None
     shade = LinearSegmentedColormap.from_list("", ["white", darkest])
     bands = ax.contourf(*terrain, levels, colors=shade(np.linspace(0, 1, len(levels) - 1)))
-    ax.contour(*terrain, levels, colors="#a5b2bf", linewidths=0.4, linestyles="solid")
+    ax.contour(*terrain, levels[-12:], colors="#a5b2bf", linewidths=0.4, linestyles="solid")
     return bands
 
 

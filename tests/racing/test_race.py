@@ -33,7 +33,7 @@ def test_one_method_races_itself_under_labels(tmp_path):
     result = race("bowl", methods=methods, steps=10)
     np.testing.assert_allclose(result["$slow$"].path, result["_none"].path)
     figure = result.plot(tmp_path / "race.png")
-    names = [text.get_text() for text in figure.axes[-1].get_legend().get_texts()]
+    names = [text.get_text() for text in figure.legends[0].get_texts()]
     assert names == [r"\$slow\$", "_none", "falling"]
 
 

@@ -86,7 +86,5 @@ def test_a_film_of_ones_own_loop_shows_each_epoch_as_it_was():
     film = viz.BoundaryFilm(lambda X: 9 * X @ w, [[-1, -1], [1, 1]], [0, 1])
     w.data *= -1
     film()
-    first, last = (
-        np.asarray(frame.convert("RGB"), int)[200, 150] for frame in film.render().frames
-    )
+    first, last = (np.asarray(frame.convert("RGB"), int)[200, 120] for frame in film.save().frames)
     assert first[2] - first[0] > 50 < last[0] - last[2]  # the left was blue, and is red

@@ -23,9 +23,8 @@ def test_fifteen_methods_can_be_read(tmp_path):
     for k, box in enumerate(boxes):
         assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
         assert not any(box.overlaps(other) for other in boxes[:k])
-    for ax in figure.axes[15:]:
-        looks = [(x.get_color(), x.get_linestyle()) for x in ax.get_legend().get_lines()]
-        assert len(set(looks)) == len(looks) >= 7
+    looks = [(x.get_color(), x.get_linestyle()) for x in figure.legends[0].get_lines()]
+    assert len(set(looks)) == 15
 
 
 @pytest.mark.parametrize("against", ["steps", "evaluations", "time"])
@@ -72,7 +71,7 @@ def test_two_paths_through_many_variables_end_in_their_shared_plane():
         race(datasets.rosenbrock, np.zeros(6), ["adam", "bfgs"], lr=0.1, steps=9),
         new_axes(),
     )
-    result.plot_path(ax=ax)
+    ax = result.plot("race.png", overlay=True).axes[0]
     for run in result:
         assert np.linalg.norm(lines(ax)[run.name][-1]) == pytest.approx(
             np.linalg.norm(run.path[-1])

@@ -17,8 +17,8 @@ def test_a_loss_surface_has_the_right_contours_and_leaves_the_weights():
     array = w.data
     viz.loss_surface(bowl_around(w), [w], ax, directions=np.eye(2), radius=2, points=81)
     contours = ax.collections[1]
-    x, y = contours.get_paths()[6].vertices.T
-    np.testing.assert_allclose((1 + x) ** 2 + 4 * y**2, contours.levels[6], atol=0.01)
+    x, y = contours.get_paths()[4].vertices.T
+    np.testing.assert_allclose((1 + x) ** 2 + 4 * y**2, contours.levels[4], atol=0.01)
     assert w.data is array and array.tolist() == [1, 0]
     with pytest.raises(ZeroDivisionError):
         viz.loss_surface(lambda: 1 / 0, [w], ax)
