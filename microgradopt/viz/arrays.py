@@ -33,19 +33,19 @@ def is_small(array: np.ndarray) -> bool:
     return columns <= MOST_COLUMNS and array.size <= MOST_ROWS * columns
 
 
-def printed(array: np.ndarray, aligned_with: Iterable[np.ndarray] = ()) -> list[str]:
-    """A small array whole, in aligned columns.
+def printed(*arrays: np.ndarray) -> list[list[str]]:
+    """The lines of each of these small arrays of one shape, with their columns aligned.
 
     >>> printed(np.array([[1.0, -0.25], [10.0, 3.14159]]))
-    [' 1  -0.25', '10   3.14']
+    [[' 1  -0.25', '10   3.14']]
     """
-    if array.size <= 1:
-        return [number(array, 4) if array.size else "empty"]
-    columns = min(array.shape[-1], MOST_COLUMNS)  # a longer vector takes two lines
-    texts = [[number(element) for element in x.flat] for x in (array, *aligned_with)]
+    if (size := arrays[0].size) <= 1:
+        return [[number(x, 4) if size else "empty"] for x in arrays]
+    columns = min(arrays[0].shape[-1], MOST_COLUMNS)  # a longer vector takes two lines
+    texts = [[number(element) for element in x.flat] for x in arrays]
     widths = [max(len(x) for text in texts for x in text[k::columns]) for k in range(columns)]
-    rows = [texts[0][start : start + columns] for start in range(0, array.size, columns)]
-    return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    starts = range(0, size, columns)
+    return [["  ".join(map(str.rjust, text[k:], widths)) for k in starts] for text in texts]
 
 
 def summary(array: np.ndarray) -> list[str]:

@@ -2,12 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
-
-import numpy as np
 
 from ..engine import ops
 from ..engine.tensor import Tensor
@@ -58,12 +55,16 @@ def put_in_boxes(nodes: list[Node], model: Any = None) -> list[Node]:
 
 def _place_leaves(made: list[Node]) -> None:
     """A leaf's first use tells its role. A parameter goes in the first layer that holds it."""
-    first_user = {x: user for user in reversed(made) for x in user.inputs if not x.operands}
+    first_user: dict[Node, Node] = {}
+    for user in made:
+        first_user |= {x: user for x in user.inputs if not x.operands and x not in first_user}
+    losses = {box for node in made for box in node.boxes if box.is_loss}  # that await a target
     for leaf, user in first_user.items():
         is_midway = any(x.operands for x in user.inputs) and user.origin.op.elementwise
         if leaf.op != "input":
             leaf.boxes = tuple(box for box in user.boxes if id(leaf.origin) in box.holds)
-        elif user.boxes and user.boxes[-1].is_loss:
+        elif losses & {*user.boxes}:
+            losses -= {*user.boxes}
             leaf.op = "target"
         elif not leaf.name and (user.is_gradient or (user.boxes and is_midway)):
             leaf.op, leaf.boxes = "constant", user.boxes  # such as dropout's mask
@@ -86,52 +87,50 @@ def _with_place(name: str, place: str) -> str:
     return full if not short or f".{full}".endswith(f".{short}") else f"{name} ({place})"
 
 
-def chooser(collapse: Any, nodes: list[Node]) -> Callable[[Box], bool]:
+def chosen(nodes: list[Node], collapse: Any) -> set[Box]:
     """Which boxes to close: for True the innermost, or else those that are listed."""
-    if collapse is None or isinstance(collapse, bool):
-        outer = {box for node in nodes for box in node.boxes[:-1]}
-        return lambda box: bool(collapse) and box not in outer
-
-    def matches(box: Box, choice: Any) -> bool:
-        if isinstance(choice, type):
-            return isinstance(box.maker, choice)
-        if isinstance(choice, str):
-            return choice in (("loss", box.title) if box.is_loss else (box.place,))
-        return choice is box.maker
-
-    choices = list(collapse) if isinstance(collapse, (list, tuple, set)) else [collapse]
     boxes = dict.fromkeys(box for node in nodes for box in node.boxes)
-    for choice in choices:
-        if not any(matches(box, choice) for box in boxes):
+    if isinstance(collapse, bool):
+        return {*boxes} - {box for node in nodes for box in node.boxes[:-1]} if collapse else set()
+    found = set()
+    for choice in collapse if isinstance(collapse, (list, tuple, set)) else [collapse]:
+        if not (matches := {box for box in boxes if _matches(box, choice)}):
             places = list(filter(None, {"loss" if x.is_loss else x.place: 0 for x in boxes}))
             raise ValueError(f"cannot collapse {choice!r}: the layers of this graph are {places}")
-    return lambda box: any(matches(box, choice) for choice in choices)
+        found |= matches
+    return found
 
 
-def collapsed(nodes: list[Node], is_closed: Callable[[Box], bool]) -> list[Node]:
+def _matches(box: Box, choice: Any) -> bool:
+    if isinstance(choice, str):
+        return choice == ("loss" if box.is_loss else box.place)
+    return isinstance(box.maker, choice) if isinstance(choice, type) else choice is box.maker
+
+
+def collapsed(nodes: list[Node], to_close: set[Box]) -> list[Node]:
     """Each closed box becomes one node, which shows the layer's output."""
-    closed = {node: next(filter(is_closed, node.boxes), None) for node in nodes}
+    closed = {node: next((box for box in node.boxes if box in to_close), None) for node in nodes}
     for node in nodes:  # a weight that is used elsewhere too stays in sight, or its arrows mislead
         for x in node.inputs:
             if x.op == "parameter" and (box := closed[x]) and box is not closed[node]:
                 x.boxes, closed[x] = x.boxes[: x.boxes.index(box)], None
-    members: dict[Box, list[Node]] = defaultdict(list)
-    for node, box in closed.items():
-        if box:
-            members[box].append(node)
-    stand_ins: dict[Node, Node] = {}
-    for box, inside in members.items():
-        output = inside[-1]
-        around = output.boxes[: output.boxes.index(box)]
-        layer = replace(output, op=box.title, boxes=around, inside=inside, is_ordered=False)
-        layer.name = _with_place(output.name, box.place)
-        stand_ins |= dict.fromkeys(inside, layer)
+    layers: dict[Box, Node] = {}
+    for node in reversed(nodes):  # so a box's output comes first
+        if box := closed[node]:
+            if box not in layers:
+                name, around = (
+                    _with_place(node.name, box.place),
+                    node.boxes[: node.boxes.index(box)],
+                )
+                layers[box] = replace(node, name=name, op=box.title, boxes=around, inside=[])
+            layers[box].inside.insert(0, node)
+    stand_ins = {node: layers[box] for node, box in closed.items() if box}
     return _merged(nodes, stand_ins)
 
 
 def shortened(nodes: list[Node], keep: int) -> list[Node]:
     """The first and last few nodes, and the first NaN. Each gap becomes a node that counts it."""
-    first_bad = next((node for node in nodes if has_nan(node)), None)
+    first_bad = next((node for node in nodes if node.has_nan()), None)
     head = (keep - 1) // 3
     kept = {*nodes[:head], *nodes[len(nodes) - (keep - head - 1) :], first_bad}
     stand_ins: dict[Node, Node] = {}
@@ -154,14 +153,5 @@ def _merged(nodes: list[Node], stand_ins: dict[Node, Node]) -> list[Node]:
         else:
             new[node].operands = [*inputs]
     for stand_in, found in sources.items():
-        stand_in.operands = list(found)
+        stand_in.operands, stand_in.is_ordered = list(found), False
     return list(dict.fromkeys(reversed(new.values())))[::-1]
-
-
-def has_nan(node: Node) -> bool:
-    """Is there a NaN in its value or gradient, or an infinity in its gradient?"""
-    return any(
-        (x.value is not None and np.isnan(x.value).any())
-        or (x.grad is not None and not np.isfinite(x.grad).all())
-        for x in node.inside or [node]
-    )

@@ -1,6 +1,5 @@
 """Backprop told an edge at a time. The words are written here; every number is the engine's."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,12 +62,11 @@ class Term(NamedTuple):
     lines: list[str]
 
 
-@dataclass
-class Step:
+class Step(NamedTuple):
     node: Node  # the one that gets its value, or whose gradient grows
     sentence: str
     terms: list[Term]
-    total: np.ndarray | None = None  # its gradient so far; None on the way forward
+    shares: int = 0  # how many have now reached it: none on the way forward
     arrow: tuple[Node, int] | None = None  # the node that sent the share, and by which input
 
 
@@ -78,7 +76,7 @@ def add_gradients(outputs: list[Tensor], nodes: list[Node], on_edge: Any = None)
     seeds = {y: np.ones(y.shape, y.dtype)[()] for y in outputs if y.requires_grad}
     with np.errstate(all="ignore"):  # a NaN is to be drawn, not raised
         for x, g in backprop(ancestors(outputs), seeds, on_edge=on_edge):
-            by_id[id(x)].grad = np.asarray(g)
+            by_id[id(x)].grads[-1:] = [np.asarray(g)]
 
 
 def meaning(outputs: list[Tensor], nodes: list[Node]) -> str:
@@ -98,15 +96,15 @@ def forward_step(node: Node) -> Step:
 def backward_steps(outputs: list[Tensor], nodes: list[Node]) -> list[Step]:
     """The seeds, then each edge in the order in which the backward loop takes it."""
     by_id, loss = {id(node.origin): node for node in nodes}, meaning(outputs, nodes)
-    steps, so_far = [], {}
+    steps = []
     for node in dict.fromkeys(by_id[id(y)] for y in outputs if y.requires_grad):
-        so_far[node] = seed = np.ones(node.origin.shape)
+        node.grads.append(seed := np.ones(node.origin.shape))
         term = Term("", "seed", f"∂{loss}/∂{node.name}", _lines(seed))
-        steps.append(Step(node, f"Backward: the chain starts at {node.name}", [term], seed))
+        steps.append(Step(node, f"Backward: the chain starts at {node.name}", [term], 1))
 
     def on_edge(out: Tensor, k: int, g: np.ndarray, share: np.ndarray, total: np.ndarray) -> None:
         node, x = by_id[id(out)], by_id[id(out.inputs[k])]
-        before = "0" if x not in so_far else "so far" if x.shape else _lines(so_far[x])[0]
+        before = "0" if not x.grads else "so far" if x.shape else _lines(x.grads[-1])[0]
         # An operand that was broadcast gets the sum of its copies' shares.
         added = "share" if share.size == total.size else "Σ share over copies"
         terms = [
@@ -115,10 +113,10 @@ def backward_steps(outputs: list[Tensor], nodes: list[Node]) -> list[Step]:
             Term("=", "share", f"to {x.name}", _lines(share)),
             Term("→", f"grad of {x.name}", f"{before} + {added}", _lines(total)),
         ]
-        so_far[x] = np.asarray(total)
+        x.grads.append(np.asarray(total))
         arrow = node, sum(isinstance(other, Node) for other in node.operands[:k])
         sentence = f"Back through {node.name} = {_formula(node)}, to {x.name}"
-        steps.append(Step(x, sentence, terms, so_far[x], arrow))
+        steps.append(Step(x, sentence, terms, len(x.grads), arrow))
 
     add_gradients(outputs, nodes, on_edge)
     return steps
@@ -160,5 +158,5 @@ def _lines(values: ArrayLike | None) -> list[str]:
     """The numbers if they fit on a card. Else the shape and the range."""
     array = np.asarray(values)
     if array.size <= 12 and arrays.is_small(array) and array.shape[-1:] <= (4,):
-        return arrays.printed(array)
+        return arrays.printed(array)[0]
     return [f"shape {array.shape}", *(arrays.summary(array) if array.size else [])]

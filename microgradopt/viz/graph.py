@@ -1,7 +1,6 @@
 """`draw`: a computation graph with its values and gradients, a compiled program, or a model."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from ..compiler import Jitted
 from ..engine.tracing.program import Program
 from ..files import FilePath, format_of
 from .arrays import is_small
-from .boxes import chooser, collapsed, is_module, put_in_boxes, shortened
+from .boxes import chosen, collapsed, is_module, put_in_boxes, shortened
 from .chain_rule import add_gradients, meaning
-from .labels import Style, footer
+from .labels import Labels, footer
 from .layout import lay_out
 from .network import draw_network
 from .nodes import Node, outputs_of, read_program, read_tensors
@@ -38,17 +37,16 @@ def draw(
 ) -> Drawing | Stepper:
     """The graph behind y as a `graphviz.Digraph`, written to `path` (.svg .png .pdf .dot) if given.
 
-    y: a Tensor, a list or dict of them, a function made by `jit`, or a Module to see its neurons.
-    path: if it ends in .html, the result is `viz.stepper`'s page.
+    y is a Tensor, a list or dict of them, a function made by `jit`, or a Module. A path that ends
+    in .html gets `viz.stepper`'s page. Drawing changes no `grad` and no state.
+
     names: more names for Tensors and arrays, such as {"h": h} or `locals()`.
     model: names the parameters by their place, if y did not come from calling the model.
-    values: False shows the shapes alone.
-    gradients: False shows the forward pass alone. Drawing never changes any `grad`.
-    collapse: True makes each layer and loss one node, as is the default if an array is too large
-        to print. Or list them, by place, Module, class or as "loss".
+    values, gradients: False leaves them out.
+    collapse: True makes each layer and loss one node. Or list them: by place, Module or class.
     direction: "down" or "right".
     max_nodes: a larger graph is cut down, and the picture says how. None draws it all.
-    args: arguments to run a compiled function or a Module on. No state is changed.
+    args: arguments to run a compiled function or a Module on.
 
     >>> from microgradopt import Tensor
     >>> x = Tensor(3.0, requires_grad=True, name="x")
@@ -63,55 +61,46 @@ def draw(
         raise TypeError("args is a tuple of arguments, such as args=(x,)")
     if path is not None and format_of(path, (*FORMATS, "html")) == "html":
         if collapse or not (values and gradients):
-            raise ValueError(f"{Path(path).name} would show every op with its value and gradient")
+            raise ValueError(
+                "a page shows every op, value and gradient: to leave some out, draw .svg"
+            )
         return stepper(y, path, names=names, model=model, direction=direction or "right")
 
     if is_module(y):
-        drawing = draw_network(y, args)
+        return draw_network(y, args).write(path)
+    if isinstance(y, (Jitted, Program)):
+        nodes, notes = _program_nodes(y, args), []
     else:
-        if isinstance(y, (Jitted, Program)):
-            nodes, notes = _program_nodes(y, args), []
-        else:
-            nodes = put_in_boxes(read_tensors(y, names), model)
-            notes = _add_gradients(y, nodes) if values and gradients else []
-        drawing = _picture(nodes, notes, values, collapse, direction, max_nodes)
-    if path is not None:
-        drawing.write(path)
-    return drawing
+        nodes = put_in_boxes(read_tensors(y, names), model)
+        notes = _add_gradients(y, nodes) if values and gradients else []
+
+    is_large = not all(node.value is None or is_small(node.value) for node in nodes)
+    for node in nodes:
+        node.value = node.value if values else None
+    to_close = chosen(nodes, is_large if collapse is None else collapse)
+    if collapse is None:  # a whole model is not closed unasked: nothing would be left to see
+        to_close = {box for box in to_close if box.place or box.is_loss}
+    nodes = _at_most(max_nodes, collapsed(nodes, to_close), notes)
+    is_overview = is_large and bool(to_close)
+    direction = direction or ("right" if is_overview and len(nodes) <= MOST_ACROSS else "down")
+    labels = Labels(nodes, direction, is_overview)
+    shown = {node: labels.label(node, len(node.grads)) for node in nodes}
+    return lay_out(labels, shown, footer(notes, labels.legend())).write(path)
 
 
-def _picture(
-    nodes: list[Node],
-    notes: list[str],
-    values: bool,
-    collapse: Any,
-    direction: str | None,
-    max_nodes: int | None,
-) -> Drawing:
-    is_large = not all(x.value is None or is_small(x.value) for x in nodes)
-    if not values:
-        for node in nodes:
-            node.value = None
-    is_closed = chooser(is_large if collapse is None else collapse, nodes)
-    # Unasked, a model is not shut up whole: there would be nothing left to see.
-    nodes = collapsed(
-        nodes, lambda box: is_closed(box) and bool(collapse or box.place or box.is_loss)
-    )
-    if max_nodes is not None and len(nodes) > max_nodes:
-        whole = len(nodes)
-        nodes = collapsed(nodes, chooser(True, nodes))
-        how = ["layers are collapsed"] if len(nodes) < whole else []
-        if len(nodes) > max_nodes:
-            nodes = shortened(nodes, min(KEPT_NODES, max_nodes))
-            how.append("its middle is left out")
-        notes += [f"The graph has {whole:,} nodes, so {' and '.join(how)}."]
-        notes += ["To see it all, pass max_nodes=None."]
-    style = Style(nodes, is_overview=is_large and any(node.inside for node in nodes))
-    if direction is None:
-        direction = "right" if style.is_overview and len(nodes) <= MOST_ACROSS else "down"
-    style.is_narrow = direction == "right"
-    labels = {node: style.label(node, node.grad) for node in nodes}
-    return lay_out(labels, footer(notes, style.legend()), direction)
+def _at_most(most: int | None, nodes: list[Node], notes: list[str]) -> list[Node]:
+    """Collapse the layers and, if that is not enough, leave out the middle. Add a note on it."""
+    whole = len(nodes)
+    if most is None or whole <= most:
+        return nodes
+    nodes = collapsed(nodes, chosen(nodes, True))
+    how = ["layers are collapsed"] if len(nodes) < whole else []
+    if len(nodes) > most:
+        nodes = shortened(nodes, min(KEPT_NODES, most))
+        how.append("its middle is left out")
+    notes += [f"The graph has {whole:,} nodes, so {' and '.join(how)}."]
+    notes += ["To see it all, pass max_nodes=None."]
+    return nodes
 
 
 def _program_nodes(function: Jitted | Program, args: Sequence[Any] | None) -> list[Node]:
@@ -130,7 +119,7 @@ def _add_gradients(y: Any, nodes: list[Node]) -> list[str]:
     if all(out.size > 1 and out.grad is not None for out in outputs):
         for node in nodes:
             grad = getattr(node.origin, "grad", None)
-            node.grad = None if grad is None else np.asarray(grad)
+            node.grads = [] if grad is None else [np.asarray(grad)]
         return ["grad is as backward() left it; colour shows the largest |grad|"]
     add_gradients(outputs, nodes)
     return [f"grad = ∂ {meaning(outputs, nodes)} / ∂ node; colour shows the largest |grad|"]

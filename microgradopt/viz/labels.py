@@ -6,20 +6,20 @@ All text enters the markup through `escape`.
 import html
 import textwrap
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from . import arrays
-from .boxes import has_nan
 from .nodes import Node
 
 SANS = "Helvetica,Arial,DejaVu Sans,sans-serif"
 MONO = "DejaVu Sans Mono,Menlo,Consolas,monospace"
 INK, FAINT, LINE, PLAIN = "#1b1b1b", "#666666", "#8a949e", "#ececec"
 GRADIENT_INK, SPOTLIGHT, BACKWARD, BACKWARD_FILL = "#08519c", "#e69f00", "#7b3fb5", "#eadcf8"
+FRAME = {"border": 1, "color": LINE}
+GRADIENT_FRAME = {"border": 2, "color": BACKWARD, "style": "dashed"}
 NEED_WHITE_TEXT = (*arrays.SHADES[-2:], arrays.ALARM)
 LONGEST_LINE, LONGEST_NAME, WIDEST_IN_A_PAIR = 60, 300, 10  # in characters
 HEAT_MAP_POINTS = 64
@@ -37,104 +37,95 @@ def escape(text: str) -> str:
     return "<br/>".join(html.escape(line).replace("\\", "\\\\") for line in lines)
 
 
-@dataclass
-class Style:
-    """What the nodes of one picture have in common."""
+class View(NamedTuple):
+    """An array as it is shown."""
 
-    nodes: list[Node]
-    is_overview: bool = False  # a heat map for all but the smallest arrays
-    is_narrow: bool = False  # the gradient goes under the value, for a graph that flows right
-    # Each gradient as it grows. Room is kept for them all, so that no node moves between frames.
-    totals: Mapping[Node, Sequence[np.ndarray]] = field(default_factory=dict)
+    heat_map: list[list[str]]  # no rows if the array is printed whole
+    lines: list[str]
 
-    def __post_init__(self) -> None:
-        self.parts = [*self.nodes, *(p for node in self.nodes for p in _parameters(node))]
-        self.scale = arrays.Scale(x.grad for x in self.parts if x.grad is not None)
-        self.side = 16 if len(self.nodes) <= 50 else 6  # many fine maps would make a slow picture
+
+class Labels:
+    """The labels of one picture's nodes, which share a scale of shades and a form."""
+
+    def __init__(self, nodes: list[Node], direction: str, is_overview: bool = False) -> None:
+        self.nodes, self.direction, self.is_overview = nodes, direction, is_overview
+        parts = [*nodes, *(p for node in nodes for p in _parameters(node))]
+        self.scale = arrays.Scale(g for node in parts for g in node.grads[-1:])
+        self.views = {node: self._views(node) for node in parts}
+
+    def _views(self, node: Node) -> list[View]:
+        """Its value, then each of its gradients."""
+        if node.value is None:
+            return []
+        every = [node.value, *node.grads]
+        if node.value.size <= 2 or (arrays.is_small(node.value) and not self.is_overview):
+            return [View([], lines) for lines in arrays.printed(*every)]
+        side = 16 if len(self.nodes) <= 50 else 6  # many fine maps would make a slow picture
+        return [View(arrays.heat_map(x, side), arrays.summary(x)) for x in every]
 
     def legend(self) -> list[tuple[str, str]]:
-        nodes = self.parts
-        legend = self.scale.legend() if any(x.grad is not None for x in nodes) else []
-        if any(map(has_nan, self.nodes)):
+        legend = self.scale.legend() if any(node.grads for node in self.nodes) else []
+        if any(node.has_nan() for node in self.nodes):
             legend.append(("NaN, inf", arrays.ALARM))
-        if any(x.value is not None and self.is_mapped(x.value) for x in nodes):
+        if any(view.heat_map for views in self.views.values() for view in views):
             legend += [("heat maps:", ""), *SIGN_LEGEND]
-        if any(x.is_gradient for x in nodes):
+        if any(node.is_gradient for node in self.nodes):
             legend += [("", ""), ("dashed: the nodes of a gradient", BACKWARD_FILL)]
         return legend
 
-    def is_mapped(self, array: np.ndarray) -> bool:
-        return array.size > 2 if self.is_overview else not arrays.is_small(array)
-
-    def view(self, node: Node, array: np.ndarray) -> tuple[list[list[str]], list[str]]:
-        """A node's value or gradient: the colours of its heat map, if any, and its text."""
-        if self.is_mapped(array):
-            return arrays.heat_map(array, self.side), arrays.summary(array)
-        others = [x for x in (node.value, node.grad) if x is not None]
-        return [], arrays.printed(array, [*others, *self.totals.get(node, ())])
-
-    def shade(self, node: Node, grad: np.ndarray | None) -> tuple[str, str]:
-        """The fill and the ink of a node's heading."""
+    def shade(self, node: Node, shares: int) -> tuple[str, str]:
+        """The fill and the ink of a node's heading, once that many shares have arrived."""
         fill = BACKWARD_FILL if node.is_gradient else PLAIN
-        if grad is not None:
-            fill = self.scale.shade(grad)
-        if has_nan(node if node.inside else replace(node, grad=grad)):
-            fill = arrays.ALARM
+        fill = self.scale.shade(node.grads[shares - 1]) if shares else fill
+        fill = arrays.ALARM if node.has_nan(shares) else fill
         return fill, "white" if fill in NEED_WHITE_TEXT else INK
 
-    def label(self, node: Node, grad: np.ndarray | None) -> str:
-        """Name, op and shape above; the value, and the gradient so far, below."""
-        rows = self._rows(node, grad)
+    def label(self, node: Node, shares: int) -> str:
+        """Name, op and shape above; the value and the gradient below; then a layer's weights."""
+        rows = self._rows(node, shares)
         for p in _parameters(node):
-            rows += self._rows(p, p.grad, is_part=True)
-        frame: dict[str, object] = {"border": 1, "color": LINE}
-        if node.is_gradient:
-            frame = {"border": 2, "color": BACKWARD, "style": "dashed"}
+            rows += self._rows(p, len(p.grads), is_part=True)
+        frame = GRADIENT_FRAME if node.is_gradient else FRAME
         return f"<{table(rows, bgcolor='white', cellpadding=0, **frame)}>"
 
-    def _rows(self, node: Node, grad: np.ndarray | None, is_part: bool = False) -> list[str]:
-        fill, ink = self.shade(node, grad)
+    def _rows(self, node: Node, shares: int, is_part: bool = False) -> list[str]:
+        (fill, ink), views = self.shade(node, shares), self.views[node]
+        is_narrow = self.direction == "right"
         title = text(f"<b>{escape(node.name or node.op)}</b>", ink, 11 if is_part else 13)
         details = [node.op] if node.name and not is_part else []
-        if node.shape or not (self.is_narrow and node.value is not None):
+        if node.shape or not (is_narrow and views):
             details.append(str(node.shape or "scalar"))
-        if self.is_overview and not is_part:
-            parts = [title, *(text(escape(x), ink, 12) for x in details)]
-            heading = table([cell(x) for x in parts], cellpadding=1)
+        if self.is_overview and is_narrow and not is_part:
+            lines = [title, *(text(escape(x), ink, 12) for x in details)]
+            heading = table([cell(line) for line in lines], cellpadding=1)
         else:
             beside = cell(text(escape("  ".join(details)), ink, 11), align="right")
             heading = table([cell(title, align="left") + beside], cellpadding=3)
         rows = [cell(heading, bgcolor=fill, cellpadding=1)]
-        if node.value is None:
+        if not views:
             return rows
-        blocks = [self._block(node, "value", node.value)]
-        if node.grad is not None:
-            blocks.append(
-                self._block(node, "grad", node.grad if grad is None else grad, grad is None)
-            )
-        if self.is_mapped(node.value):
-            is_stacked = self.is_narrow and self.is_overview and not (is_part or _parameters(node))
+        blocks = [_block("value", views[0], INK)]
+        if node.grads:  # it gets the room that it will ever need, so no node moves between frames
+            room = max(len(line) for view in views[1:] for line in view.lines)
+            blocks.append(_block("grad", views[shares], GRADIENT_INK, room, is_blank=not shares))
+        if views[0].heat_map:
+            is_stacked = is_narrow and self.is_overview and not (is_part or _parameters(node))
         else:
-            is_stacked = self.is_narrow or len(self.view(node, node.value)[1][0]) > WIDEST_IN_A_PAIR
+            is_stacked = is_narrow or len(views[0].lines[0]) > WIDEST_IN_A_PAIR
         return [*rows, cell(table(blocks if is_stacked else ["".join(blocks)], cellpadding=2))]
 
-    def _block(self, node: Node, title: str, array: np.ndarray, is_blank: bool = False) -> str:
-        """The stepper's script finds a block by its tooltip."""
-        ink = INK if title == "value" else GRADIENT_INK
-        grid, lines = self.view(node, array)
-        later = (line for g in self.totals.get(node, ()) for line in self.view(node, g)[1])
-        widest = max(map(len, [*lines, *later]))
-        lines = [("" if is_blank else line).ljust(widest) for line in lines]
-        numbers = text_lines(lines, ink, 10 if grid else 12)
-        if not grid:
-            return cell(text(title, ink, 10), align="right") + cell(
-                numbers, align="left", tooltip=title
-            )
-        height, width = (min(HEAT_MAP_POINTS // n, 12) for n in (len(grid), len(grid[0])))
-        square = partial(cell, "", width=width, height=height)
-        squares = ["".join(square(bgcolor="white" if is_blank else x) for x in row) for row in grid]
-        rows = [cell(text(title, ink, 10)), cell(table(squares, cellpadding=0), tooltip=title)]
-        return cell(table([*rows, cell(numbers, tooltip=title)], cellpadding=0), colspan=2)
+
+def _block(title: str, view: View, ink: str, room: int = 0, is_blank: bool = False) -> str:
+    """The stepper's script finds the parts of a block by their tooltips."""
+    grid, lines = view.heat_map, [("" if is_blank else line).ljust(room) for line in view.lines]
+    numbers = cell(text_lines(lines, ink, 10 if grid else 12), align="left", tooltip=title)
+    if not grid:
+        return cell(text(title, ink, 10), align="right") + numbers
+    height, width = (min(HEAT_MAP_POINTS // n, 12) for n in (len(grid), len(grid[0])))
+    square = partial(cell, "", width=width, height=height)
+    squares = ["".join(square(bgcolor="white" if is_blank else x) for x in row) for row in grid]
+    rows = [cell(text(title, ink, 10)), cell(table(squares, cellpadding=0), tooltip=title), numbers]
+    return cell(table(rows, cellpadding=0))
 
 
 def _parameters(node: Node) -> list[Node]:
@@ -163,15 +154,14 @@ def text_lines(lines: list[str], colour: str, size: int) -> str:
     return text("".join(f'{line}<br align="left"/>' for line in lines), colour, size, MONO)
 
 
-def cell(contents: str, **attributes: object) -> str:
-    return _tag("td", contents, attributes)
-
-
-def table(rows: list[str], **attributes: object) -> str:
-    contents = "".join(f"<tr>{row}</tr>" for row in rows)
-    return _tag("table", contents, {"border": 0, "cellborder": 0, "cellspacing": 0} | attributes)
-
-
-def _tag(name: str, contents: str, attributes: dict[str, object]) -> str:
+def _tag(name: str, contents: str, **attributes: object) -> str:
     listed = "".join(f' {key}="{value}"' for key, value in attributes.items())
     return f"<{name}{listed}>{contents}</{name}>"
+
+
+cell = partial(_tag, "td")
+
+
+def table(rows: list[str], border: object = 0, **attributes: object) -> str:
+    contents = "".join(f"<tr>{row}</tr>" for row in rows)
+    return _tag("table", contents, border=border, cellborder=0, cellspacing=0, **attributes)

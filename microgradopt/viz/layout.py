@@ -2,11 +2,12 @@
 
 import graphviz
 
-from . import labels
+from .labels import BACKWARD, FAINT, SANS, SPOTLIGHT, Labels, escape
 from .nodes import Box, Node
 from .rendering import Drawing
 
 DIRECTIONS = {"down": "TB", "right": "LR"}
+BOX = {"style": "rounded,filled", "color": "#c3cad1", "labeljust": "l", "fontsize": "11"}
 BOX_FILLS = ("#fafafa", "#eef2f6")
 # Steering long arrows around nodes can take minutes. Past this much of it, they are drawn straight.
 MOST_DETOURS = 800
@@ -14,21 +15,17 @@ HASTY = {"splines": "line", "outputorder": "edgesfirst", "nslimit": "1", "mclimi
 
 
 def lay_out(
-    node_labels: dict[Node, str],
-    footer: str,
-    direction: str,
-    gap: float = 0.2,
-    lit: tuple[Node, int] | None = None,
+    labels: Labels, shown: dict[Node, str], footer: str, lit: tuple[Node, int] | None = None
 ) -> Drawing:
-    """`gap` is in inches. A gradient goes back along the arrow `lit`: (its node, which input)."""
-    if direction not in DIRECTIONS:
-        raise ValueError(f"direction is 'down' or 'right', not {direction!r}")
-    nodes = list(node_labels)
-    font = {"fontname": labels.SANS, "fontcolor": labels.FAINT}
+    """A gradient is going back along the arrow `lit`, given as (its node, which input)."""
+    if labels.direction not in DIRECTIONS:
+        raise ValueError(f"direction is 'down' or 'right', not {labels.direction!r}")
+    nodes = labels.nodes
+    font = {"fontname": SANS, "fontcolor": FAINT}
     drawing = Drawing(
-        graph_attr=font | {"nodesep": "0.2", "pad": "0.15"},
+        graph_attr=font | {"ranksep": "0.2", "nodesep": "0.2", "pad": "0.15"},
         node_attr=font | {"shape": "none", "margin": "0.04", "width": "0", "height": "0"},
-        edge_attr=font | {"color": labels.FAINT, "arrowsize": "0.7", "fontsize": "10"},
+        edge_attr=font | {"color": FAINT, "arrowsize": "0.7", "fontsize": "10"},
     )
     ids = {node: f"n{position}" for position, node in enumerate(nodes)}
     reached = lit[0].inputs[lit[1]] if lit else None
@@ -41,15 +38,14 @@ def lay_out(
             elif node.shape is None:
                 graph.node(ids[node], node.name, shape="box", style="dashed", margin="0.2,0.1")
             else:
-                glow = {"style": "filled", "fillcolor": labels.SPOTLIGHT} if node is reached else {}
-                graph.node(ids[node], node_labels[node], id=ids[node], **glow)
+                glow = {"style": "filled", "fillcolor": SPOTLIGHT} if node is reached else {}
+                graph.node(ids[node], shown[node], id=ids[node], **glow)
         for box, inside in inner.items():
             with graph.subgraph(name=f"cluster_{ids[inside[0]]}_{depth}") as cluster:
                 space = "  " if len(inside) > 1 else "<br/>"  # a lone node's arrow needs the room
-                title = space.join(labels.escape(x) for x in (box.place, box.title) if x)
-                cluster.attr(label=f"<{title}>", labeljust="l", labelloc="t", fontsize="11")
+                title = space.join(escape(x) for x in (box.place, box.title) if x)
                 cluster.attr(
-                    style="rounded,filled", color="#c3cad1", fillcolor=BOX_FILLS[depth % 2]
+                    label=f"<{title}>", fillcolor=BOX_FILLS[depth % 2], labelloc="t", **BOX
                 )
                 fill(cluster, inside, depth + 1)
 
@@ -60,14 +56,14 @@ def lay_out(
     for node in nodes:
         for k, source in enumerate(node.inputs):
             style = {numbering: f" {k + 1}"} if node.is_ordered else {}
-            if source.op == "target" and node.inside:  # beside its loss, not in a row of its own
-                style = {"minlen": "0"}
+            if labels.is_overview and k and source.op in ("input", "target") and not node.boxes:
+                style["minlen"] = "0"  # beside its loss, and not in a row of its own
             if (node, k) == lit:
-                style |= {"color": labels.SPOTLIGHT, "penwidth": "3", "dir": "back"}
+                style |= {"color": SPOTLIGHT, "penwidth": "3", "dir": "back"}
             elif node.is_gradient:
-                style |= {"color": labels.BACKWARD}
+                style |= {"color": BACKWARD}
             drawing.edge(ids[source], ids[node], id=f"{ids[node]}-{k}", **style)
-    drawing.graph_attr.update(rankdir=DIRECTIONS[direction], label=footer, ranksep=str(gap))
+    drawing.graph_attr.update(rankdir=DIRECTIONS[labels.direction], label=footer)
     return drawing
 
 

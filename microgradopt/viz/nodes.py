@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import ops
+from ..engine.backprop import ancestors
 from ..engine.boundary import value_of
 from ..engine.ops import Shape
-from ..engine.pullback import nodes_between
 from ..engine.tensor import Tensor
 from ..engine.tracing.program import Program, Variable
 from ..engine.tracing.recording import active_recording
@@ -40,7 +40,7 @@ class Node:
     op: str  # for a leaf, its role: "parameter", "input", "target", "constant", "argument"
     shape: Shape | None = None  # None for the node that stands for those left out
     value: np.ndarray | None = None
-    grad: np.ndarray | None = None
+    grads: list[np.ndarray] = field(default_factory=list)  # as it grew; the last is its gradient
     origin: Any = None  # the Tensor or array that it shows
     operands: list[Node | str] = field(default_factory=list)  # a plain number is only its text
     is_ordered: bool = False  # would its inputs, swapped, give something else?
@@ -52,6 +52,12 @@ class Node:
     def inputs(self) -> list[Node]:
         """The operands that come by an arrow."""
         return [x for x in self.operands if isinstance(x, Node)]
+
+    def has_nan(self, shares: int | None = None) -> bool:
+        """Is its value NaN anywhere, or its gradient (after that many shares) not finite?"""
+        is_nan = self.value is not None and bool(np.isnan(self.value).any())
+        is_nan |= not all(np.isfinite(g).all() for g in self.grads[:shares][-1:])
+        return is_nan or any(node.has_nan() for node in self.inside)
 
 
 def outputs_of(y: Any) -> list[Tensor]:
@@ -87,7 +93,7 @@ def read_tensors(y: Any, names: Mapping[str, Any] | None = None) -> list[Node]:
         return nodes[key]
 
     outputs = outputs_of(y)
-    for out in nodes_between(outputs):
+    for out in ancestors(outputs):
         if out.op is not None:
             operands = [
                 node_for(x, saved) if np.ndim(saved) or _has_identity(x) else saved

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
-from typing import Any
+from typing import Any, Self
 
 import graphviz
 
@@ -16,10 +16,12 @@ SHARP_UP_TO = 50  # nodes; the PNG of a larger graph has fewer dots per inch, or
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
     """A Digraph whose `pipe`, `render` and inline display use the Graphviz inside pygraphviz."""
 
-    def write(self, path: FilePath) -> None:
-        """Write SVG, PNG, PDF or DOT, as the file's ending says."""
-        format = format_of(path, FORMATS)
-        write_file(path, self.source.encode() if format in ("dot", "gv") else self.pipe(format))
+    def write(self, path: FilePath | None) -> Self:
+        """Write SVG, PNG, PDF or DOT, as the file's ending says, if there is a path."""
+        if path is not None:
+            format = format_of(path, FORMATS)
+            write_file(path, self.source.encode() if format in ("dot", "gv") else self.pipe(format))
+        return self
 
     def pipe(self, format: str | None = None, *args: Any, **options: Any) -> Any:
         """The picture as bytes or, given an `encoding`, as text."""

@@ -13,7 +13,7 @@ const INTRODUCTION = "Step with → and ←. Drag to pan, scroll to zoom, click 
 
 let position = 0; // how many steps have been taken
 let known = []; // for each node, whether its value has been computed
-let latest = []; // for each node, the last step that added to its gradient
+let shares = nodes.map(() => 0); // for each node, how many shares of its gradient have arrived
 let inspected = null;
 let timer = null;
 
@@ -21,23 +21,20 @@ let timer = null;
 
 function goTo(target) {
   position = Math.max(0, Math.min(steps.length, target));
-  const before = latest;
-  known = nodes.map((node) => node.leaf);
-  latest = [];
-  for (const step of steps.slice(0, position)) {
-    if ("total" in step) latest[step.node] = step;
-    else known[step.node] = true;
-  }
+  const before = shares;
+  known = nodes.map(({ about: [, , , isLeaf] }) => isLeaf);
+  shares = nodes.map(() => 0);
+  for (const step of steps.slice(0, position)) [known[step.node], shares[step.node]] = [true, step.shares];
   groups.forEach((group, k) => {
     for (const part of [group, ...arrowsInto[k]]) part.classList.toggle("waiting", !known[k]);
-    if (latest[k] !== before[k]) showGradient(k, latest[k]);
+    if (shares[k] !== before[k]) showGradient(k);
   });
 
   const step = steps[position - 1];
   for (const part of svg.querySelectorAll(".lit")) part.classList.remove("lit");
   callout.style.visibility = step?.arrow ? "visible" : "hidden";
   if (step) light(step);
-  document.body.classList.toggle("backward", Boolean(step && "total" in step));
+  document.body.classList.toggle("backward", step?.shares > 0);
   byId("sentence").textContent = step ? step.sentence : INTRODUCTION;
   byId("terms").replaceChildren(...(step ? step.terms.flatMap(card) : []));
   byId("slider").value = position;
@@ -45,13 +42,13 @@ function goTo(target) {
   inspect(inspected);
 }
 
-function showGradient(k, step) {
-  const [colours, lines] = step ? step.view : [[], []];
+function showGradient(k) {
+  const [colours, lines] = shares[k] ? nodes[k].views[shares[k]] : [[], []];
   const squares = colours.flat();
   const inGrad = (tag) => groups[k].querySelectorAll(`a[*|title="grad"] ${tag}`);
   inGrad("text").forEach((text, i) => (text.textContent = (lines[i] ?? "").replaceAll(" ", "\u00a0")));
   inGrad("polygon").forEach((square, i) => square.setAttribute("fill", squares[i] ?? "white"));
-  const [fill, ink] = (step ?? nodes[k]).shade;
+  const [fill, ink] = nodes[k].shades[shares[k]];
   groups[k].querySelectorAll("polygon")[1].setAttribute("fill", fill); // the heading
   for (const text of groups[k].querySelectorAll("text")) {
     if (text.getAttribute("font-size") === "10.00") break; // the heading ends at the word "value"
@@ -62,7 +59,7 @@ function showGradient(k, step) {
 function light(step) {
   const parts = [groups[step.node]];
   if (step.arrow) parts.push(byId(`n${step.arrow[0]}-${step.arrow[1]}`));
-  else if (!("total" in step)) parts.push(...arrowsInto[step.node]);
+  else if (!step.shares) parts.push(...arrowsInto[step.node]);
   for (const part of parts) part.classList.add("lit");
   follow(groups[step.node], groups[step.arrow ? step.arrow[0] : step.node]);
   if (step.arrow) callOut(step.terms, groups[step.node].getBBox());
@@ -104,17 +101,17 @@ function inspect(k) {
   inspected = k;
   document.querySelector("aside").hidden = k === null;
   if (k === null) return;
-  const { name, op, shape, value } = nodes[k];
+  const { about: [name, op, shape], arrays } = nodes[k];
   byId("name").textContent = name;
   byId("about").textContent = `${op}, ${shape.length ? `shape ${shape.join(" × ")}` : "scalar"}`;
-  print(byId("value"), known[k] ? value : null, shape);
-  print(byId("gradient"), latest[k]?.total, shape);
+  print(byId("value"), known[k] ? arrays[0] : null, shape);
+  print(byId("gradient"), shares[k] ? arrays[shares[k]] : null, shape);
 }
 
 function print(pre, packed, shape) {
   if (pre.shown === `${shape} ${packed}`) return; // a large array takes a while
   pre.shown = `${shape} ${packed}`;
-  if (typeof packed !== "string") return pre.replaceChildren("none");
+  if (packed === null) return pre.replaceChildren("none");
   const array = new Float64Array(Uint8Array.from(atob(packed), (c) => c.charCodeAt(0)).buffer);
   const texts = Array.from(array, (x) => String(Number(x.toPrecision(6))));
   const width = 2 + texts.reduce((most, text) => Math.max(most, text.length), 0);

@@ -79,7 +79,7 @@ def test_a_deep_net_has_its_layers_collapsed_before_any_is_left_out():
     assert "collapsed" in drawing.source and "left out" not in drawing.source
 
 
-@pytest.mark.parametrize("choice", [True, "loss", "cross_entropy", nn.cross_entropy])
+@pytest.mark.parametrize("choice", [True, "loss", nn.cross_entropy])
 def test_a_loss_can_be_one_node(choice):
     logits = variable([[0.0, 0.0]], "logits")
     drawing = mg.draw(nn.cross_entropy(logits, np.array([1])), collapse=choice)
@@ -96,3 +96,8 @@ def test_inputs_targets_and_constants_are_told_apart():
     drawing = mg.draw(nn.mse(model(np.ones((4, 2))), np.ones(4)))
     assert node(drawing, "input (4, 2)") and node(drawing, "target (4, 1)")
     assert node(drawing, "constant (4, 3)") and node(drawing, "layers.3.bias constant")
+
+
+def test_the_weights_of_rows_are_no_target():
+    loss = nn.mse(variable([1.0, 2.0]), np.zeros(2), sample_weight=np.array([1.0, 3.0]))
+    assert node(mg.draw(loss), "target") == "target (2,) value 0 0"
