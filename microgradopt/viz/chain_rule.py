@@ -145,6 +145,8 @@ def _local(node: Node, k: int, x: Node) -> Term:
 
 def _formula(node: Node) -> str:
     names, op = [_name(x) for x in node.operands], node.origin.op
+    if op is ops.power and names[1] == "2":
+        return f"{names[0]}²"
     return SIGNS[op].join(names) if op in SIGNS else f"{op.name}({', '.join(names)})"
 
 

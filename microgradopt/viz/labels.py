@@ -6,7 +6,7 @@ All text enters the markup through `escape`.
 import html
 import textwrap
 import unicodedata
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ HEAT_MAP_POINTS = 64
 SIGN_LEGEND = list(zip(("negative", "positive"), arrays.colours(np.array([-0.6, 0.6]))))
 
 
+@lru_cache(256)  # most nodes repeat an op and a shape
 def escape(text: str) -> str:
     """Markup that shows the text as typed. Characters that XML cannot hold are spelled out."""
     text = text if len(text) <= LONGEST_NAME else text[:LONGEST_NAME] + "…"

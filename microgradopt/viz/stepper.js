@@ -4,7 +4,8 @@
 
 const byId = (id) => document.getElementById(id);
 const { nodes, steps } = JSON.parse(byId("data").textContent);
-const svg = document.querySelector("#view svg");
+const view = byId("view");
+const svg = view.querySelector("svg");
 const groups = nodes.map((_, k) => byId(`n${k}`));
 const arrowsInto = nodes.map((_, k) => [...svg.querySelectorAll(`.edge[id^="n${k}-"]`)]);
 const callout = svg.querySelector(".graph").appendChild(byId("callout"));
@@ -61,8 +62,8 @@ function light(step) {
   if (step.arrow) parts.push(byId(`n${step.arrow[0]}-${step.arrow[1]}`));
   else if (!step.shares) parts.push(...arrowsInto[step.node]);
   for (const part of parts) part.classList.add("lit");
-  follow(groups[step.node], groups[step.arrow ? step.arrow[0] : step.node]);
   if (step.arrow) callOut(step.terms, groups[step.node].getBBox());
+  follow(groups[step.node], ...(step.arrow ? [callout, groups[step.arrow[0]]] : []));
 }
 
 // The product, or the rule, is also written where the lit arrow ends: under the gradient it adds to.
@@ -124,46 +125,53 @@ function print(pre, packed, shape) {
 // ---- Pan and zoom. The camera is the point in the middle, and pixels to a point. ----
 
 const [, , graphWidth, graphHeight] = svg.getAttribute("viewBox").split(" ").map(Number);
+Object.assign(svg.style, { width: `${graphWidth}px`, height: `${graphHeight}px` });
 const camera = { x: 0, y: 0, zoom: 1 };
 const READABLE = 1; // the least zoom at which a step's numbers can be read
+const MARGIN = 30; // pixels
 let isSteered = false; // once the reader has chosen a zoom, it is kept
 
+// A CSS transform moves the picture as a whole. A new viewBox would lay out all its text again.
 function look(change) {
   const { x, y, zoom } = Object.assign(camera, change);
-  const [width, height] = [svg.clientWidth / zoom, svg.clientHeight / zoom];
-  svg.setAttribute("viewBox", `${x - width / 2} ${y - height / 2} ${width} ${height}`);
+  const [left, top] = [view.clientWidth / 2 - x * zoom, view.clientHeight / 2 - y * zoom];
+  svg.style.transform = `translate(${left}px, ${top}px) scale(${zoom})`;
 }
 
 function fit() {
-  const zoom = Math.min(svg.clientWidth / graphWidth, svg.clientHeight / graphHeight, 2);
+  const zoom = Math.min(view.clientWidth / graphWidth, view.clientHeight / graphHeight, 2);
   look({ x: graphWidth / 2, y: graphHeight / 2, zoom: zoom || 1 });
 }
 
-// Bring the two ends of a step into sight, moving no more than it takes. The first matters most.
-function follow(...ends) {
+// Bring the parts of a step into sight, moving no more than it takes. The first matters most.
+function follow(...parts) {
   if (!isSteered && camera.zoom < READABLE) look({ zoom: READABLE });
-  for (const end of ends.reverse()) {
-    const [box, frame] = [end.getBoundingClientRect(), svg.getBoundingClientRect()];
-    const shift = (low, high) => (box[low] < frame[low] ? box[low] - frame[low] - 40 : box[high] > frame[high] ? box[high] - frame[high] + 40 : 0);
+  for (const part of parts.reverse()) {
+    const [box, frame] = [part.getBoundingClientRect(), view.getBoundingClientRect()];
+    const shift = (low, high) => {
+      if (box[low] < frame[low]) return box[low] - frame[low] - MARGIN;
+      return box[high] > frame[high] ? box[high] - frame[high] + MARGIN : 0;
+    };
     look({ x: camera.x + shift("left", "right") / camera.zoom, y: camera.y + shift("top", "bottom") / camera.zoom });
   }
 }
 
-svg.onwheel = (event) => {
+view.onwheel = (event) => {
   event.preventDefault();
   isSteered = true;
   const zoom = Math.max(0.01, Math.min(8, camera.zoom * Math.exp(-event.deltaY / 400)));
-  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
-  const ratio = camera.zoom / zoom; // the point under the pointer stays where it is
-  look({ x: x + (camera.x - x) * ratio, y: y + (camera.y - y) * ratio, zoom });
+  const frame = view.getBoundingClientRect();
+  const [x, y] = [event.x - frame.x - frame.width / 2, event.y - frame.y - frame.height / 2];
+  const change = 1 / camera.zoom - 1 / zoom; // the point under the pointer stays where it is
+  look({ x: camera.x + x * change, y: camera.y + y * change, zoom });
 };
 
-svg.onpointerdown = (start) => {
+view.onpointerdown = (start) => {
   const { x, y, zoom } = camera;
-  svg.setPointerCapture(start.pointerId);
-  svg.onpointermove = (now) => look({ x: x - (now.x - start.x) / zoom, y: y - (now.y - start.y) / zoom });
-  svg.onpointerup = svg.onpointercancel = (end) => {
-    svg.onpointermove = svg.onpointerup = svg.onpointercancel = null;
+  view.setPointerCapture(start.pointerId);
+  view.onpointermove = (now) => look({ x: x - (now.x - start.x) / zoom, y: y - (now.y - start.y) / zoom });
+  view.onpointerup = view.onpointercancel = (end) => {
+    view.onpointermove = view.onpointerup = view.onpointercancel = null;
     const k = groups.indexOf(start.target.closest(".node"));
     if (Math.hypot(end.x - start.x, end.y - start.y) < 4) inspect(k < 0 ? null : k);
   };
@@ -181,7 +189,10 @@ byId("next").onclick = () => jump(position + 1);
 byId("play").onclick = () => play(timer === null);
 byId("slider").oninput = (event) => jump(Number(event.target.value));
 byId("slider").max = steps.length;
-byId("fit").onclick = () => ((isSteered = true), fit());
+byId("fit").onclick = () => {
+  isSteered = true;
+  fit();
+};
 byId("close").onclick = () => inspect(null);
 document.onkeydown = (event) => {
   const [back, on] = [position - 1, position + 1]; // a lecturer's clicker sends the page keys
@@ -190,7 +201,7 @@ document.onkeydown = (event) => {
   event.preventDefault();
   jump(keys[event.key]);
 };
-new ResizeObserver(() => (isSteered || position ? look({}) : fit())).observe(byId("view"));
+new ResizeObserver(() => (isSteered || position ? look({}) : fit())).observe(view);
 for (const title of svg.querySelectorAll("title")) title.remove(); // Graphviz's tooltips are only ids
 fit();
 goTo(0);

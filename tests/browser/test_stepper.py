@@ -182,8 +182,8 @@ def test_a_step_in_300_nodes_touches_few_of_them_and_stays_in_sight(visit):
             const touched = observer.takeRecords().map((record) => record.target.closest(".node"));
             const box = svg.querySelector(".node.lit").getBoundingClientRect();
             most = Math.max(most, new Set(touched.filter(Boolean)).size);
-            inSight &&= box.left >= 0 && box.top >= 0 && box.right <= svg.clientWidth
-                && box.bottom <= svg.clientHeight && box.height > 40;
+            inSight &&= box.left >= 0 && box.top >= 0 && box.right <= view.clientWidth
+                && box.bottom <= view.clientHeight && box.height > 40;
         }
         return [most, inSight];
     }""")
