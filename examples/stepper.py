@@ -31,7 +31,7 @@ if "--gif" in sys.argv:
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1060, "height": 500})
+        page = browser.new_page(viewport={"width": 1060, "height": 540})
         page.goto(Path("backprop.html").resolve().as_uri())
         shots, milliseconds = [], []
         for _ in range(int(page.get_attribute("#slider", "max"))):

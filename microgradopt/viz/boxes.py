@@ -71,7 +71,7 @@ def _place_leaves(made: list[Node]) -> None:
 
 
 def is_module(x: object) -> bool:
-    return hasattr(x, "named_modules")
+    return hasattr(type(x), "named_modules")
 
 
 def _title(module: object) -> str:

@@ -113,19 +113,20 @@ class Labels:
             is_stacked = is_narrow and self.is_overview and not (is_part or _parameters(node))
         else:
             is_stacked = is_narrow or len(views[0].lines[0]) > WIDEST_IN_A_PAIR
-        return [*rows, cell(table(blocks if is_stacked else ["".join(blocks)], cellpadding=2))]
+        return [*rows, cell(table(blocks if is_stacked else ["".join(blocks)], cellpadding=3))]
 
 
 def _block(title: str, view: View, ink: str, room: int = 0, is_blank: bool = False) -> str:
-    """The stepper's script finds the parts of a block by their tooltips."""
+    # These become an <a> in the SVG, which the stepper's script looks for.
+    anchored = partial(cell, target=title, tooltip=title)
     grid, lines = view.heat_map, [("" if is_blank else line).ljust(room) for line in view.lines]
-    numbers = cell(text_lines(lines, ink, 10 if grid else 12), align="left", tooltip=title)
+    numbers = anchored(text_lines(lines, ink, 10 if grid else 12), align="left")
     if not grid:
         return cell(text(title, ink, 10), align="right") + numbers
     height, width = (min(HEAT_MAP_POINTS // n, 12) for n in (len(grid), len(grid[0])))
     square = partial(cell, "", width=width, height=height)
     squares = ["".join(square(bgcolor="white" if is_blank else x) for x in row) for row in grid]
-    rows = [cell(text(title, ink, 10)), cell(table(squares, cellpadding=0), tooltip=title), numbers]
+    rows = [cell(text(title, ink, 10)), anchored(table(squares, cellpadding=0)), numbers]
     return cell(table(rows, cellpadding=0))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..engine import ops
 from ..engine.modes import using
 from . import arrays
-from .boxes import put_in_boxes
+from .boxes import chosen, put_in_boxes
 from .labels import FAINT, INK, SIGN_LEGEND, cell, escape, footer, table, text
 from .nodes import Node, read_tensors
 from .rendering import Drawing
@@ -42,15 +42,16 @@ class Column:
 
 
 def draw_network(model: Any, args: Sequence[Any] | None) -> Drawing:
-    columns = _columns(_forward_pass(model, args))
+    columns = _columns(_forward_pass(model, args)) if model.named_tensors() else []
     if all(column.weights is None for column in columns):
         raise ValueError("this model has no matrix of weights to draw as neurons: draw model(X)")
     count = sum(p.size for p in model.parameters())
     notes = [f"{count:,} parameters. Lines are weights, and fills are biases."]
     drawing = Drawing(node_attr={"shape": "circle", "label": "", "width": "0.25", "color": FAINT})
-    # neato leaves a node where it is pinned.
-    drawing.attr(layout="neato", inputscale="72", outputorder="edgesfirst", pad="0.2", dpi="144")
-    drawing.attr(label=footer(notes, SIGN_LEGEND))
+    # The layout "nop" leaves each node at its given position.
+    drawing.graph_attr.update(
+        layout="nop", pad="0.2", outputorder="edgesfirst", label=footer(notes, SIGN_LEGEND)
+    )
     levels = [[x for x in columns if x.depth == depth] for depth in range(len(columns))]
     heights = [sum(column.height + CAPTION for column in level) - CAPTION for level in levels]
     for level, height in zip(levels, heights):
@@ -68,13 +69,13 @@ def _add_neurons(drawing: Drawing, column: Column, y: float, floor: float) -> No
     x, bias = ACROSS * column.depth, np.zeros(column.size) if column.bias is None else column.bias
     for k, fill in zip(column.shown, arrays.colours(bias[column.shown] / column.largest)):
         if k == column.size - AT_EACH_END and column.size > MOST_NEURONS:
-            drawing.node(f"{column.id}_gap", "⋮", pos=f"{x},{y}!", shape="plain", fontsize="20")
+            drawing.node(f"{column.id}_gap", "⋮", pos=f"{x},{y}", shape="plain", fontsize="20")
             y -= DOWN
-        drawing.node(f"{column.id}_{k}", pos=f"{x},{y}!", style="filled", fillcolor=fill)
+        drawing.node(f"{column.id}_{k}", pos=f"{x},{y}", style="filled", fillcolor=fill)
         y -= DOWN
     lines = [f"<b>{column.size:,}</b>", *map(escape, column.captions[:4])]
     caption = table([cell(text(line, INK, 15)) for line in lines], cellpadding=0)
-    drawing.node(column.id, f"<{caption}>", shape="plain", pos=f"{x},{floor - 8 * len(lines)}!")
+    drawing.node(column.id, f"<{caption}>", shape="plain", pos=f"{x},{floor - 8 * len(lines)}")
 
 
 def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> None:
@@ -91,7 +92,7 @@ def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> 
         for k in column.shown:
             drawing.edge(f"{tail}_{k}", f"{head}_{k}", **CARRIED)
     else:  # one arrow over the top, clear of any columns in between
-        apex = f"{ACROSS * (source.depth + span / 2)},{top + DOWN * span}!"
+        apex = f"{ACROSS * (source.depth + span / 2)},{top + DOWN * span}"
         drawing.node(tail + head, shape="point", width="0", pos=apex)
         drawing.edge(f"{tail}_0", tail + head, dir="none", **CARRIED)
         drawing.edge(tail + head, f"{head}_0", **CARRIED)
@@ -120,6 +121,7 @@ def _forward_pass(model: Any, args: Sequence[Any] | None) -> list[Node]:
 def _columns(nodes: list[Node]) -> list[Column]:
     """A product with weights starts a column, as does a join of columns. Other ops caption one."""
     columns: list[Column] = []
+    layers = chosen(nodes, True)
     home: dict[Node, Column] = {}  # a node that is made of parameters alone has none
 
     def start(node: Node, size: int, caption: str, *links: Any) -> Column:
@@ -131,7 +133,7 @@ def _columns(nodes: list[Node]) -> list[Column]:
         flowing = [x for x in node.inputs if x in home or x.op == "input"]
         if not flowing:
             continue
-        op, box = node.origin.op, node.boxes[-1] if node.boxes else None
+        op, box = node.origin.op, next((box for box in node.boxes if box in layers), None)
         name = box.title.removesuffix("()") if box and box.place else op.name
         fixed = np.asarray(next((x.value for x in node.inputs if x not in flowing), 0))
         if op in (ops.matmul, ops.index) and fixed.ndim in (1, 2):

@@ -10,7 +10,7 @@ import graphviz
 from ..files import FilePath, format_of, write_file
 
 FORMATS = ("svg", "png", "pdf", "dot", "gv")
-SHARP_UP_TO = 50  # nodes; the PNG of a larger graph has fewer dots per inch, or it would be huge
+SHARP_UP_TO = 200  # tables, about 50 nodes; a larger graph's PNG is coarser, or it would be huge
 
 
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
@@ -32,7 +32,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         format = format or self.format
         graph = pygraphviz.AGraph(string=self.source)
         if format == "png" and not graph.graph_attr.get("dpi"):
-            graph.graph_attr["dpi"] = 144 if len(graph) <= SHARP_UP_TO else 72
+            graph.graph_attr["dpi"] = 144 if self.source.count("<table") <= SHARP_UP_TO else 72
         picture = graph.draw(format=format, prog=options.get("engine") or self.engine)
         return picture.decode(options["encoding"]) if options.get("encoding") else picture
 

@@ -46,7 +46,7 @@ function goTo(target) {
 function showGradient(k) {
   const [colours, lines] = shares[k] ? nodes[k].views[shares[k]] : [[], []];
   const squares = colours.flat();
-  const inGrad = (tag) => groups[k].querySelectorAll(`a[*|title="grad"] ${tag}`);
+  const inGrad = (tag) => groups[k].querySelectorAll(`a[target="grad"] ${tag}`);
   inGrad("text").forEach((text, i) => (text.textContent = (lines[i] ?? "").replaceAll(" ", "\u00a0")));
   inGrad("polygon").forEach((square, i) => square.setAttribute("fill", squares[i] ?? "white"));
   const [fill, ink] = nodes[k].shades[shares[k]];
@@ -139,7 +139,8 @@ function look(change) {
 }
 
 function fit() {
-  const zoom = Math.min(view.clientWidth / graphWidth, view.clientHeight / graphHeight, 2);
+  const [width, height] = [graphWidth + 50, graphHeight + 40]; // with room for the callout
+  const zoom = Math.min(view.clientWidth / width, view.clientHeight / height, 2);
   look({ x: graphWidth / 2, y: graphHeight / 2, zoom: zoom || 1 });
 }
 

@@ -66,6 +66,17 @@ def test_a_users_module_is_drawn_in_the_order_it_runs_and_is_not_changed():
     assert model.calls == 0 and model.training and not model.first.weight.requires_grad
 
 
+def test_an_activation_within_a_users_block_is_named():
+    class Block(nn.Module):
+        def __init__(self):
+            self.linear = nn.Linear(2, 2, seed=0)
+
+        def forward(self, x):
+            return mg.relu(self.linear(x))
+
+    assert captions(mg.draw(nn.Sequential(Block())))[1] == "2 Linear(2, 2) relu"
+
+
 def test_a_model_whose_input_cannot_be_guessed_takes_args():
     class Pair(nn.Module):
         def __init__(self):
@@ -89,3 +100,5 @@ def test_a_model_with_no_matrix_says_what_to_draw():
 
     with pytest.raises(ValueError, match=r"model\(X\)"):
         mg.draw(Scale())
+    with pytest.raises(ValueError, match="no matrix"):
+        mg.draw(nn.ReLU())
