@@ -45,7 +45,6 @@ RULES = {
     ops.amax: ("g, sent to the largest",),
     ops.amin: ("g, sent to the smallest",),
     ops.log_softmax: ("g − exp({out}) × sum(g)",),
-    ops.where: ("0", "g where {x}, else 0", "0 where {x}, else g"),
     ops.reshape: ("g, reshaped back",),
     ops.transpose: ("g, transposed back",),
     ops.index: ("g, added where it was picked",),

@@ -61,9 +61,7 @@ def draw(
         raise TypeError("args is a tuple of arguments, such as args=(x,)")
     if path is not None and format_of(path, (*FORMATS, "html")) == "html":
         if collapse or not (values and gradients):
-            raise ValueError(
-                "a page shows every op, value and gradient: to leave some out, draw .svg"
-            )
+            raise ValueError("a page shows every op and number: to leave some out, draw .svg")
         return stepper(y, path, names=names, model=model, direction=direction or "right")
 
     if is_module(y):

@@ -84,10 +84,8 @@ def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> 
         levels = column.weights[np.ix_(source.shown, column.shown)].ravel() / column.largest
         inks, strengths = arrays.colours(np.sign(levels)), np.fmin(np.abs(levels), 1)
         for (i, j), ink, strength in zip(product(source.shown, column.shown), inks, strengths):
-            look = {"color": f"{ink}{round(50 + 205 * strength):02x}", "dir": "none"}
-            drawing.edge(
-                f"{tail}_{i}", f"{head}_{j}", penwidth=f"{0.3 + 2.5 * strength:.2f}", **look
-            )
+            colour, width = f"{ink}{round(50 + 205 * strength):02x}", f"{0.3 + 2.5 * strength:.2f}"
+            drawing.edge(f"{tail}_{i}", f"{head}_{j}", color=colour, penwidth=width, dir="none")
     elif span == 1 and source.size == column.size:
         for k in column.shown:
             drawing.edge(f"{tail}_{k}", f"{head}_{k}", **CARRIED)
@@ -113,9 +111,8 @@ def _forward_pass(model: Any, args: Sequence[Any] | None) -> list[Node]:
                 return put_in_boxes(read_tensors(model(*arguments)), model)
         except Exception as error:  # a user's forward may refuse a guess in any way
             refusals.append(error)
-    raise ValueError(
-        f"pass args=(X,), with an X that the model takes: {refusals[0]}"
-    ) from refusals[0]
+    first = refusals[0]
+    raise ValueError(f"pass args=(X,), with an X that the model takes: {first}") from first
 
 
 def _columns(nodes: list[Node]) -> list[Column]:
