@@ -1,13 +1,13 @@
-"""Second-order methods. Read `solver`, `newton` and `quasi_newton`; `descent` says when to stop."""
+"""Second-order methods. `solver` has the loop; `quasi_newton` and `newton` each have a method."""
 
 from .curvature import Curvature, GaussNewton
 from .levenberg_marquardt import LevenbergMarquardt
-from .line_search import Armijo, StrongWolfe
+from .line_search import Armijo, StrongWolfe, Wolfe
 from .newton import Newton, NewtonCG
 from .quasi_newton import BFGS, DFP, LBFGS, GradientDescent, SSBroyden
 from .solver import Solver
 
 __all__ = [
     "BFGS", "DFP", "LBFGS", "Armijo", "Curvature", "GaussNewton", "GradientDescent",
-    "LevenbergMarquardt", "Newton", "NewtonCG", "SSBroyden", "Solver", "StrongWolfe",
+    "LevenbergMarquardt", "Newton", "NewtonCG", "SSBroyden", "Solver", "StrongWolfe", "Wolfe",
 ]  # fmt: skip

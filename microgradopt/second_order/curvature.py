@@ -1,19 +1,22 @@
 """The Hessian at one point, as an object: its products, eigenvalues and trace."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from ..compiler.backends import choose_backend
-from ..engine import grad, vjp
-from ..engine.ops import Array
+from ..engine import allow_nan, grad, vjp
+from ..engine.flat import read_flat
 from ..engine.tensor import Tensor, as_tensor
+from ..engine.transforms import jacobian_of
 from ..optim.checks import whole
-from .flat import FlatFunction, LinearMap, Product
+from .checks import MEMORY_LIMIT, require_room
+from .derivatives import LinearMap, Product, transposed_graph
 from .krylov import lanczos
-from .limits import MEMORY_LIMIT, require_room
-from .objective import Objective, plain, symmetric_matrix
+from .objective import Finish, Objective, plain, split, variables
 
 BASIS_SIZE, RESTARTS = 40, 200  # of Lanczos's method
 EXACT_TRACE_SIZE, TRACE_SAMPLES = 1000, 100
@@ -38,18 +41,20 @@ class Curvature:
     def __init__(self, f: Callable[..., Any], x: Any, *, jit: bool = False) -> None:
         x = list(x) if isinstance(x, Iterator) else x
         if isinstance(x, (list, tuple)) and x and all(_is_parameter(p) for p in x):
-            self._function = FlatFunction(f, list(dict.fromkeys(x)))
+            closure, self._parameters = f, list(dict.fromkeys(x))
         else:
-            self._function = FlatFunction.of(f, x)[0]
-        self._objective = Objective(self._function, choose_backend(None) if jit else None)
-        self.x = self._function.read()
+            argument, self._parameters = variables(x)
+            closure = partial(f, argument)
+        backend = choose_backend(None) if jit else None
+        self._objective = Objective(closure, self._parameters, backend)
+        self.x = read_flat(self._parameters)
         self.shape = (len(self.x), len(self.x))
-        self._product = self._objective.linear_at_any_x(self._product_maker())(self.x)
+        self._product = self._objective.evaluate(self._finish(), self.x, is_linear=True)
 
-    def _product_maker(self) -> Callable[[], LinearMap]:
-        return self._function.hessian_product
+    def _finish(self) -> Finish:
+        return Objective.product_from
 
-    def __matmul__(self, v: Array) -> Array:
+    def __matmul__(self, v: ndarray) -> ndarray:
         """Hv, for a vector or for a matrix of columns."""
         v = np.asarray(v, np.float64)
         if v.ndim not in (1, 2) or len(v) != len(self.x):
@@ -63,27 +68,30 @@ class Curvature:
 
     matvec = rmatvec = __call__ = __matmul__  # SciPy's names; H is symmetric
 
-    def __rmatmul__(self, v: Array) -> Array:
+    def __rmatmul__(self, v: ndarray) -> ndarray:
         return (self @ np.transpose(v)).T
 
-    def split(self, v: Array) -> list[Array]:
+    def split(self, v: ndarray) -> list[ndarray]:
         """A flat vector as one array for each parameter."""
-        return self._function.split(np.asarray(v))
+        return split(np.asarray(v), self._parameters)
 
-    def dense(self, memory_limit: float = MEMORY_LIMIT) -> Array:
+    def dense(self, memory_limit: float = MEMORY_LIMIT) -> ndarray:
         """The whole matrix."""
         require_room("the full Hessian", *self.shape, 3, memory_limit)
-        return symmetric_matrix(self._product, len(self.x))
+        with allow_nan():  # an eager graph gains from taking many vectors at once
+            is_graph = isinstance(self._product, Product)
+            H = plain(jacobian_of(*self._product)) if is_graph else self @ np.eye(len(self.x))
+        return (H + H.T) / 2
 
-    def top(self, k: int = 1) -> tuple[Array, Array]:
+    def top(self, k: int = 1) -> tuple[ndarray, ndarray]:
         """The k largest eigenvalues, largest first, and their eigenvectors as columns."""
         return self._extremes(k, +1)
 
-    def bottom(self, k: int = 1) -> tuple[Array, Array]:
+    def bottom(self, k: int = 1) -> tuple[ndarray, ndarray]:
         """The k lowest eigenvalues, lowest first, and their eigenvectors as columns."""
         return self._extremes(k, -1)
 
-    def _extremes(self, k: int, sign: int) -> tuple[Array, Array]:
+    def _extremes(self, k: int, sign: int) -> tuple[ndarray, ndarray]:
         size, rng = len(self.x), np.random.default_rng(0)
         if whole("k", k) > size:
             raise ValueError(f"there are only {size} eigenvalues, not {k}")
@@ -123,25 +131,22 @@ class GaussNewton(Curvature):
         self,
         f: Callable[..., Any],
         x: Any,
-        loss: Callable[[Array], Array] | None = None,
+        loss: Callable[[Tensor], Any] | None = None,
         *,
         jit: bool = False,
     ) -> None:
         self._loss = loss
         super().__init__(f, x, jit=jit)
 
-    def _product_maker(self) -> Callable[[], LinearMap]:
-        function, loss = self._function, self._loss
+    def _finish(self) -> Finish:
+        return partial(_gauss_newton_product, self._loss)
 
-        def make() -> LinearMap:
-            y = as_tensor(function.output())
-            J, J_transposed = function.jacobian_product(y), Product(y, function.parameters)
-            if loss is None:
-                return lambda v: J_transposed(J(v))
-            L = vjp(grad(loss), y.detach())[1]
-            return lambda v: J_transposed(L(J(v).reshape(y.shape)))
 
-        return make
+def _gauss_newton_product(loss: Any, output: Any, parameters: list[Tensor]) -> LinearMap:
+    y = as_tensor(output)
+    J, J_transposed = Product(*transposed_graph(y, parameters)), Product(y, parameters)
+    L = vjp(grad(loss), y.detach())[1] if loss else lambda u: u
+    return lambda v: J_transposed(L(J(v).reshape(y.shape)))
 
 
 def _is_parameter(x: Any) -> bool:

@@ -1,17 +1,24 @@
 """What can be learnt of a symmetric matrix from its products with vectors alone."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
-from ..engine.ops import Array
-from .flat import LinearMap
+from .derivatives import LinearMap
 from .objective import length
 
 
+class Solution(NamedTuple):
+    p: ndarray
+    has_converged: bool = False
+    falling: ndarray | None = None  # a direction in which the curvature is not positive, if met
+
+
 def conjugate_gradients(
-    product: LinearMap, g: Array, tolerance: float, most: int, radius: float = math.inf
-) -> Array:
+    product: LinearMap, g: ndarray, tolerance: float, most: int, radius: float = math.inf
+) -> Solution:
     """Solve Hp = −g, until ‖Hp + g‖ ≤ tolerance·‖g‖ or for at most so many products.
 
     As in Steihaug's method, p stops at the length `radius`. Along a direction of negative curvature
@@ -24,21 +31,23 @@ def conjugate_gradients(
         Hd = product(d)
         curvature = float(d @ Hd)
         if math.isnan(curvature):
-            return p * math.nan
+            return Solution(p * math.nan)
         step = square / abs(curvature) if curvature else math.inf
         room = _room(p, d, radius)
         if step * size >= room:
-            return p + room * d
+            return Solution(p + room * d, falling=None if curvature > 0 else d)
         p = p + (step * size) * d
         residual = residual - step * Hd
         square, before = float(residual @ residual), square
-        if curvature < 0 or math.sqrt(square) <= tolerance:
-            break
+        if curvature < 0:
+            return Solution(p, falling=d)
+        if math.sqrt(square) <= tolerance:
+            return Solution(p, has_converged=True)
         d = residual + (square / before) * d
-    return p
+    return Solution(p)
 
 
-def _room(p: Array, d: Array, radius: float) -> float:
+def _room(p: ndarray, d: ndarray, radius: float) -> float:
     """The t at which ‖p + t·d‖ = radius."""
     if radius == math.inf:
         return radius
@@ -48,18 +57,17 @@ def _room(p: Array, d: Array, radius: float) -> float:
 
 def lanczos(
     product: LinearMap,
-    start: Array,
+    start: ndarray,
     basis_size: int,
-    restarts: int = 0,
-    tolerance: float = 0.0,
-    found: Array | None = None,
-) -> tuple[float, Array, bool]:
+    restarts: int,
+    tolerance: float,
+    found: ndarray,
+) -> tuple[float, ndarray, bool]:
     """H's largest eigenvalue, its eigenvector, and whether they have converged.
 
     H is projected onto start, H·start, H²·start, ..., and the small matrix T is solved instead.
     When the basis is full, its better half is kept. All stays orthogonal to the rows of `found`.
     """
-    found = np.empty((0, len(start))) if found is None else found
     dimension = len(start) - len(found)
     basis_size = min(basis_size, dimension)
     Q, T = np.empty((basis_size, len(start))), np.zeros((basis_size, basis_size))
@@ -87,7 +95,7 @@ def lanczos(
     return float(values[-1]), best, bool(converged)
 
 
-def _orthogonal(w: Array, *bases: Array) -> Array:
+def _orthogonal(w: ndarray, *bases: ndarray) -> ndarray:
     for basis in bases * 2:  # twice, since once leaves rounding errors that grow
         if len(basis):
             w = w - (basis @ w) @ basis

@@ -1,7 +1,7 @@
 """How far to go along a direction. A search sees only φ(α) = f(x + αp) and its slope."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +19,10 @@ class Trial(NamedTuple):
     @property
     def is_finite(self) -> bool:
         return math.isfinite(self.value) and math.isfinite(self.slope)
+
+    @property
+    def is_downhill(self) -> bool:
+        return -math.inf < self.slope < 0
 
 
 Line = Callable[[float], Trial]
@@ -42,44 +46,56 @@ class Armijo:
         if not 0 < self.c1 < 1:
             raise ValueError(f"Armijo's condition needs 0 < c1 < 1, not {self.c1}")
 
+    def gains_enough(self, start: Trial, trial: Trial, noise: float = 0.0) -> bool:
+        return trial.is_finite and rise(start, trial, noise) <= self.c1 * trial.step * start.slope
+
+    def is_flat_enough(self, start: Trial, trial: Trial) -> bool:
+        return True
+
     def __call__(self, line: Line, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
-        """The chosen trial; `start` if none is lower."""
-        for _ in range(self.max_trials):
+        """The chosen trial; `start` if none is lower. Rounding blurs the values by `noise`."""
+        for _ in range(self.max_trials if start.is_downhill else 0):
             trial = line(step)
-            if _gains_enough(start, trial, self.c1, noise):
+            if self.gains_enough(start, trial, noise):
                 return trial
             step = min(_between(start, trial, noise), step / 2)
         return start
 
 
 @dataclass(frozen=True)
-class StrongWolfe:
-    """Find a step that meets Armijo's condition, and where it is flatter: |φ'(α)| ≤ c₂|φ'(0)|.
+class Wolfe:
+    """Find a step that meets Armijo's condition, and where the fall has eased: φ'(α) ≥ c₂φ'(0).
 
-    >>> parabola = lambda step: Trial(step, (step - 3) ** 2, 2 * (step - 3))
-    >>> StrongWolfe(c2=0.1)(parabola, parabola(0.0)).step
-    3.0
+    The step may end on a steep rise. So it can cross a kink, where no slope is small, and a
+    quasi-Newton method learns of the other side (Lewis and Overton 2013).
     """
 
     c1: float = 1e-4
     c2: float = 0.9
     max_trials: int = 50
+    strong: bool = False  # must the slope be as small uphill, too?
 
     def __post_init__(self) -> None:
         whole("max_trials", self.max_trials)
         if not 0 < self.c1 < self.c2 < 1:
             raise ValueError(f"Wolfe's conditions need 0 < c1 < c2 < 1, not {self.c1}, {self.c2}")
 
+    def gains_enough(self, start: Trial, trial: Trial, noise: float = 0.0) -> bool:
+        return trial.is_finite and rise(start, trial, noise) <= self.c1 * trial.step * start.slope
+
+    def is_flat_enough(self, start: Trial, trial: Trial) -> bool:
+        return (abs(trial.slope) if self.strong else -trial.slope) <= self.c2 * -start.slope
+
     def __call__(self, line: Line, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
         """The chosen trial. If none is flat enough, the lowest that gains enough, or `start`."""
         low, far = start, None  # the best trial so far, and one with a minimum between the two
-        for _ in range(self.max_trials):
+        for _ in range(self.max_trials if start.is_downhill else 0):
             trial = line(step)
             if far is not None and (trial.value, trial.slope) == (low.value, low.slope):
                 break  # the bracket is narrower than the spacing of floating-point numbers
-            if not _gains_enough(start, trial, self.c1, noise) or rise(low, trial, noise) > 0:
+            if not self.gains_enough(start, trial, noise) or rise(low, trial, noise) > 0:
                 far = trial
-            elif abs(trial.slope) <= self.c2 * abs(start.slope):
+            elif self.is_flat_enough(start, trial):
                 return trial
             else:
                 if trial.slope * (trial.step - low.step) > 0:  # it has passed a minimum
@@ -91,11 +107,42 @@ class StrongWolfe:
         return low
 
 
-LineSearch = Armijo | StrongWolfe
+@dataclass(frozen=True)
+class StrongWolfe(Wolfe):
+    """Wolfe's search, for a step near a minimum of the line: |φ'(α)| ≤ c₂|φ'(0)|.
+
+    >>> parabola = lambda step: Trial(step, (step - 3) ** 2, 2 * (step - 3))
+    >>> StrongWolfe(c2=0.1)(parabola, parabola(0.0)).step
+    3.0
+    """
+
+    strong: bool = True
 
 
-def _gains_enough(start: Trial, trial: Trial, c1: float, noise: float) -> bool:
-    return trial.is_finite and rise(start, trial, noise) <= c1 * trial.step * start.slope
+LineSearch = Armijo | Wolfe
+
+
+def choose(search: str | LineSearch | Mapping[str, Any], wolfe: Wolfe | None = None) -> LineSearch:
+    """A line search, from its name or its saved fields. "wolfe" means a method's own `wolfe`."""
+    if isinstance(search, LineSearch):
+        return search
+    if isinstance(search, Mapping):
+        kind = StrongWolfe if search.get("strong", True) else Wolfe
+        return kind(**search) if "c2" in search else Armijo(**search)
+    wolfe = wolfe or StrongWolfe()
+    named: dict[str, LineSearch] = {
+        "armijo": Armijo(),
+        "wolfe": wolfe,
+        "weakwolfe": Wolfe(wolfe.c1, wolfe.c2),
+        "strongwolfe": StrongWolfe(wolfe.c1, wolfe.c2),
+    }
+    name = "".join(filter(str.isalpha, str(search).lower()))
+    if name not in named:
+        raise ValueError(
+            "line_search is 'wolfe', 'weak-wolfe', 'strong-wolfe', 'armijo', a Wolfe, StrongWolfe "
+            f"or Armijo, or None, not {search!r}"
+        )
+    return named[name]
 
 
 def _between(low: Trial, far: Trial, noise: float) -> float:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy import ndarray
 
-from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..optim.checks import whole
 from .krylov import conjugate_gradients
@@ -24,7 +24,7 @@ class _WithRadius(Solver):
     def radius(self, point: Point) -> float:
         return float(self.state.get("radius", FIRST_RADIUS * max(length(point.x), 1)))
 
-    def learn(self, s: Array, y: Array, g: Array, step: float) -> None:
+    def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
         if self.is_guarded:
             taken = length(s)
             self.state["radius"] = (
@@ -54,7 +54,7 @@ class Newton(_WithRadius):
         super().__init__(parameters, lr, **options)
         self.modification = modification
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
+    def direction(self, objective: Objective, point: Point) -> ndarray | None:
         H, g = objective.hessian(point.x), point.gradient
         if not np.isfinite(H).all():
             return None
@@ -77,14 +77,14 @@ class Newton(_WithRadius):
         return -V @ (slopes / np.maximum(modified, objective.eps * abs(curvatures).max()))
 
 
-def real_slopes(slopes: Array, curvatures: Array, x: Array, eps: float) -> Array:
+def real_slopes(slopes: ndarray, curvatures: ndarray, x: ndarray, eps: float) -> ndarray:
     """The slope along each eigenvector; but 0 where both it and the curvature are mere rounding."""
     blur = ROUNDINGS * eps * abs(curvatures).max()
     noise = blur * length(x) + ROUNDINGS * eps * length(slopes)
     return np.where((abs(curvatures) <= blur) & (abs(slopes) <= noise), 0, slopes)
 
 
-def _solve_if_positive(H: Array, b: Array, eps: float) -> Array | None:
+def _solve_if_positive(H: ndarray, b: ndarray, eps: float) -> ndarray | None:
     """H⁻¹b, if H is positive definite by more than rounding, whatever the variables' units."""
     if not (np.diag(H) > 0).all():
         return None
@@ -112,7 +112,7 @@ class NewtonCG(_WithRadius):
         super().__init__(parameters, lr, **options)
         self.max_products = whole("max_products", max_products)
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
+    def direction(self, objective: Objective, point: Point) -> ndarray | None:
         g, radius = point.gradient, self.radius(point)
         fraction_left = length(g) / self.state.get("steepest", length(g))
         tolerance, product = min(0.1, math.sqrt(fraction_left)), objective.hessian_product(point.x)
@@ -124,10 +124,10 @@ class NewtonCG(_WithRadius):
         if not tolerance < 1:
             return None
         most = min(self.max_products, 4 * self.size)  # n would do, but for rounding
-        p = conjugate_gradients(product, g, tolerance, most, radius)
+        p = conjugate_gradients(product, g, tolerance, most, radius).p
         return p if np.isfinite(p).all() else None
 
-    def learn(self, s: Array, y: Array, g: Array, step: float) -> None:
+    def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
         super().learn(s, y, g, step)
         if self.is_guarded:
             self.state["steepest"] = max(length(g), self.state.get("steepest", 0))

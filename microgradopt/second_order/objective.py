@@ -1,187 +1,253 @@
-"""What a solver sees: plain arrays in, plain arrays out, compiled or not, and counted."""
+"""What a solver sees of a closure: a function of one flat vector, with plain arrays in and out."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from ..compiler import Jitted
 from ..compiler.staged import staged
-from ..engine import no_grad
+from ..engine import no_grad, random
+from ..engine.boundary import SteadyData, value_of
+from ..engine.flat import flatten, read_flat, unflatten, write_flat
+from ..engine.modes import next_serial, using
 from ..engine.ops import Array
-from ..engine.trees import leaves
-from .flat import FlatFunction, LinearMap, on_unit_vectors
-from .residuals import FlatResiduals
+from ..engine.pullback import nodes_between
+from ..engine.tensor import Tensor, as_tensor
+from ..engine.tracing.recording import active_recording
+from ..engine.trees import leaves, rebuild
+from ..optim.closures import require_made_since
+from .checks import NotFiniteError
+from .derivatives import Product, gradient_graph, jacobian, pull
+from .line_search import Trial
 
 OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)  # at a trial point, as good as a NaN
 ROUNDINGS = 16  # losses that differ by this few roundings cannot be told apart
+DIFFERENTIATING = using(grad_enabled=True, differentiating=True, check_nan=False)
+
+Finish = Callable[[Any, list[Tensor]], Any]
 
 
 class Point(NamedTuple):
-    x: Array
+    x: ndarray
     loss: float
-    gradient: Array
+    gradient: ndarray
 
     @property
     def is_finite(self) -> bool:
-        return math.isfinite(self.loss) and bool(np.isfinite(self.gradient).all())
+        return math.isfinite(self.loss) and math.isfinite(length(self.gradient))
 
 
 class Objective:
-    def __init__(self, function: FlatFunction, backend: str | None = None) -> None:
-        """With no back end, the function runs eagerly."""
-        self.function, self.backend = function, backend
-        self.eps = function.eps
+    """`f(x)` is the Point at x. Solvers work in float64, whatever the parameters' dtype."""
+
+    box: Any = None  # the bounds, if the parameters are a Box's free variables
+
+    def __init__(
+        self, closure: Callable[[], Any], parameters: list[Tensor], backend: str | None = None
+    ) -> None:
+        """With no back end, the closure runs eagerly."""
+        self.closure, self.parameters, self.backend = closure, parameters, backend
+        self.size = sum(p.size for p in parameters)
+        self.dtype = min((p.dtype for p in parameters), key=lambda dtype: dtype.itemsize)
+        self.eps = float(np.finfo(self.dtype).eps)
         self.evaluations = 0  # forward passes, whatever they were for
         self.gradients = self.jacobians = self.products = 0
         self.best: Point | None = None  # the lowest point evaluated, even if only as a trial
-        self._value_and_gradient = self._at_any_x(function.value_and_gradient)
-        self._by_rows = True
+        self.is_random = False  # has the closure drawn random numbers, as dropout does?
+        self._latest: tuple[ndarray, Any] | None = None  # an x, and the closure's output there
+        self._compiled: dict[Finish, Any] = {}
+        self._steady = SteadyData()
 
-    def _at_any_x(self, method: Callable[..., Any], *settings: Any) -> Callable[[Array], Any]:
-        function = self.function
-
-        def evaluate(x: Array) -> Any:
-            with function.at(x):
-                return method(*settings)
-
-        return evaluate if self.backend is None else Jitted(evaluate, self.backend)
-
-    def linear_at_any_x(self, make: Callable[[], LinearMap]) -> Callable[[Array], LinearMap]:
-        """x ↦ (v ↦ a product), where all the work that does not depend on v is done once."""
-        function = self.function
-
-        def prepared(x: Array) -> LinearMap:
-            with function.at(x):
-                return make()
-
-        def product(x: Array, v: Array) -> Array:
-            with function.at(x):
-                return make()(v)
-
-        return prepared if self.backend is None else staged(product, self.backend)
-
-    def noise(self, point: Point) -> float:
-        """How far rounding alone may move the loss."""
-        return ROUNDINGS * self.eps * abs(point.loss)
-
-    def start(self) -> Point:
-        """The point where the parameters are now. Only here is a bad value an error."""
-        x = self.function.read()
-        if not np.isfinite(x).all():
-            raise ValueError("the starting point holds a NaN or an infinity")
-        self.best = None
-        point = self._evaluate(x)
-        if not point.is_finite:
-            culprit = "gradient" if math.isfinite(point.loss) else "loss"
-            raise NotFiniteError(
-                f"the {culprit} is NaN or infinite at the starting point (the loss is "
-                f"{point.loss}): start inside the function's domain"
-            )
-        if not point.gradient.any():
-            self.evaluations += 1
-            with self.function.at(x):
-                if not self.function.uses_parameters():
-                    raise ValueError(
-                        "the loss does not depend on the variables: compute it from them with "
-                        "NumPy's functions, not through .data or .item()"
-                    )
-        return point
-
-    def __call__(self, x: Array) -> Point:
+    def __call__(self, x: ndarray) -> Point:
         """The loss and gradient at a trial point, which may be NaN or infinite."""
-        x = self.function.rounded(x)
-        try:
-            return self._evaluate(x)
-        except OUTSIDE_DOMAIN:
-            return Point(x, math.nan, np.full_like(x, math.nan))
-
-    def _evaluate(self, x: Array) -> Point:
-        self.evaluations += 1
+        x = self.rounded(x)
         self.gradients += 1
-        loss, gradient = self._value_and_gradient(x)
-        point = Point(x, float(loss), plain(gradient))
-        if (self.best is None or point.loss <= self.best.loss) and point.is_finite:
-            self.best = point
-        return point
+        try:
+            loss, gradient = self.evaluate(self._with_gradient, x)
+        except OUTSIDE_DOMAIN:
+            if self.best is None:  # at the start there is nowhere to back away to
+                raise
+            loss, gradient = math.nan, np.full_like(x, math.nan)
+        return self.noted(Point(x, float(loss), plain(gradient)))
 
-    def finish_step(self, x: Array) -> None:
-        """Move the parameters to x, and the random streams on, so the next step has new masks."""
-        self.function.write(x)
-        if self.function.is_random:
-            with no_grad(), np.errstate(all="ignore"):
-                self.function.closure()
+    def hessian(self, x: ndarray) -> ndarray:
+        if self.backend:
+            H = np.array(list(map(self.hessian_product(x), np.eye(len(x)))))
+        else:
+            H = plain(self.evaluate(self._whole_hessian, x))
+            self.products += len(x)
+        return (H + H.T) / 2
 
-    # ---- Second derivatives. Each is compiled only if it is asked for. ----
+    def hessian_product(self, x: ndarray) -> Callable[[ndarray], ndarray]:
+        """v ↦ Hv. H is the Jacobian of the gradient, so Hv is one backward pass through that."""
+        product = self.evaluate(self.product_from, x, is_linear=True)
 
-    @cached_property
-    def _hessian_product(self) -> Callable[[Array], LinearMap]:
-        return self.linear_at_any_x(self.function.hessian_product)
-
-    def hessian_product(self, x: Array) -> LinearMap:
-        self.evaluations += 1
-        product = self._hessian_product(x)
-
-        def counted(v: Array) -> Array:
+        def counted(v: ndarray) -> ndarray:
             self.products += 1
             return plain(product(v))
 
         return counted
 
-    def hessian(self, x: Array) -> Array:
-        self.evaluations += 1
-        self.products += len(x)
-        return symmetric_matrix(self._hessian_product(x), len(x))
+    def noise(self, point: Point) -> float:
+        """How far rounding alone may move the loss, even where no terms cancel."""
+        return ROUNDINGS * self.eps * abs(point.loss)
 
-    @cached_property
-    def _linearised(self) -> dict[bool, Callable[[Array], Any]]:
-        assert isinstance(self.function, FlatResiduals)
-        return {way: self._at_any_x(self.function.linearised, way) for way in (True, False)}
+    def rounded(self, x: ndarray) -> ndarray:
+        """The nearest point that the parameters can hold."""
+        return x if self.dtype == np.float64 else plain(flatten(split(x, self.parameters)))
 
-    @cached_property
-    def _residuals(self) -> Callable[[Array], Array]:
-        assert isinstance(self.function, FlatResiduals)
-        return self._at_any_x(self.function.residuals)
+    def noted(self, point: Point) -> Point:
+        if (self.best is None or point.loss <= self.best.loss) and point.is_finite:
+            self.best = point
+        return point
 
-    @cached_property
-    def residual_count(self) -> int:
-        self.evaluations += 1
-        with self.function.at(self.function.read()):
-            return sum(np.size(block) for block in leaves(self.function.output()))
+    def start(self) -> Point:
+        """The point where the parameters are now. Only here is a bad value an error."""
+        x, self.best = read_flat(self.parameters), None
+        if not np.isfinite(x).all():
+            raise ValueError("the starting point holds a NaN or an infinity")
+        if not self.evaluations:
+            serial = next_serial()
+            self.check(self.evaluate(lambda output, _: output, x, eagerly=True), serial)
+        point = self(x)
+        if self.best is None:
+            culprit = "gradient" if math.isfinite(point.loss) else "loss"
+            raise NotFiniteError(
+                f"the {culprit} is NaN or infinite at the starting point (the loss is "
+                f"{point.loss}): start inside the function's domain"
+            )
+        return point
 
-    def residuals(self, x: Array) -> Array:
-        self.evaluations += 1
-        try:
-            return plain(self._residuals(x))
-        except OUTSIDE_DOMAIN:
-            return np.full(self.residual_count, math.nan)
+    def check(self, output: Any, serial: int) -> None:
+        """Check the closure's first output, and keep its values for `step` to return."""
+        if output is None:
+            raise TypeError("the function returned None: it must return the value to minimise")
+        blocks = list(map(as_tensor, leaves(output)))
+        require_made_since(serial, blocks, self.parameters)
+        if not nodes_between(blocks, self.parameters):
+            raise ValueError(
+                "the loss does not depend on the variables: compute it from them with "
+                "NumPy's functions, not through .data or .item()"
+            )
+        values = [block.value for block in blocks]
+        self.first_output = Tensor(values[0] if blocks[0] is output else flatten(values))
 
-    def linearised(self, point: Point) -> tuple[Array, Array]:
-        """The residuals r and their Jacobian J."""
-        self.evaluations += 1
-        self.jacobians += 1
-        r, J = map(plain, self._linearised[self._by_rows](point.x))
-        # The quick way assumes independent rows. If they are not, Jᵀr is not the gradient.
-        allowed = math.sqrt(self.eps) * length(J.ravel("K")) * length(r)
-        if self._by_rows and length(r @ J - point.gradient) > allowed:
-            self._by_rows = False
-            return self.linearised(point)
-        return r, J
+    def finish_step(self, x: ndarray) -> None:
+        """Move the parameters to x, and the random streams on, so the next step has new masks."""
+        write_flat(self.parameters, x)
+        if self.is_random:
+            with no_grad(), np.errstate(all="ignore"):
+                self.closure()
+
+    def evaluate(
+        self, finish: Finish, x: ndarray, is_linear: bool = False, eagerly: bool = False
+    ) -> Any:
+        """finish(the closure's output, the parameters), with the parameters at x.
+
+        If it `is_linear`, that is a function of v, and all that does not depend on v is done once.
+        """
+        if self.backend and not eagerly:
+            if finish not in self._compiled:
+                run = partial(_run, self.closure, self.parameters, finish)
+                self._compiled[finish] = (staged if is_linear else Jitted)(run, self.backend)
+            self.evaluations += 1
+            return self._compiled[finish](x)
+        with holding(self.parameters, x) as drawn:
+            if self._latest is None or self._latest[0] is not x:  # or else its graph serves again
+                self._latest, self.evaluations = None, self.evaluations + 1
+                with self._steady.evaluation():
+                    self._latest = x, self.closure()
+                self.is_random |= bool(drawn)
+            return finish(self._latest[1], self.parameters)
+
+    # ---- What `evaluate` can make of an output. These may be compiled, so they use no `self`. ----
+
+    @staticmethod
+    def loss_of(output: Any) -> Tensor:
+        if isinstance(output, Tensor) and not output.shape:
+            return output
+        if isinstance(output, (list, tuple, dict)) or np.size(output) != 1:
+            raise ValueError(
+                "the function must return one number: sum its values or, if they are residuals, "
+                "use mg.least_squares or LevenbergMarquardt"
+            )
+        return as_tensor(np.reshape(output, ()))
+
+    @classmethod
+    def _with_gradient(cls, output: Any, parameters: list[Tensor]) -> tuple[Array, Array]:
+        loss = cls.loss_of(output)
+        return loss.data, pull(loss, None, parameters)
+
+    @classmethod
+    def product_from(cls, output: Any, parameters: list[Tensor]) -> Product:
+        return Product(gradient_graph(cls.loss_of(output), parameters), parameters)
+
+    @classmethod
+    def _whole_hessian(cls, output: Any, parameters: list[Tensor]) -> Array:
+        return jacobian(*cls.product_from(output, parameters))
 
 
-class NotFiniteError(FloatingPointError, ValueError):
-    """A NaN or an infinity where a solver has nowhere to back away to."""
+def _run(
+    closure: Callable[[], Any], parameters: list[Tensor], finish: Finish, x: Array, v: Array = None
+) -> Any:
+    with holding(parameters, x):
+        made = finish(closure(), parameters)
+        return made if v is None else made(v)
 
 
-def symmetric_matrix(product: LinearMap, size: int) -> Array:
-    with np.errstate(all="ignore"):
-        H = plain(on_unit_vectors(product, size))
-        return (H + H.T) / 2
+@contextmanager
+def holding(parameters: list[Tensor], x: Array) -> Iterator[dict[Tensor, Array]]:
+    """Lend the parameters the values x. Afterwards they, and any random stream, are reset."""
+    # A recording must see the change. Otherwise swapping the arrays saves two copies.
+    place = "data" if active_recording() else "value"
+    before = [getattr(p, place) for p in parameters]
+    try:
+        for parameter, piece in zip(parameters, split(x, parameters)):
+            setattr(parameter, place, piece)
+        with DIFFERENTIATING, np.errstate(all="ignore"), random.rewound() as drawn:
+            yield drawn
+    finally:
+        for parameter, old in zip(parameters, before):
+            setattr(parameter, place, old)
 
 
-def length(v: Array) -> float:
+class Line:
+    """φ(α) = f(x + αp), as a line search sees it."""
+
+    def __init__(self, f: Objective, point: Point, p: ndarray) -> None:
+        self._f, self._x, self._p = f, point.x, p
+        self.start = Trial(0.0, point.loss, float(point.gradient @ p), point)
+
+    def __call__(self, step: float) -> Trial:
+        new = self._f(self._x + step * self._p)
+        if new.loss == self.start.value and np.array_equal(new.x, self._x):
+            new = self.start.point  # the step was lost in rounding
+        return Trial(step, new.loss, float(new.gradient @ self._p), new)
+
+
+def variables(x0: Any) -> tuple[Any, list[Tensor]]:
+    """x0 with parameters in place of its arrays, and those parameters."""
+    numbers = [x.data if isinstance(x, Tensor) else x for x in leaves(x0)]
+    if not isinstance(x0, dict) and all(np.ndim(x) == 0 for x in numbers):
+        numbers = [x0 := np.array(rebuild(x0, numbers))]  # a list of numbers is one array
+    parameters = [Tensor(x, requires_grad=True) for x in numbers]
+    if not sum(p.size for p in parameters):
+        raise ValueError("the point is empty: there are no variables")
+    return rebuild(x0, parameters), parameters
+
+
+def split(x: Array, parameters: list[Tensor]) -> list[Array]:
+    """A flat vector as one array for each parameter, in its dtype."""
+    pieces = zip(unflatten(x, parameters), parameters)
+    return [a if a.dtype == p.dtype else a.astype(p.dtype) for a, p in pieces]
+
+
+def length(v: ndarray) -> float:
     """‖v‖, even where its square would overflow or underflow."""
     square = float(np.vdot(v, v))
     if 1e-280 < square < 1e280:
@@ -190,5 +256,5 @@ def length(v: Array) -> float:
     return largest * float(np.linalg.norm(v / largest)) if 0 < largest < math.inf else largest
 
 
-def plain(x: Any) -> Array:
-    return np.asarray(getattr(x, "value", x), np.float64)
+def plain(x: Array) -> ndarray:
+    return np.asarray(value_of(x), np.float64)

@@ -1,112 +1,164 @@
-"""A closure that returns residuals r, seen as the loss ½‖r‖², and the Jacobian of r."""
+"""A closure that returns residuals r, seen as the loss ½‖r‖², and the Jacobian J of r."""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from ..engine import ops
-from ..engine.backprop import backprop
-from ..engine.modes import using
+from ..engine.flat import flatten
+from ..engine.modes import no_grad
 from ..engine.ops import Array
 from ..engine.pullback import nodes_between
-from ..engine.tensor import Tensor, as_tensor
+from ..engine.tensor import Tensor, as_tensor, thread
 from ..engine.tracing.recording import active_recording
 from ..engine.trees import leaves
-from .flat import FlatFunction, Product, on_unit_vectors
+from .derivatives import jacobian, pull
+from .objective import OUTSIDE_DOMAIN, Objective, Point, length, plain
+
+LONG_CURVE = 2000  # rows, from which it pays to look for the quicker way to a curve's Jacobian
 
 
-class FlatResiduals(FlatFunction):
+class Linearised(NamedTuple):
+    point: Point
+    r: ndarray
+    J: ndarray
+
+
+class SumOfSquares(Objective):
     """The closure returns an array of residuals, or a list of such blocks."""
 
-    def blocks(self) -> list[Tensor]:
-        blocks = [as_tensor(block) for block in leaves(self.output())]
-        if not sum(block.size for block in blocks):
+    _linearised: Linearised | None = None
+    _are_rows_independent = True
+
+    @staticmethod
+    def loss_of(output: Any) -> Tensor:
+        r = _joined(output)
+        return as_tensor(r @ r / 2)
+
+    def check(self, output: Any, serial: int) -> None:
+        self.rows = sum(map(np.size, leaves(output)))
+        if not self.rows:
             raise ValueError("the function returned no residuals")
-        return blocks
+        super().check(output, serial)
+        # A single number is almost surely a loss, and its square has other minima.
+        if isinstance(output, Tensor) and not output.shape and type(self) is SumOfSquares:
+            raise ValueError(
+                "Levenberg-Marquardt needs a vector of residuals, but the function returned one "
+                "number: return prediction − target, or choose another method, such as 'bfgs'"
+            )
 
-    def loss(self) -> Tensor:
-        r = _joined(self.blocks())
-        return as_tensor((r * r).sum() / 2)
+    def residuals(self, x: ndarray) -> ndarray:
+        """r at a trial point, which may be NaN or infinite."""
+        try:
+            return plain(self.evaluate(_values, x))
+        except OUTSIDE_DOMAIN:
+            return np.array([math.nan])
 
-    def residuals(self) -> Array:
-        return _joined(self.blocks()).data
-
-    def linearised(self, by_rows: bool) -> tuple[Array, Array]:
-        """r and its Jacobian. `by_rows` assumes that the rows of a block are independent."""
-        blocks = self.blocks()
-        r, quick = _joined(blocks), [self._of_curve(block) for block in blocks]
-        if by_rows:
-            quick = [self._by_rows(b) if J is None else J for b, J in zip(blocks, quick)]
-        if all(rows is None for rows in quick):
-            return r.data, self._jacobian(r)
-        parts = [self._jacobian(b.ravel()) if J is None else J for b, J in zip(blocks, quick)]
-        return r.data, parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    def _jacobian(self, r: Tensor) -> Array:
-        """A backward pass for each residual or, if that is fewer, a forward one for each weight."""
-        if r.size <= 2 * self.size:
-            return on_unit_vectors(Product(r, self.parameters), r.size)
-        return on_unit_vectors(self.jacobian_product(r), self.size).T
-
-    def _of_curve(self, block: Tensor) -> Array | None:
-        """The Jacobian of a formula such as b[0]·exp(b[1]·t) − y, from one backward pass.
-
-        Backprop through elementwise ops, if it does not sum what was broadcast, leaves each
-        residual's own slope by each coefficient. None unless the coefficients are single numbers.
-        """
-        if block.size <= 2 * self.size:
-            return None
-        nodes, recorded = nodes_between([block], self.parameters), active_recording() is not None
-        tracked, pending = set(nodes), {block: np.ones(block.shape, block.dtype)}
-        slopes, coefficients = [], []
-        with using(grad_enabled=False):
-            for node in (node for node in reversed(nodes) if node in pending):
-                g = pending.pop(node)
-                if node.op is not None and node.op.elementwise:
-                    values = (node, *node.inputs) if recorded else (node.value, *node.saved)
-                    for rule, x in zip(node.op.rules, node.inputs):
-                        if _is_among(x, tracked):
-                            share = rule(g, *values, **node.settings)
-                            pending[x] = pending[x] + share if x in pending else share
-                elif node.size == 1:
-                    slopes.append(np.broadcast_to(g, block.shape).reshape(-1))
-                    coefficients.append(node)
-                else:
-                    return None
-        if not coefficients:
-            return None
-        by_weights = np.stack([self.pull(c, None, recorded) for c in coefficients])
-        return (by_weights.T @ np.stack(slopes)).T
-
-    def _by_rows(self, block: Tensor) -> Array | None:
-        """The Jacobian of a network's outputs, from one backward pass for each output column.
-
-        If the rows are independent, backprop of a column's sum leaves each row's own gradient δ in
-        every layer, and that row's gradient by the layer's weights is (its inputs) ⊗ δ.
-        None if a parameter is used as anything but a layer's weight or bias.
-        """
-        nodes, own = nodes_between([block], self.parameters), set(self.parameters)
-        uses = {node for node in nodes if any(_is_among(x, own) for x in node.inputs)}
-        if not block.ndim or not uses or not all(_is_layer(n, own, len(block)) for n in uses):
-            return None
-        rows, recorded, columns = len(block), active_recording() is not None, []
-        inner = [node for node in nodes if node not in own]
-        for unit in np.eye(block.size // rows, dtype=block.dtype):
-            found: dict[Tensor, Array] = {}
-            seed = np.broadcast_to(unit.reshape(block.shape[1:]), block.shape)
-            with using(grad_enabled=False):
-                for node, delta in backprop(inner, {block: seed}, recorded):
-                    if node in uses:
-                        if node.op is ops.matmul:
-                            inputs = node.inputs[0] if recorded else node.saved[0]
-                            delta = (inputs[:, :, None] * delta[:, None, :]).reshape(rows, -1)
-                        p = node.inputs[1]
-                        found[p] = found[p] + delta if p in found else delta
-            parts = [found[p] if p in found else np.zeros((rows, p.size)) for p in self.parameters]
-            columns.append(np.concatenate(parts, axis=1))
-        return columns[0] if len(columns) == 1 else np.stack(columns, 1).reshape(-1, self.size)
+    def linearised(self, x: ndarray) -> Linearised:
+        if self._linearised and self._linearised.point.x is x:
+            return self._linearised
+        self.jacobians += 1
+        r, J, true = self.evaluate(_by_rows if self._are_rows_independent else _in_general, x)
+        r, J = plain(r), plain(J)
+        gradient = r @ J
+        if true is not None:  # if the rows are not independent after all, Jᵀr is not the gradient
+            allowed = math.sqrt(self.eps) * length(J.ravel("K")) * length(r)
+            if length(gradient - plain(true)) > allowed:
+                self._are_rows_independent = False
+                return self.linearised(x)
+        self._linearised = Linearised(self.noted(Point(x, float(r @ r) / 2, gradient)), r, J)
+        return self._linearised
 
 
-def _is_among(x: Array, parameters: set[Tensor]) -> bool:
-    return isinstance(x, Tensor) and x in parameters
+class Residuals(SumOfSquares):
+    """Those of `least_squares`, where even a single number is known to be a residual."""
+
+
+def _joined(output: Any) -> Tensor:
+    is_flat = isinstance(output, Tensor) and output.ndim == 1
+    return as_tensor(output if is_flat else flatten(leaves(output)))
+
+
+def _values(output: Any, parameters: list[Tensor]) -> Array:
+    return _joined(output).detach()
+
+
+def _in_general(output: Any, parameters: list[Tensor]) -> tuple[Array, Array, None]:
+    r = _joined(output)
+    J = _of_curve(r, parameters) if r.size >= LONG_CURVE else None
+    return r.detach(), jacobian(r, parameters) if J is None else J, None
+
+
+def _by_rows(output: Any, parameters: list[Tensor]) -> tuple[Array, Array, Array]:
+    """r, J as if each row of a network's output had its own inputs, and the gradient to check."""
+    blocks = list(map(as_tensor, leaves(output))) if any(p.ndim == 2 for p in parameters) else []
+    quick = [_of_network(block, parameters) for block in blocks]
+    if all(J is None for J in quick):
+        return _in_general(output, parameters)
+    parts = [jacobian(b, parameters) if J is None else J for b, J in zip(blocks, quick)]
+    r, J = _joined(output), parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return r.detach(), J, pull(r, r.data, parameters)
+
+
+# ---- Where each row depends only on its own inputs, backprop of all the rows at once leaves each
+# ---- row's own gradient in every node. So one backward pass can give a whole Jacobian.
+
+
+def _of_curve(r: Tensor, parameters: list[Tensor]) -> Array | None:
+    """J of an elementwise formula in single coefficients, such as b[0]·exp(b[1]·t) − y."""
+    nodes = nodes_between([r], parameters)
+    formula = {node for node in nodes if node.shape == r.shape and node.op and node.op.elementwise}
+    rest = {node for node in nodes if node not in formula}
+    coefficients = {x for node in formula for x in node.inputs if _is_among(x, rest)}
+    if r not in formula or any(c.size > 1 for c in coefficients):
+        return None
+    if any(_is_among(x, formula) for node in rest for x in node.inputs):
+        return None
+    slopes: dict[Tensor, Array] = {}
+
+    def keep(node: Tensor, position: int, g: Array, share: Array, total: Array) -> None:
+        if node in formula and (c := node.inputs[position]) in coefficients:
+            slopes[c] = slopes[c] + share if c in slopes else share  # before its rows are summed
+
+    wanted = [node for node in nodes if node in formula or node in coefficients]
+    with no_grad():
+        for _ in thread.interpreter.backprop(wanted, {r: np.ones(r.shape, r.dtype)}, False, keep):
+            pass
+        by_parameters = np.stack([pull(c, None, parameters) for c in slopes])
+        return (by_parameters.T @ np.stack(list(slopes.values()))).T
+
+
+def _of_network(block: Tensor, parameters: list[Tensor]) -> Array | None:
+    """J of a network's outputs, from one backward pass for each output column.
+
+    A row whose gradient at a layer is δ has the gradient (its inputs) ⊗ δ by the layer's weights.
+    None if a parameter is used as anything but a layer's weight or bias.
+    """
+    nodes, own = nodes_between([block], parameters), set(parameters)
+    uses = {node for node in nodes if any(_is_among(x, own) for x in node.inputs)}
+    if not block.ndim or not uses or not all(_is_layer(n, own, len(block)) for n in uses):
+        return None
+    rows, inner, columns = len(block), [node for node in nodes if node not in own], []
+    for unit in np.eye(block.size // rows, dtype=block.dtype):
+        found: dict[Tensor, Array] = {}
+        seed = np.broadcast_to(unit.reshape(block.shape[1:]), block.shape)
+        with no_grad():
+            for node, delta in thread.interpreter.backprop(inner, {block: seed}):
+                if node in uses:
+                    if node.op is ops.matmul:
+                        inputs = node.inputs[0] if active_recording() else node.saved[0]
+                        delta = (inputs[:, :, None] * delta[:, None, :]).reshape(rows, -1)
+                    p = node.inputs[1]
+                    found[p] = found[p] + delta if p in found else delta
+        parts = [found[p] if p in found else np.zeros((rows, p.size)) for p in parameters]
+        columns.append(np.concatenate(parts, axis=1))
+    return columns[0] if len(columns) == 1 else np.stack(columns, 1).reshape(block.size, -1)
+
+
+def _is_among(x: Array, nodes: set[Tensor]) -> bool:
+    return isinstance(x, Tensor) and x in nodes
 
 
 def _is_layer(node: Tensor, parameters: set[Tensor], rows: int) -> bool:
@@ -116,7 +168,3 @@ def _is_layer(node: Tensor, parameters: set[Tensor], rows: int) -> bool:
     x, parameter = node.inputs
     fits = parameter.ndim == 2 if node.op is ops.matmul else parameter.shape == node.shape[1:]
     return bool(fits and np.ndim(x) == 2 and node.shape[0] == len(x) == rows)
-
-
-def _joined(blocks: list[Tensor]) -> Array:
-    return blocks[0].ravel() if len(blocks) == 1 else np.concatenate([b.ravel() for b in blocks])

@@ -1,33 +1,44 @@
-"""What all solvers share: choose a direction, search along it, and learn from the step."""
+"""The loop that every solver runs: choose a direction, search along it, learn from the step."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike
 
-from ..engine.ops import Array
 from ..engine.tensor import Tensor
-from ..engine.tracing.recording import RecordingError, active_recording
 from ..optim.checks import non_negative, positive
 from ..optim.optimizer import Closure, Optimizer
-from .flat import FlatFunction
-from .limits import MEMORY_LIMIT, require_room
-from .line_search import Armijo, LineSearch, StrongWolfe, Trial
-from .objective import Objective, Point, length
+from .checks import MEMORY_LIMIT, checked_state, divergence, require_eager, require_room
+from .line_search import LineSearch, StrongWolfe, Wolfe, choose
+from .objective import Line, Objective, Point, length
+
+
+def iterate(method: "Solver", f: Objective, point: Point) -> Iterator[Point]:
+    """Yield the method's points, for as long as it finds any. `stopping/` says when to stop."""
+    while point.gradient.any():
+        p = method.direction(f, point)
+        step, new = method.search(f, point, p)
+        if new is point:
+            return
+        if new.is_finite:
+            method.learn(new.x - point.x, new.gradient - point.gradient, point.gradient, step)
+        yield (point := new)
 
 
 class Solver(Optimizer):
     """A second-order method. A new one writes `direction` and, if it has a memory, `learn`.
 
-    line_search: "wolfe", "armijo", a StrongWolfe or Armijo with your own constants, or None.
+    line_search: "wolfe", "armijo", a Wolfe, StrongWolfe or Armijo of your own, or None.
     lr: with no line search, the multiple of the direction that each step takes. With one, only
         the length of the first trial while no curvature is known.
     memory_limit: in bytes, for a method that keeps n × n matrices.
     """
 
-    function_type: ClassVar[type[FlatFunction]] = FlatFunction
-    wolfe: ClassVar[StrongWolfe] = StrongWolfe()  # what "wolfe" means for this method
+    objective_type: ClassVar[type[Objective]] = Objective  # what it makes of a closure
+    wolfe: ClassVar[Wolfe] = StrongWolfe()  # what "wolfe" means for this method
     matrices: ClassVar[int] = 0  # how many n × n arrays it holds at once
     state_shapes: ClassVar[dict[str, str]] = {}  # a letter an axis: n weights, k anything
 
@@ -41,130 +52,80 @@ class Solver(Optimizer):
     ) -> None:
         super().__init__(parameters)
         self.lr = lr if callable(lr) else positive("lr", lr)
-        self.line_search = self._choose(line_search)
+        self.line_search = None if line_search is None else choose(line_search, self.wolfe)
         self.memory_limit = positive("memory_limit", memory_limit)
         self.size = sum(p.size for p in self.parameters)
         require_room(type(self).__name__, self.size, self.size, self.matrices, memory_limit)
         self.steps = self.evaluations = 0  # evaluations of the loss, by `step` and `fit`
         self.state: dict[str, Any] = {}  # what it has learnt of the curvature; empty at first
 
-    def _choose(self, search: Any) -> LineSearch | None:
-        if search is None or isinstance(search, (Armijo, StrongWolfe)):
-            return search
-        if isinstance(search, Mapping):
-            return StrongWolfe(**search) if "c2" in search else Armijo(**search)
-        named: dict[str, LineSearch] = {"wolfe": self.wolfe, "armijo": Armijo()}
-        name = str(search).lower().removeprefix("strong").lstrip("-_ ")
-        if name not in named:
-            raise ValueError(
-                f"line_search is 'wolfe', 'armijo', StrongWolfe(), Armijo() or None, not {search!r}"
-            )
-        return named[name]
+    # ---- The three parts of the loop. ----
+
+    def direction(self, objective: Objective, point: Point) -> Any:
+        """The step p that the method proposes, or None if it knows no better than the gradient."""
+        raise NotImplementedError
+
+    def search(self, f: Objective, point: Point, p: Any) -> tuple[float, Point]:
+        """The step length α, and the point x + αp. That is `point` itself if nothing is lower."""
+        g = point.gradient
+        if self.line_search is None:
+            return self._rate(), f(point.x + self._rate() * (-g if p is None else p))
+        if p is not None:
+            line = Line(f, point, p)
+            trial = self.line_search(line, line.start, 1.0, f.noise(point))
+            if trial.point is not point:
+                return trial.step, trial.point
+        # The direction led nowhere, so forget what was learnt, and go straight downhill.
+        self.state.clear()
+        line = Line(f, point, -g / length(g))
+        first = max(self._rate(), math.sqrt(f.eps) * length(point.x)) or 1.0
+        trial = self.line_search(line, line.start, first, f.noise(point))
+        return trial.step, trial.point
+
+    def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
+        """Take note of the move s = step·direction, which changed the gradient from g by y."""
 
     @property
     def is_guarded(self) -> bool:
         """Does it refuse steps that go uphill?"""
         return self.line_search is not None
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
-        """The step that the method proposes, or None if it knows no better than the gradient."""
-        raise NotImplementedError
-
-    def learn(self, s: Array, y: Array, g: Array, step: float) -> None:
-        """Take note of the move s = step·direction, which changed the gradient from g by y."""
-
-    def advance(self, objective: Objective, point: Point) -> Point | None:
-        """The next point, or None if no lower one was found."""
-        g = point.gradient
-        if not g.any():
-            return None
-        p, rate = self.direction(objective, point), self._rate()
-        if self.line_search is None:
-            step, new = rate, objective(point.x + rate * (-g if p is None else p))
-        else:
-            trial = None if p is None else search(objective, point, p, self.line_search)
-            if trial is None:  # then what it has learnt is of no use here
-                self.state.clear()
-                first = max(rate, math.sqrt(objective.eps) * length(point.x)) or 1.0
-                trial = search(objective, point, -g / length(g), self.line_search, first)
-            if trial is None:
-                return None
-            step, new = trial.step, trial.point
-        if new.is_finite:
-            self.learn(new.x - point.x, new.gradient - g, g, step)
-        return new
-
     def _rate(self) -> float:
         return non_negative("lr", self.lr(self.steps) if callable(self.lr) else self.lr)
 
+    # ---- As an Optimizer: one turn of the loop at a time. ----
+
     def step(self, closure: Closure | None = None) -> Tensor:
         """Take one step. `closure` is called several times, always with the same dropout masks."""
-        objective = self._objective_for(closure)
-        return Tensor(self.step_on(objective).loss, dtype=objective.function.dtype)
-
-    def step_on(self, objective: Objective) -> Point:
-        """Take one step on a function that may differ from the last, and return its start."""
-        with np.errstate(all="ignore"):
-            counted, point = objective.evaluations, objective.start()
-            new = self.advance(objective, point) or point
-        self.evaluations += objective.evaluations - counted
-        if not new.is_finite:
-            raise self.divergence()
-        objective.finish_step(new.x)
-        self.steps += 1
-        return point
-
-    def divergence(self) -> FloatingPointError:
-        return FloatingPointError(
-            f"training diverged at step {self.steps + 1}, so the weights are those before it. "
-            "The loss may have no lower bound; without a line search, try a lower lr"
-        )
-
-    def _objective_for(self, closure: Closure | None) -> Objective:
-        if recording := active_recording():
-            raise RecordingError(
-                f"{type(self).__name__}.step branches on values, so it cannot run inside "
-                f"{recording.owner}: call it outside, or pass jit=True to fit or minimize"
-            )
+        require_eager(f"{type(self).__name__}.step")
         if not callable(closure):
             raise TypeError(
                 f"{type(self).__name__} evaluates the loss many times in a step, so it needs a "
                 "closure: opt.step(lambda: loss(model(X), y))"
             )
-        return Objective(self.function_type(closure, self.parameters))
+        f = self.objective_type(closure, self.parameters)
+        self.step_on(f)
+        return f.first_output
 
-    def state_dict(self) -> dict[str, Array]:
+    def step_on(self, f: Objective) -> Point:
+        """Take one step on a function that may differ from the last, and return its start."""
+        with np.errstate(all="ignore"):
+            counted, point = f.evaluations, f.start()
+            new = next(iterate(self, f, point), point)
+        self.evaluations += f.evaluations - counted
+        if not new.is_finite:
+            raise divergence(self.steps + 1)
+        f.finish_step(new.x)
+        self.steps += 1
+        return point
+
+    def state_dict(self) -> dict[str, ndarray]:
         """A snapshot, from which a solver with the same settings carries on exactly."""
         everything = {"steps": self.steps, "size": self.size, **self.state}
         return {name: np.array(value) for name, value in everything.items()}
 
-    def load_state_dict(self, state: Mapping[str, Array]) -> None:
+    def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         """Carry on from a snapshot. If any part does not fit, nothing is changed."""
-        arrays = {name: np.array(value, np.float64) for name, value in state.items()}
-        shapes = {"steps": "", "size": ""} | (self.state_shapes if len(arrays) > 2 else {})
-        if arrays.keys() != shapes.keys():
-            raise ValueError(f"a state with {sorted(arrays)} is not of a {type(self).__name__}")
-        lengths = {"n": self.size}
-        for name, axes in shapes.items():
-            shape = arrays[name].shape
-            wanted = tuple(lengths.setdefault(axis, size) for axis, size in zip(axes, shape))
-            if len(shape) != len(axes) or shape != wanted or arrays["size"].flat[0] != self.size:
-                raise ValueError(f"this state is not of a model with {self.size} weights")
+        arrays = checked_state(state, self.state_shapes, self.size, type(self).__name__)
         self.steps, _ = int(arrays.pop("steps")), arrays.pop("size")
-        self.state = {name: array[()] for name, array in arrays.items()}
-
-
-def search(
-    objective: Objective, point: Point, p: Array, rule: LineSearch, step: float = 1.0
-) -> Trial | None:
-    """Search along p. None if it does not lead downhill, or nothing lower lies along it."""
-    slope = float(point.gradient @ p)
-    if not -math.inf < slope < 0:
-        return None
-
-    def line(step: float) -> Trial:
-        new = objective(point.x + step * p)
-        return Trial(step, new.loss, float(new.gradient @ p), new)
-
-    trial = rule(line, Trial(0.0, point.loss, slope, point), step, objective.noise(point))
-    return None if np.array_equal(trial.point.x, point.x) else trial
+        self.state = arrays

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike
 
-from ..engine.ops import Array
 from ..second_order.objective import length
 from .data import checked
-from .minimize import Result, least_squares
+from .minimize import least_squares
+from .result import Result
 
 WIDE = np.longdouble  # 11 more bits than float64 on x86, and more on some other processors
 REFINEMENTS = 3
@@ -19,13 +21,13 @@ SAME_FIT = 1e-6  # the distance between two sets of fitted values, as a share of
 class LinearFit:
     """y ≈ X @ coef + intercept."""
 
-    coef: Array
+    coef: ndarray
     intercept: Any
     success: bool = True
     status: str = "converged"
     runs: list[Result] = field(default_factory=list, repr=False)  # one for each column of y
 
-    def predict(self, X: Array) -> Array:
+    def predict(self, X: ArrayLike) -> ndarray:
         X = _as_columns(X)
         if X.shape[1] != len(self.coef):
             raise ValueError(f"the fit is for rows of {len(self.coef)} numbers, not {X.shape[1]}")
@@ -33,7 +35,7 @@ class LinearFit:
 
 
 def linear_regression(
-    X: Array, y: Array, method: str = "lstsq", intercept: bool = True, **settings: Any
+    X: ArrayLike, y: ArrayLike, method: str = "lstsq", intercept: bool = True, **settings: Any
 ) -> LinearFit:
     """The least-squares fit of y, a vector or a matrix of columns, to the columns of X.
 
@@ -50,6 +52,8 @@ def linear_regression(
     is_closed_form, Y = str(method).lower() == "lstsq", y.reshape(len(y), -1)
     if is_closed_form and settings:
         raise TypeError(f"the closed form takes no settings, but got {', '.join(settings)}")
+    if unknown := settings.keys() & {"args", "bounds", "loss", "f_scale"}:
+        raise TypeError(f"for {', '.join(unknown)}, use mg.least_squares(lambda w: X @ w - y, ...)")
 
     runs: list[Result] = []
     (Z, x_centre, x_scale), (T, y_centre, y_scale) = (_standardised(A, intercept) for A in (X, Y))
@@ -82,7 +86,7 @@ def linear_regression(
     )
 
 
-def _standardised(A: Array, centred: bool) -> tuple[Array, Array, Array]:
+def _standardised(A: ndarray, centred: bool) -> tuple[ndarray, ndarray, ndarray]:
     """Columns of length 1, so that their units do not matter; and their centres and scales."""
     # Measured from its first entry, a constant column is exactly 0, with no rounding to be fitted.
     centre = A[0] if centred else np.zeros_like(A[0])
@@ -102,7 +106,7 @@ def _repays_more_digits(condition: float, size: int) -> bool:
     return condition > (100 if size < 10**6 else 10**4)
 
 
-def _refined(Z: Array, T: Array, rank: int) -> Array:
+def _refined(Z: ndarray, T: ndarray, rank: int) -> ndarray:
     """w = VS⁻¹UᵀT, from the SVD of Z. Then its error is solved for, from wider residuals."""
     U, S, Vt = np.linalg.svd(Z.astype(np.float64), full_matrices=False)
     inverse = Vt[:rank].T / S[:rank]
@@ -112,15 +116,15 @@ def _refined(Z: Array, T: Array, rank: int) -> Array:
     return weights
 
 
-def _iterate(Z: Array, t: Array, method: str, settings: dict[str, Any]) -> Result:
+def _iterate(Z: ndarray, t: ndarray, method: str, settings: dict[str, Any]) -> Result:
     return least_squares(lambda w: Z @ w - t, np.zeros(Z.shape[1]), method, **settings)
 
 
-def _numbers(name: str, data: Array) -> Array:
+def _numbers(name: str, data: ArrayLike) -> ndarray:
     return checked(name, data, np.dtype(np.float64)).astype(np.float64, copy=False)
 
 
-def _as_columns(X: Array) -> Array:
+def _as_columns(X: ArrayLike) -> ndarray:
     X = _numbers("X", X)
     if X.ndim > 2:
         raise ValueError(f"X has one row for each sample, so 1 or 2 axes, not shape {X.shape}")

@@ -7,8 +7,8 @@ import pytest
 
 import microgradopt as mg
 from microgradopt import nn
-from microgradopt.second_order.objective import Objective
-from microgradopt.second_order.residuals import FlatResiduals
+from microgradopt.second_order.objective import variables
+from microgradopt.second_order.residuals import SumOfSquares
 
 
 def saturation(b, x):
@@ -131,9 +131,9 @@ def test_a_networks_jacobian(kind, backend):
         y = model(model(X)) if kind == "shared layer" else model(X)
         return y - y.mean(0) / 2 if kind == "coupled rows" else y
 
-    objective = Objective(FlatResiduals(outputs, model.parameters()), backend)
+    objective = SumOfSquares(outputs, model.parameters(), backend)
     point = objective.start()
-    r, J = objective.linearised(point)
+    _, r, J = objective.linearised(point.x)
     ends = [[objective.residuals(point.x + h * e) for e in np.eye(17)] for h in (1e-6, -1e-6)]
     np.testing.assert_allclose(J.T, np.subtract(*ends) / 2e-6, atol=1e-7)
     assert r @ r / 2 == pytest.approx(point.loss)
@@ -153,8 +153,9 @@ CURVES = {
 @pytest.mark.parametrize("kind", CURVES)
 def test_a_curves_jacobian(kind, backend):
     f, b = CURVES[kind], np.array([0.7, 1.3, 0.9])
-    objective = Objective(FlatResiduals.of(f, b)[0], backend)
-    J = objective.linearised(objective.start())[1]
+    x, parameters = variables(b)
+    objective = SumOfSquares(lambda: f(x), parameters, backend)
+    J = objective.linearised(objective.start().x).J
     differences = [np.ravel(f(b + h) - f(b - h)) / 2e-6 for h in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(J.T, differences, atol=1e-7)
 

@@ -1,0 +1,62 @@
+"""What a solver refuses, and the words in which it does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..engine.tracing.recording import RecordingError, active_recording
+
+MEMORY_LIMIT = 2**32  # bytes, for a matrix and the working copies that go with it
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A dense method was given more weights than its matrices have room for."""
+
+
+class NotFiniteError(FloatingPointError, ValueError):
+    """A NaN or an infinity where a solver has nowhere to back away to."""
+
+
+def require_room(what: str, rows: int, columns: int, copies: int, limit: float) -> None:
+    """Refuse a dense matrix that is too large, before any of it is made."""
+    needed = 8 * rows * columns * copies
+    if needed > limit:
+        raise TooLargeError(
+            f"{what} needs {needed / 2**30:,.1f} GiB for its {rows:,} × {columns:,} matrices, "
+            f"above memory_limit ({limit / 2**30:,.1f} GiB). Use L-BFGS ('lbfgs') or Newton-CG "
+            "('newton-cg'), which keep only vectors"
+        )
+
+
+def require_eager(what: str) -> None:
+    if recording := active_recording():
+        raise RecordingError(
+            f"{what} branches on values, so it cannot run inside {recording.owner}: call it "
+            "outside, or pass jit=True to fit or minimize"
+        )
+
+
+def divergence(step: int) -> FloatingPointError:
+    return FloatingPointError(
+        f"training diverged at step {step}, so the weights are those before it. "
+        "The loss may have no lower bound; without a line search, try a lower lr"
+    )
+
+
+def checked_state(
+    state: Mapping[str, ArrayLike], learnt: dict[str, str], size: int, solver: str
+) -> dict[str, Any]:
+    """A copy of a solver's saved state, if it has the names and shapes that `learnt` gives."""
+    arrays = {name: np.array(value, np.float64) for name, value in state.items()}
+    shapes = {"steps": "", "size": ""} | (learnt if len(arrays) > 2 else {})
+    if arrays.keys() != shapes.keys():
+        raise ValueError(f"a state with {sorted(arrays)} is not of a {solver}")
+    lengths = {"n": size}
+    for name, axes in shapes.items():
+        shape = arrays[name].shape
+        wanted = tuple(lengths.setdefault(axis, length) for axis, length in zip(axes, shape))
+        if len(shape) != len(axes) or shape != wanted or arrays["size"].flat[0] != size:
+            raise ValueError(f"this state is not of a model with {size} weights")
+    return {name: array[()] for name, array in arrays.items()}

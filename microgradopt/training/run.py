@@ -1,0 +1,174 @@
+"""One run of `minimize` or `least_squares`: from the user's terms to an Objective, and back."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..compiler.backends import choose_backend
+from ..engine.habits import refuse_keywords
+from ..engine.modes import mode
+from ..engine.tensor import Tensor
+from ..engine.trees import leaves, rebuild
+from ..optim.checks import whole
+from ..second_order import covariance
+from ..second_order.bounds import Box
+from ..second_order.checks import require_eager
+from ..second_order.objective import Objective, Point, length, split, variables
+from ..second_order.residuals import Residuals, SumOfSquares
+from ..second_order.robust import RobustLoss
+from ..second_order.stopping.descent import Descent
+from ..second_order.stopping.status import MESSAGES, Status
+from ..second_order.stopping.survey import FEW, DenseSurvey
+from . import path
+from .history import means_stop
+from .methods import Method, make_optimizer, method_name
+from .result import Callback, Progress, Result, Trace
+
+MAX_ITER = 10_000
+
+
+class Run:
+    result: Result
+
+    def __init__(self, f: Callable[..., Any], x0: Any, args: Any, kind: type[Objective]) -> None:
+        require_eager("a solver")
+        if mode.differentiating:
+            raise TypeError("a solver's result has no derivative: run it outside grad or a closure")
+        if not callable(f):
+            raise TypeError(f"expected a function, not {type(f).__name__}")
+        self._f, self._args, self._kind = f, args if isinstance(args, tuple) else (args,), kind
+        self.form, self._parameters = variables(x0)
+        self.box: Box | None = None
+        self.loss: RobustLoss | None = None
+
+    def _objective(self, box: Box | None, loss: RobustLoss | None, jit: bool = False) -> Objective:
+        f, args, form, parameters = self._f, self._args, self.form, self._parameters
+        free = [Tensor(box.start, requires_grad=True, dtype=box.dtype)] if box else parameters
+
+        def closure() -> Any:
+            x = rebuild(form, split(box.inside(free[0]), parameters)) if box else form
+            return list(map(loss.soften, leaves(f(x, *args)))) if loss else f(x, *args)
+
+        chosen = closure if box or loss else partial(f, form, *args)
+        objective = self._kind(chosen, free, choose_backend(None) if jit else None)
+        objective.box = box
+        return objective
+
+    @contextmanager
+    def using(
+        self,
+        method: Method,
+        lr: Any,
+        max_iter: int | None,
+        jit: bool,
+        tol: float | None,
+        callback: Callback | None,
+        settings: dict[str, Any],
+    ) -> Iterator[Descent]:
+        """The block is given a Descent to advance. However it ends, there is then a `result`."""
+        self.max_iter = MAX_ITER if max_iter is None else whole("max_iter", max_iter, 0)
+        self._method, self._callback = method_name(method), callback
+        f, self._began = self._objective(self.box, self.loss, jit), time.perf_counter()
+        try:
+            optimizer = make_optimizer(method, f.parameters, lr, **settings)
+        except TypeError:
+            refuse_keywords(settings)
+            raise
+        self._descent = descent = Descent(optimizer, f, tol)
+        self._path = path.Thinned[tuple[Any, ...]](f.size, path.MOST_NUMBERS)
+        self._path.add(self._record(descent.point))
+        try:
+            yield descent
+            if not descent.status:
+                descent.run_out()
+            self._complete(self._summarise())
+        except KeyboardInterrupt as interrupt:
+            descent.status = Status.INTERRUPTED
+            best = self._summarise()
+            vars(interrupt)["result"] = self.result
+            with suppress(KeyboardInterrupt):
+                self._complete(best)
+            raise
+
+    def after_step(self, point: Point) -> None:
+        self._path.add(record := self._record(point))
+        if self._callback:
+            progress = Progress(self._shaped(record[0]), point.loss, self._descent.steps)
+            try:
+                stops = means_stop(self._callback(progress))
+            except StopIteration:  # SciPy's way
+                stops = True
+            self._descent.status = Status.CALLBACK if stops else None
+
+    def _record(self, point: Point) -> tuple[Any, ...]:
+        """x, and the figures of a Trace."""
+        f, steps, seconds = self._descent.f, self._descent.steps, time.perf_counter() - self._began
+        x = self.box.inside(point.x) if self.box else point.x
+        return x, steps, point.loss, length(point.gradient), f.evaluations, seconds
+
+    def _shaped(self, x: np.ndarray) -> Any:
+        return rebuild(self.form, [piece.copy()[()] for piece in split(x, self._parameters)])
+
+    def _summarise(self) -> Point:
+        """Make the result from what is known without calling f again. Return the best point."""
+        descent, f = self._descent, self._descent.f
+        status, best = descent.outcome()
+        record = self._record(best)
+        if status == Status.CONVERGED and descent.steps:  # negligible last steps are not counted
+            self._path.items[-1] = record
+        points, *figures = map(np.array, zip(*self._path.items))
+        x, gradient = self._shaped(record[0]), None if self.box else self._shaped(best.gradient)
+        is_residuals = self._kind is Residuals
+        self.result = Result(
+            x=x,
+            fun=None if is_residuals else best.loss,
+            success=status == Status.CONVERGED,
+            status=status,
+            message=f"{status}: {MESSAGES[status]}",
+            method=self._method,
+            nit=descent.steps,
+            nfev=f.evaluations,
+            njev=f.jacobians or f.gradients,
+            nhev=f.products,
+            jac=None if is_residuals else gradient,
+            path=points.reshape(len(points), *getattr(x, "shape", [-1])),
+            trace=Trace(*figures),
+            cost=best.loss,
+            grad=gradient,
+        )
+        return best
+
+    @np.errstate(all="ignore")
+    def _complete(self, best: Point) -> None:
+        """Add what needs f again: what is in terms of x and not u, the residuals, the errors."""
+        result, f = self.result, self._descent.f
+        used, is_lm, is_small = {f}, f.jacobians > 0, f.size <= FEW
+        if self.box:
+            used.add(f := self._objective(None, self.loss))
+            best = self.box.best_near(f, self.box.inside(best.x))
+            result.x, result.cost = self._shaped(best.x), best.loss
+            result.fun, result.grad = best.loss, self._shaped(best.gradient)
+            result.jac = result.grad
+        if self.loss:
+            used.add(f := self._objective(None, None))
+        if isinstance(f, SumOfSquares):
+            J = f.linearised(best.x).J if is_lm or (is_small and result.success) else None
+            r = f.residuals(best.x) if J is None else f.linearised(best.x).r
+            if J is not None and self.loss:
+                J = J * self.loss.row_weights(r)[:, None]
+            if J is not None and result.success:
+                result.find_covariance = partial(covariance.from_jacobian, J, best.loss, f.eps)
+            if self._kind is Residuals:
+                result.fun, result.jac = r, J if is_lm else None
+        elif result.success and isinstance(found := self._descent.verdict.survey, DenseSurvey):
+            is_here = (
+                not self.box and (abs(found.point.x - best.x) <= 1e-6 * abs(best.x) + 1e-12).all()
+            )
+            with suppress(TypeError):  # f may have no second derivative
+                H = found.H if is_here else f.hessian(best.x)
+                result.find_covariance = partial(covariance.from_hessian, H, f.eps)
+        result.nfev = sum(each.evaluations for each in used)
