@@ -54,8 +54,8 @@ class Structure:
         kind: Any = type(item)
         if kind in BY_VALUE:
             return kind, item
-        if kind is float:
-            return item.hex()
+        if kind is float or (isinstance(item, (np.generic, np.dtype, slice))):
+            return hashable(item)
         if isinstance(item, tuple) and (kind is tuple or is_ours(kind)):
             return kind, *map(self._describe, item)
         if id(item) in self._seen:  # such as a weight that two layers share
@@ -78,8 +78,8 @@ class Structure:
             self._cells += item.__closure__ or ()
             held = [cell.cell_contents for cell in item.__closure__ or ()]
             return id(item.__code__), self._describe((item.__defaults__, *held))
-        if isinstance(item, (np.generic, np.dtype, slice)) or (kind is type and is_ours(item)):
-            return hashable(item)
+        if kind is type and is_ours(item):
+            return item
         if not is_ours(kind) or not kind.__dictoffset__ or hasattr(item, "__wrapped__"):
             raise NotOursError
         own = vars(item)

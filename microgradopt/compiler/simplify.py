@@ -22,8 +22,9 @@ def simplify(program: Program) -> Program:
         return same_as.get(x, x)
 
     for step in program.instructions:
-        step = _cheaper(step._replace(inputs=tuple(map(resolve, _shrunk(step)))), made_by)
-        key = (step.op, step.inputs, hashable(step.settings))
+        inputs = tuple(map(resolve, _shrunk(step) if step.output.shape else step.inputs))
+        step = _cheaper(Instruction(step.op, inputs, step.settings, step.output), made_by)
+        key = (step.op, step.inputs, hashable(step.settings) if step.settings else ())
         earlier = step.inputs[0] if _changes_nothing(step) else seen.setdefault(key, step.output)
         if earlier is step.output:
             made_by[step.output] = step
@@ -92,20 +93,22 @@ def _cheaper(step: Instruction, made_by: dict[Variable, Instruction]) -> Instruc
 
 def _changes_nothing(step: Instruction) -> bool:
     op, inputs, settings, out = step
-    if (inputs[0].shape, inputs[0].dtype, inputs[0].weak) != (out.shape, out.dtype, out.weak):
-        return False
     if op in (ops.multiply, ops.divide, ops.power):
-        return _is_number(inputs[1], 1)
-    if op is ops.transpose:
-        return bool(settings["axes"] == tuple(range(len(out.shape))))
-    return op in (ops.identity, ops.detach, ops.astype, ops.reshape, ops.broadcast_to)
+        keeps_values = _is_number(inputs[1], 1)
+    elif op is ops.transpose:
+        keeps_values = settings["axes"] == tuple(range(len(out.shape)))
+    else:
+        keeps_values = op in (ops.identity, ops.detach, ops.astype, ops.reshape, ops.broadcast_to)
+    x = inputs[0]
+    return keeps_values and (x.shape, x.dtype, x.weak) == (out.shape, out.dtype, out.weak)
 
 
 def hashable(value: Any) -> Hashable:
     """A key that is equal only for settings and constants that behave alike: not 0.0 and −0.0."""
-    if isinstance(value, (np.ndarray, np.generic, float)):
-        array = np.asarray(value)
-        return type(value) is float, array.dtype, array.shape, array.tobytes()
+    if type(value) is float:
+        return value.hex()
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype, value.shape, value.tobytes()
     if isinstance(value, dict):
         return tuple([(key, hashable(item)) for key, item in value.items()])
     if isinstance(value, (tuple, list)):

@@ -26,8 +26,9 @@ class Variable:
 
     @classmethod
     def like(cls, example: Array, name: str | None = None) -> Variable:
-        array = np.asarray(example)
-        return cls(array.shape, array.dtype, type(example) in NUMBERS, None, name)
+        is_number = type(example) in NUMBERS
+        array = example if isinstance(example, (np.ndarray, np.generic)) else np.asarray(example)
+        return cls(array.shape, array.dtype, is_number, None, name)
 
     @classmethod
     def constant(cls, value: Array) -> Variable:

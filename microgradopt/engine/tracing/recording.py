@@ -112,8 +112,9 @@ class Recording(Eager):
             raise RecordingError(f"`{op.name}` reads a Tensor that is not one of its inputs")
         self._variables[out.serial] = self._write(op, inputs, settings, out.value)
         if out.op:
-            out.inputs = tuple([x.as_it_is_now() if type(x) is StandIn else x for x in inputs])
-        elif not self.for_vmap and all(type(x) is StandIn for x in inputs if isinstance(x, Tensor)):
+            if StandIn in map(type, inputs):
+                out.inputs = tuple([x.as_it_is_now() if type(x) is StandIn else x for x in inputs])
+        elif not self.for_vmap and _are_arrays(inputs):
             is_view = op in VIEWS and len(inputs) == 1 and out.ndim
             out = StandIn(out, inputs[0].memory if is_view else None)
             if type(out.value) in (int, float) and op.name in CAN_FAIL:
@@ -279,6 +280,10 @@ class Recording(Eager):
         of.name = of.name or node.name
         if isinstance(g, Tensor) and self.variable(g).gradient_of is None:
             self.variable(g).gradient_of = of
+
+
+def _are_arrays(inputs: tuple[Array, ...]) -> bool:
+    return not [x for x in inputs if type(x) is not StandIn and isinstance(x, Tensor)]
 
 
 def lift(x: Array) -> Array:
