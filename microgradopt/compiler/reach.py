@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,8 @@ class Place(NamedTuple):
         return self.owner.get(self.key, ABSENT)
 
     def set(self, value: Any) -> None:
-        (setattr if self.is_attribute else operator.setitem)(self.owner, self.key, value)
+        if not isinstance(self.owner, MappingProxyType):  # a class is never written to
+            (setattr if self.is_attribute else operator.setitem)(self.owner, self.key, value)
 
 
 class Reach:

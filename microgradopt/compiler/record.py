@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import partial
-from types import EllipsisType, MappingProxyType, ModuleType
+from types import EllipsisType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from ..engine.boundary import value_of
 from ..engine.tensor import Tensor
 from ..engine.tracing.recording import Recording
 from ..engine.tracing.stand_ins import RecordingError, SideEffectError
 from ..engine.trees import leaves
 from .arguments import Call, is_input
+from .comparison import compare_with_eager
 from .guards import MOST_COMPARED, Guard
 from .names import CONTAINERS, is_namespace, is_ours
 from .reach import ABSENT, PLAIN, Reach, can_rebuild
 from .simplify import fingerprint, hashable
-from .variant import ARRAY, NUMERIC, Variant, finisher_for
+from .variant import NUMERIC, Variant
 
 UNCHANGING = (*PLAIN, slice, type, Enum, EllipsisType)
 TRANSPARENT = (*UNCHANGING, *CONTAINERS, frozenset, np.ndarray, ModuleType, partial)
@@ -92,6 +92,7 @@ def _attempt(
     arrays = {recording.variable(x): reach.found[k] for k, x in stand_ins.items()}
     variant = Variant(recording, result, arrays, backend)
 
+    _keep_equal_values(reach)
     # A change that is made only once, such as filling a cache, does no harm.
     if changes := guard.changes():
         after = Reach(call.function, *call.fixed())
@@ -100,7 +101,8 @@ def _attempt(
             raise _undone(reach, kept or changes)
         reach, guard = after, Guard(after, live)
     elif not variant.writes_to(call.inputs() + variant.live):
-        _compare_with_eager(call, recording, result, variant)
+        compare_with_eager(call, recording, result, variant)
+        _keep_equal_values(reach)
     variant.is_confirmed, variant.had_side_effects = False, bool(changes)
     variant.attach(recording.state, guard.holds, reach.tensors)
     return variant
@@ -136,51 +138,22 @@ def _substitute(item: Any, stand_ins: dict[int, Tensor]) -> Any:
 def _undone(reach: Reach, changes: list[str]) -> SideEffectError:
     """Put back the variables and attributes that the function set, and name the first."""
     for place in reach.places:
-        is_in_a_class = isinstance(place.owner, MappingProxyType)
-        if place.value is not ABSENT and place.get() is not place.value and not is_in_a_class:
+        if place.value is not ABSENT and place.get() is not place.value:
             place.set(place.value)
     return SideEffectError(f"`{changes[0]}`")
 
 
-def _compare_with_eager(call: Call, recording: Recording, result: Any, variant: Variant) -> None:
-    """Run the function as it is, and undo that. One that can tell a stand-in shows it here."""
-    written = recording.values_after
-    before = [(x, x.value, np.array(x.value)) for x in written]
-    grads = {x: x._grad for x in recording.grads}
-    try:
-        for x, g in grads.items():
-            x._grad = None if g is None else np.array(g)
-        eager = call.run()
-        found, expected = leaves(eager) + [np.array(x.value) for x in written], leaves(result)
-    finally:
-        for x, array, values in before:
-            x.value, array[...] = array, values
-        for x, g in grads.items():
-            x._grad = g
-    # A rule such as Adam's magnifies rounding errors, so the state counts only if nothing else can.
-    if variant.finishers:
-        found = found[: len(found) - len(written)]
-    else:
-        expected += written.values()
-    if len(found) != len(expected) or not all(map(_agree, found, expected)):
-        raise RecordingError(
-            "the function gives another result under jit than it does eagerly. It may draw random "
-            "numbers, read a clock, or ask for the type of a value, "
-            "which is a Tensor while it is recorded: do that outside the function"
-        )
-    kinds = zip(leaves(eager), leaves(variant.template))
-    variant.finishers = [finisher_for(y) for y, place in kinds if place is ARRAY]
-
-
-def _agree(eager: Any, recorded: Any) -> bool:
-    if not isinstance(recorded, NUMERIC):
-        return hashable(eager) == hashable(recorded)
-    a, b = np.asarray(value_of(eager)), np.asarray(value_of(recorded))
-    if a.shape != b.shape or a.dtype.kind not in "biuf":
-        return False
-    rounding = 1e-3 if np.float32 in (a.dtype, b.dtype) else 1e-7
-    scale = np.abs(a.astype(float)).max(initial=0, where=np.isfinite(a))
-    return np.allclose(a, b, 0, rounding * (scale + rounding), equal_nan=True)
+def _keep_equal_values(reach: Reach) -> None:
+    """`self.shape = x.shape` makes a new tuple at each call, but it changes nothing."""
+    for place in reach.places:
+        new = place.get()
+        is_plain = new is not place.value and all(isinstance(x, PLAIN) for x in leaves(new))
+        if (
+            is_plain
+            and not isinstance(new, (list, dict))
+            and hashable(new) == hashable(place.value)
+        ):
+            place.set(place.value)
 
 
 def _summary(variant: Variant) -> list[Any]:

@@ -19,17 +19,14 @@ from .simplify import is_uniform
 LONGEST_INLINED = 48  # characters; a longer expression gets a name and a line of its own
 LONGEST_LITERAL = 16  # elements; a larger constant is only described
 ATOM = 10  # the precedence of what never needs brackets
-INFIX = {
+INFIX = {  # each with its precedence
     **{ops.less: ("<", 1), ops.less_equal: ("<=", 1), ops.equal: ("==", 1)},
     **{ops.greater: (">", 1), ops.greater_equal: (">=", 1), ops.not_equal: ("!=", 1)},
-    **{
-        primitives.bitwise_or: ("|", 2),
-        primitives.bitwise_xor: ("^", 3),
-        primitives.bitwise_and: ("&", 4),
-    },
-    **{primitives.right_shift: (">>", 5), ops.add: ("+", 6), ops.subtract: ("-", 6)},
-    **{ops.multiply: ("*", 7), ops.divide: ("/", 7), ops.matmul: ("@", 7)},
-    **{primitives.floor_divide: ("//", 7), primitives.remainder: ("%", 7), ops.power: ("**", 9)},
+    **{primitives.bitwise_or: ("|", 2), primitives.bitwise_xor: ("^", 3)},
+    **{primitives.bitwise_and: ("&", 4), primitives.right_shift: (">>", 5)},
+    **{ops.add: ("+", 6), ops.subtract: ("-", 6), ops.multiply: ("*", 7), ops.divide: ("/", 7)},
+    **{ops.matmul: ("@", 7), primitives.floor_divide: ("//", 7), primitives.remainder: ("%", 7)},
+    ops.power: ("**", 9),
 }
 NEGATION = 8
 STEMS = {  # of the names of values that have none; otherwise "t"
@@ -40,15 +37,9 @@ STEMS = {  # of the names of values that have none; otherwise "t"
 # What the printed code mentions of itself, and so must not be the name of a value.
 RESERVED = {"np", "abs", "slice", *keyword.kwlist, *filter(lambda x: x[0].isupper(), dir(builtins))}
 REDUCTIONS = (ops.total, ops.amax, ops.amin)
-BUILT_IN = {
-    op
-    for module in (ops, primitives, bookkeeping)
-    for op in vars(module).values()
-    if isinstance(op, Op)
-}
+BUILT_IN = {x for x in (vars(ops) | vars(primitives) | vars(bookkeeping)).values() if type(x) is Op}
 # These may return their input, or a view of it.
 MAY_ALIAS = {ops.reshape, ops.transpose, ops.broadcast_to, ops.index, ops.astype, ops.identity}
-MAKE_NEW_ARRAYS = BUILT_IN - MAY_ALIAS
 
 
 class Text(NamedTuple):
@@ -165,7 +156,7 @@ class Source:
 
     def _write_ending(self, program: Program) -> None:
         """Results and new state must be arrays of their own, since the old state is overwritten."""
-        fresh = {step.output for step in program.instructions if step.op in MAKE_NEW_ARRAYS}
+        fresh = {out for op, _, _, out in program.instructions if _makes_a_new_array(op)}
 
         def own(x: Variable) -> str:
             if x.weak or x in fresh:
@@ -218,11 +209,12 @@ class Source:
         if not step.inputs[0].weak and (method := _method(step, listed[1:])):
             return Text(first.within(ATOM) + method)
 
-        name = "linalg.solve" if op is primitives.solve else op.name
-        is_numpys = op in BUILT_IN and (
-            op in (primitives.solve, ops.where) or op.forward is getattr(np, name, None)
-        )
-        function = f"np.{name}" if is_numpys else self._global(name, op.forward, "an op")
+        if op is ops.where or op.forward is getattr(np, op.name, None):
+            function = f"np.{op.name}"
+        elif op.forward is getattr(np.linalg, op.name, None):
+            function = f"np.linalg.{op.name}"
+        else:
+            function = self._global(op.name, op.forward, "an op")
         for key, value in settings.items():
             is_literal = op in BUILT_IN or type(value) in (int, bool, str)
             code = repr(value) if is_literal else self._global(key, value, "a setting")
@@ -251,6 +243,10 @@ def _method(step: Instruction, others: list[str]) -> str | None:
         parts = [next(arrays) if part == ops.HOLE else _key(part) for part in settings["key"]]
         return f"[{', '.join(parts) or '()'}]"
     return None
+
+
+def _makes_a_new_array(op: Op) -> bool:
+    return op not in MAY_ALIAS if op in BUILT_IN else isinstance(op.forward, np.ufunc)
 
 
 def _literal(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 import random
-import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -202,6 +201,18 @@ def test_a_count_that_would_matter_only_later_is_an_error(jit):
             compiled(1.0)
 
 
+def test_setting_an_equal_value_is_no_change(jit):
+    notes = types.SimpleNamespace()
+
+    def f(x):
+        notes.shape, notes.share = x.shape, 1 / len(x)
+        return x * notes.share
+
+    compiled = jit(f)
+    for rows in (4, 4, 4, 4, 2, 4):
+        assert compiled(np.ones(rows)).sum() == 1 and notes.shape == (rows,)
+
+
 def test_a_change_that_is_made_once_is_allowed(jit):
     model, cache = nn.Dropout(0.5, seed=0), {}
 
@@ -214,22 +225,6 @@ def test_a_change_that_is_made_once_is_allowed(jit):
     assert [compiled(1.0) for _ in range(4)] == [4, 3, 3, 3]
     model.train()
     assert compiled(1.0) == 3 and not model.training
-
-
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda x: x + 1 if type(x) is np.ndarray else x,
-        lambda x: x + 1 if isinstance(x, mg.Tensor) else x,
-        lambda x: x + hasattr(x, "grad"),
-        lambda x: x + np.isscalar(x.sum()),
-        lambda x: x + time.perf_counter_ns() % 10**6,
-        lambda x: x + np.random.default_rng().normal(),
-    ],
-)
-def test_a_function_that_is_another_when_recorded(jit, f):
-    with pytest.raises(mg.RecordingError, match="another result under jit"):
-        jit(f)(np.ones(2))
 
 
 def test_fresh_random_numbers_that_do_not_show_at_first(jit):

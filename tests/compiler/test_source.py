@@ -34,3 +34,10 @@ def test_the_source_runs_and_has_no_dead_or_repeated_work():
     namespace = {}
     exec(compiled.source, namespace)
     np.testing.assert_allclose(namespace["f"](X, w)[0], f(X, w))
+
+
+def test_numpys_functions_are_printed_by_their_names():
+    compiled, x = mg.jit(lambda x: np.linalg.det(np.tan(x)), backend="numpy"), np.eye(2)
+    result, namespace = compiled(x), {}
+    exec(compiled.source, namespace)
+    assert namespace["program"](x) == [result]

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import bookkeeping, ops
 from ..boundary import is_tracked, plain, value_of
-from ..numpy_api import primitives
+from ..numpy_api import linalg, primitives
 from ..ops import Array, Op
 from ..tensor import Tensor
 from ..trees import leaves, rebuild
@@ -191,22 +191,17 @@ def _index(step: Instruction, inputs: list[Array], flags: list[bool], size: int)
     return run(x, [_pad(np.arange(size), ndim), *arrays], (ops.HOLE, *key))
 
 
-def _forbid(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
-    return bookkeeping.forbid(*inputs, **step.settings)
+def _unchanged(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
+    """For an op that takes any stack of examples as it is."""
+    return step.op(*inputs, **step.settings)
 
 
-ALONG_AXES = [
-    ops.total,
-    ops.amax,
-    ops.amin,
-    primitives.argmax,
-    primitives.argmin,
-    primitives.cumsum,
-    ops.log_softmax,
-]
+ALONG_AXES = [ops.total, ops.amax, ops.amin, ops.log_softmax, ops.concatenate]
+ALONG_AXES += [primitives.argmax, primitives.argmin, primitives.argsort, primitives.cumsum]
 NEED_ALL_BATCHED = {ops.concatenate}
 RULES: dict[Op, Callable[[Instruction, list[Array], list[bool], int], Array]] = {
-    **dict.fromkeys([*ALONG_AXES, ops.concatenate], _shift_axis),
+    **dict.fromkeys(ALONG_AXES, _shift_axis),
+    **dict.fromkeys([bookkeeping.forbid, *linalg.ON_STACKS], _unchanged),
     ops.reshape: _reshape,
     ops.transpose: _transpose,
     ops.broadcast_to: _broadcast,
@@ -214,5 +209,4 @@ RULES: dict[Op, Callable[[Instruction, list[Array], list[bool], int], Array]] = 
     primitives.solve: _elementwise,  # it broadcasts over all axes but the last two
     ops.index: _index,
     ops.scatter_add: _index,
-    bookkeeping.forbid: _forbid,
 }

@@ -14,7 +14,7 @@ import numpy as np
 from .. import bookkeeping, ops
 from ..boundary import own_array, plain, value_of
 from ..modes import mode, next_serial, using
-from ..numpy_api.dispatch import arraylike
+from ..numpy_api.arguments import arraylike
 from ..ops import Array, Op
 from ..tensor import Eager, Tensor, as_tensor, thread, wrap
 from .program import Instruction, Program, Variable
