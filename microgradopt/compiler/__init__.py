@@ -2,12 +2,14 @@
 
 In reading order:
 
-    jit       picks the recording for a call's arguments
-    variant   one recording; `aliases` refuses one that shared memory would make wrong
-    guards    when a recording is out of date; `reach` and `names` find what to watch
-    simplify  drops dead and repeated work
-    backends  runs it as `source` for NumPy, or as `native` code
-    loop      many calls of a step, for `fit`; `staged` is for Hessian-vector products
+    jit         picks the recording for a call's `arguments`
+    variant     one recording, and running it
+    simplify    drops dead and repeated work
+    backends    runs a program as `source` for NumPy, or as `native` code
+    record      records the user's code; `comparison` checks that against an eager run
+    guards      when a recording is out of date; `reach` and `names` find what to watch
+    reuse       the library's own code needs none of that, and its programs are shared
+    staged      two-stage programs, for Hessian-vector products
 """
 
 from .jit import Jitted, jit

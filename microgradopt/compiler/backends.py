@@ -48,7 +48,3 @@ def compile_program(program: Program, backend: str) -> Callable[[], Executable]:
     exec(compile(source.code, "<microgradopt.jit>", "exec"), source.namespace)
     function = np.errstate(all="ignore")(source.namespace[source.name])
     return lambda: lambda arguments, state: function(*arguments, *state)
-
-
-def build(program: Program, backend: str) -> Executable:
-    return compile_program(program, backend)()

@@ -9,7 +9,7 @@ import numpy as np
 from ..engine import bookkeeping, ops
 from ..engine.ops import Array
 from ..engine.tracing.program import Instruction, Program, Variable
-from .backends import Executable, build
+from .backends import Executable, compile_program
 from .jit import Jitted
 from .simplify import needed_for
 from .variant import Variant
@@ -21,6 +21,8 @@ FREE = (
     ops.broadcast_to,
     bookkeeping.number,
 )
+# Several functions may share one program, and so its two stages.
+_compiled: WeakKeyDictionary[Program, list[Callable[[], Executable]]] = WeakKeyDictionary()
 
 
 def staged(f: Callable[[Array, Array], Array], backend: str | None = None) -> Callable[..., Any]:
@@ -30,15 +32,17 @@ def staged(f: Callable[[Array, Array], Array], backend: str | None = None) -> Ca
     v has the shape and dtype of x, or else of the example given as `like`.
     """
     recorder = Jitted(f, backend)
-    stages: WeakKeyDictionary[Variant, tuple[Executable, Executable]] = WeakKeyDictionary()
+    stages: WeakKeyDictionary[Variant, list[Executable]] = WeakKeyDictionary()
 
     def at(x: Array, like: Array = None) -> Callable[[Array], Array]:
         x = np.asarray(x)
         example = x if like is None else np.asarray(like)
         variant, _ = recorder.prepare((x, example), {})
         if variant not in stages:
-            first, second = (build(part, recorder.backend) for part in _split(variant.program))
-            stages[variant] = first, second
+            if variant.program not in _compiled:
+                parts = _split(variant.program)
+                _compiled[variant.program] = [compile_program(x, recorder.backend) for x in parts]
+            stages[variant] = [make() for make in _compiled[variant.program]]
         first, second = stages[variant]
         hidden = variant.hidden_arguments()
         kept = first([x, *hidden], variant.state) + hidden

@@ -48,7 +48,7 @@ class Instruction(NamedTuple):
     output: Variable
 
 
-@dataclass
+@dataclass(eq=False)
 class Program:
     """Reads its arguments and its state, computes its results, and then updates the state.
 
