@@ -129,10 +129,10 @@ def vector_norm(x: Array, axis: Any = None, keepdims: bool = False, ord: Any = 2
         return root_of_squares(total(x * x, axis, keepdims=keepdims))
     if ord in (0, 1):
         return total(abs(x) if ord else x != 0, axis, x.dtype, keepdims)
-    if ord == math.inf:
-        return amax(abs(x), axis, keepdims) if x.size else total(x, axis, None, keepdims)
-    if ord == -math.inf:
-        return amin(abs(x), axis, keepdims)
+    if math.isinf(ord):
+        if x.size == 0:  # NumPy's own versions differ on it
+            raise NotImplementedError("an empty array")
+        return (amax if ord > 0 else amin)(abs(x), axis, keepdims)
     powers = total(abs(x) ** float(ord), axis, keepdims=keepdims)
     return root(powers, float(ord)) if ord > 0 else powers ** (1 / float(ord))
 

@@ -87,24 +87,28 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
     return np.select([is_left, is_right], [left, right], f0 + fraction * (f1 - f0))
 
 
-_correlate: Op = Op(  # where the shorter v lies wholly within a
+# Each one's derivative is the other. The first has every overlap, the second only the whole ones.
+_convolve: Op = Op(
+    "convolve",
+    np.convolve,
+    lambda g, out, a, v: _correlate(g, v),
+    lambda g, out, a, v: _correlate(g, a),
+)
+_correlate: Op = Op(
     "correlate",
     np.correlate,
-    lambda g, out, a, v: convolve(g, v),
+    lambda g, out, a, v: _convolve(g, v),
     lambda g, out, a, v: _correlate(a, g),
 )
 
 
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     v, a = sorted((np.atleast_1d(arraylike(x)) for x in (v, a)), key=len)
-    n = len(v)
-    margins = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}
-    if mode not in margins or n == 0 or (a.ndim, v.ndim) != (1, 1):
-        raise ValueError(
-            f"a convolution takes two vectors with elements, and a mode of {[*margins]}"
-        )
-    before, after = (np.zeros(length, a.dtype) for length in margins[mode])
-    return _correlate(concatenate([before, a, after]), v[::-1])
+    if mode not in ("full", "same", "valid"):
+        raise NotImplementedError(f"mode={mode!r}")
+    if mode == "valid":
+        return _correlate(a, v[::-1])
+    return _convolve(a, v) if mode == "full" else _convolve(a, v)[(len(v) - 1) // 2 :][: len(a)]
 
 
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
