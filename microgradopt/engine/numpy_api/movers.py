@@ -59,10 +59,8 @@ def pad(x: Array, pad_width: Any, mode: Any = "constant", **options: Any) -> Arr
 
 
 def insert(x: Array, places: Any, values: Array, axis: int | None = None) -> Array:
-    x, places = arraylike(x), constants(places, "np.insert")
-    return moved(
-        lambda x, new: np.insert(x, places, new, axis), x, cast(arraylike(values), x.dtype)
-    )
+    places, values = constants(places, "np.insert"), cast(arraylike(values), arraylike(x).dtype)
+    return moved(lambda x, new: np.insert(x, places, new, axis), x, values)
 
 
 def block(nested: Any) -> Array:

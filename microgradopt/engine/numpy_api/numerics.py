@@ -49,9 +49,7 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     """The slope of the parabola through each point and its neighbours, by divided differences."""
     n = f.shape[-1]
     if edge_order > 2 or n <= edge_order or spacing.shape not in [(), (n,)]:
-        raise ValueError(
-            "np.gradient needs edge_order + 1 points, with one spacing or a place each"
-        )
+        raise ValueError("np.gradient needs edge_order + 1 points, and one spacing or a place each")
     h = diff(spacing) if spacing.ndim else np.broadcast_to(spacing, (n - 1,))
     chord = diff(f) / h
     bend = diff(chord) / (h[1:] + h[:-1])
@@ -65,12 +63,8 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
     y, widths = arraylike(y), operand(dx)
     if x is not None:
         x = arraylike(x)
-        is_shared = x.ndim == 1  # one row of places for all the curves
-        widths = (
-            diff(x).reshape(-1, *[1] * (y.ndim - 1 - axis % y.ndim))
-            if is_shared
-            else diff(x, 1, axis)
-        )
+        later_axes = y.ndim - 1 - axis % y.ndim if x.ndim == 1 else 0  # one x for all the curves
+        widths = diff(x.reshape(x.shape + (1,) * later_axes), 1, 0 if x.ndim == 1 else axis)
     return np.sum(widths * (along(y, axis, LATER) + along(y, axis, EARLIER)) / 2.0, axis)
 
 

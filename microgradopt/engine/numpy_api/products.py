@@ -4,13 +4,13 @@ import math
 import string
 from collections import Counter
 from collections.abc import Iterable
-from itertools import pairwise
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
 from .. import ops
-from ..ops import Array
+from ..ops import Array, Shape
 from .arguments import Function, arraylike, axes_of, cast
 
 
@@ -30,12 +30,10 @@ def kron(a: Array, b: Array) -> Array:
     """Each axis of a is followed by the same axis of b, and then the two are joined."""
     a, b = arraylike(a), arraylike(b)
     ndim = max(a.ndim, b.ndim)
-    of_a, of_b = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
-    a, b = (
-        a.reshape([k for n in of_a for k in (n, 1)]),
-        b.reshape([k for n in of_b for k in (1, n)]),
-    )
-    return (a * b).reshape([m * n for m, n in zip(of_a, of_b)])
+    pairs = list(zip(*((1,) * (ndim - x.ndim) + x.shape for x in (a, b))))
+    a = a.reshape([length for m, _ in pairs for length in (m, 1)])
+    b = b.reshape([length for _, n in pairs for length in (1, n)])
+    return (a * b).reshape([m * n for m, n in pairs])
 
 
 def cross(
@@ -53,15 +51,13 @@ def cross(
 
 
 def multi_dot(arrays: Any) -> Array:
-    """The neighbours with the smallest product go first."""
-    arrays = [arraylike(x) for x in arrays]
-    if len(arrays) > 2 and any(x.ndim != 2 for x in arrays[1:-1]):
-        raise np.linalg.LinAlgError("np.linalg.multi_dot takes a vector only at either end")
-    while len(arrays) > 1:
-        sizes = [math.prod(a.shape[:-1] + b.shape[1:]) for a, b in pairwise(arrays)]
-        k = sizes.index(min(sizes))
-        arrays[k : k + 2] = [dot(arrays[k], arrays[k + 1])]
-    return arrays[0]
+    """From the narrower end, which keeps every product on the way as narrow."""
+    first, *_, last = arrays = [arraylike(x) for x in arrays]
+    if any(x.ndim not in (1, 2) for x in arrays):
+        raise NotImplementedError("anything but vectors and matrices")
+    if math.prod(first.shape[:-1]) <= math.prod(last.shape[1:]):
+        return reduce(dot, arrays)
+    return reduce(lambda right, left: dot(left, right), reversed(arrays))
 
 
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
@@ -76,9 +72,21 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     return einsum(a, a_labels, b, b_labels, free)
 
 
+Term = tuple[Array, list[Any]]  # an operand, and a label for each of its axes
+
+
 def einsum(*arguments: Any, optimize: Any = True) -> Array:
     """Contracts two operands at a time, by one matrix product, whatever `optimize` says."""
-    terms, output, order = _parse_einsum(arguments)
+    formula, *operands = arguments
+    if not isinstance(formula, str):  # operand, labels, operand, labels, ..., perhaps more labels
+        end, letters = len(arguments) // 2 * 2, string.ascii_uppercase + string.ascii_lowercase
+        lists, operands = [*arguments[1::2], *arguments[end:]], list(arguments[:end:2])
+        words = ["".join("..." if k is ... else letters[k] for k in word) for word in lists]
+        formula = "->".join([",".join(words[: len(operands)]), *words[len(operands) :]])
+    arrays = [arraylike(x) for x in operands]
+    inputs, output, order = _plan(formula, *(x.shape for x in arrays))
+    dtype = np.result_type(*(x.dtype for x in arrays))
+    terms = [_take_diagonals(cast(x, dtype), labels) for x, labels in zip(arrays, inputs)]
     for group in order:
         chosen = [terms.pop(k) for k in sorted(group, reverse=True)]
         while len(chosen) > 1:
@@ -90,39 +98,24 @@ def einsum(*arguments: Any, optimize: Any = True) -> Array:
     return x.transpose([labels.index(label) for label in output])
 
 
-Term = tuple[Array, list[Any]]  # an operand, and a label for each of its axes
-
-
-def _parse_einsum(arguments: tuple[Any, ...]) -> tuple[list[Term], list[Any], list[Any]]:
-    if isinstance(arguments[0], str):
-        formula, operands = arguments[0].replace(" ", "").replace("...", "."), arguments[1:]
-    else:  # operand, labels, operand, labels, ..., and perhaps the output's labels
-        letters = string.ascii_uppercase + string.ascii_lowercase
-        words = [
-            "".join("." if k is ... else letters[k] for k in labels)
-            for labels in [*arguments[1::2], *arguments[len(arguments) // 2 * 2 :]]
-        ]
-        operands = arguments[: len(arguments) // 2 * 2 : 2]
-        formula = "->".join([",".join(words[: len(operands)]), *words[len(operands) :]])
-    arrays = [arraylike(x) for x in operands]
-    arrays = [cast(x, np.result_type(*arrays)) for x in arrays]
-    # NumPy checks the formula against the shapes and plans the order. It reads no values.
-    blanks = [np.broadcast_to(0, x.shape) for x in arrays]
-    path, _ = np.einsum_path(formula.replace(".", "..."), *blanks, optimize=("greedy", 2**62))
+@lru_cache
+def _plan(formula: str, *shapes: Shape) -> tuple[list[Any], list[Any], list[Any]]:
+    """The labels of the operands and of the result, and the order in which NumPy would contract."""
+    blanks = [np.broadcast_to(0, shape) for shape in shapes]
+    path, _ = np.einsum_path(formula, *blanks, optimize=("greedy", 2**62))  # it also checks them
 
     def spell(word: str, dots: int) -> list[Any]:
         """The axes under an ellipsis are labelled −dots ... −1, so they line up from the right."""
         return [k for letter in word for k in (range(-dots, 0) if letter == "." else [letter])]
 
-    inputs, arrow, output = formula.partition("->")
+    inputs, arrow, output = formula.replace(" ", "").replace("...", ".").partition("->")
     words = inputs.split(",")
-    dots = [x.ndim - len(word) + 1 if "." in word else 0 for x, word in zip(arrays, words)]
+    dots = [len(shape) - len(word) + 1 if "." in word else 0 for shape, word in zip(shapes, words)]
     if not arrow:
         output = "." + "".join(sorted(c for c, n in Counter(inputs).items() if n == 1 and c > "."))
     elif max(dots) and "." not in output:
         raise ValueError("np.einsum: the inputs have axes under '...', but the output has no '...'")
-    terms = [_take_diagonals(x, spell(word, n)) for x, word, n in zip(arrays, words, dots)]
-    return terms, spell(output, max(dots)), path[1:]
+    return list(map(spell, words, dots)), spell(output, max(dots)), path[1:]
 
 
 def _take_diagonals(x: Array, labels: list[Any]) -> Term:
@@ -154,7 +147,7 @@ def _contract(first: Term, second: Term, needed: set[Any]) -> Term:
     columns = [k for k in b_labels if k not in a_labels]
 
     def as_matrices(x: Array, labels: list[Any], down: list[Any], across: list[Any]) -> Array:
-        x = np.broadcast_to(x, [length[k] for k in labels])
+        x = ops.broadcast_to(x, shape=tuple(length[k] for k in labels)) if 1 in x.shape else x
         x = x.transpose([labels.index(k) for k in batch + down + across])
         groups = [batch, down, across] if batch else [down, across]
         return x.reshape([math.prod(length[k] for k in group) for group in groups])

@@ -28,7 +28,7 @@ def amin(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
 
 def _position(op: Op, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
     flat, k = one_axis(x, axis)
-    return op(flat, axis=k).reshape(reduced_shape(x, axis, keepdims))
+    return op(flat, axis=k).reshape(reduced_shape(x, axis, True)) if keepdims else op(flat, axis=k)
 
 
 def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:

@@ -95,10 +95,9 @@ def full_like(x: Array, fill_value: Array, **options: Any) -> Array:
 
 def concatenate(pieces: Any, axis: int | None = 0, *, dtype: Any = None) -> Array:
     pieces = [arraylike(piece) for piece in pieces]
-    if dtype is not None:
-        if not all(np.can_cast(piece.dtype, dtype, "same_kind") for piece in pieces):
-            raise TypeError(f"these pieces cannot be joined as {np.dtype(dtype)}: use astype")
-        pieces = [cast(piece, dtype) for piece in pieces]
+    if dtype is not None and not all(np.can_cast(x.dtype, dtype, "same_kind") for x in pieces):
+        raise TypeError(f"these pieces cannot be joined as {np.dtype(dtype)}: use astype")
+    pieces = [cast(piece, dtype) for piece in pieces]
     if axis is None:
         pieces, axis = [piece.ravel() for piece in pieces], 0
     if len(pieces) > ops.MAX_PIECES:

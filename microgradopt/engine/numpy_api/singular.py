@@ -1,7 +1,5 @@
 """Points where a derivative's formula breaks down. There it is mended or refused, never wrong."""
 
-from typing import Any
-
 import numpy as np
 
 from .. import ops
@@ -44,32 +42,27 @@ def last_derivative(x: Array, at: Array, message: str) -> Array:
 
 # ---- A length r = ‖x‖ is a cone, whose tip at 0 takes the subgradient 0. -------------------------
 
-AT_TIP = (
-    "this higher derivative of a norm (or abs, hypot or std) at 0 is unknown: write r² as a sum"
-)
-
-
-def _limit_at_tip(g: Array, r: Array) -> Array:
-    """The limit of g/r where both are 0, as in r², which is smooth: by l'Hôpital it is ∂g/∂r.
-
-    It is multiplied by x = 0, so only a second derivative shows it.
-    """
-    smooth = (r == 0) & (ops.absolute(g) < np.finfo(g.dtype).eps ** 0.5)  # g is 0 but for rounding
-    if not must_handle(smooth, g.serial - r.serial < NEARBY, AT_TIP):
-        return None
-    lengths = [r, *(x for x in ancestors([g], r.serial - NEARBY) if x.op in LENGTHS)]
-    with no_grad(), allow_nan():
-        slopes: dict[Any, Array] = pull_back({g: smooth.astype(g.dtype)}, lengths, symbolic=True)
-        for other in slopes.keys() - {r}:  # as in ‖x‖·‖y‖, which may or may not be smooth
-            refuse((other == 0) & (slopes[other] != 0), AT_TIP)
-    if r not in slopes:
-        return None
-    return last_derivative(ops.where(smooth, slopes[r], 0 * ops.sign(g) * g), smooth, AT_TIP)
+AT_TIP = "this derivative of a norm, abs, hypot or std is unknown at 0: write r² as a sum"
 
 
 def _length_rule(g: Array, r: Array, x: Array, direction: Array) -> Array:
-    limit = _limit_at_tip(g, r) if is_tracked(g) else None
-    return g * direction if limit is None else g * direction + limit * x
+    """g·x/r. Where g and r are both 0, as in the smooth r², l'Hôpital's rule says g/r = ∂g/∂r.
+
+    That limit is multiplied by x = 0, so it matters only if this is differentiated again.
+    """
+    if not is_tracked(g):
+        return g * direction
+    smooth = (r == 0) & (ops.absolute(g) < np.finfo(g.dtype).eps ** 0.5)  # g is 0 but for rounding
+    if not must_handle(smooth, g.serial - r.serial < NEARBY, AT_TIP):
+        return g * direction
+    lengths = [r, *(node for node in ancestors([g], r.serial - NEARBY) if node.op in LENGTHS)]
+    with no_grad(), allow_nan():
+        slopes = pull_back({g: smooth.astype(g.dtype)}, lengths, symbolic=True)
+        for other in slopes.keys() - {r}:  # as in ‖x‖·‖y‖, which may or may not be smooth
+            refuse((other == 0) & (slopes[other] != 0), AT_TIP)
+    # The slope has no graph. Beside 0·g it is in one, where a third derivative can be refused.
+    limit = last_derivative(ops.where(smooth, slopes.get(r, 0), 0 * g), smooth, AT_TIP)
+    return g * direction + limit * x
 
 
 def _root_rule(g: Array, r: Array, squares: Array) -> Array:

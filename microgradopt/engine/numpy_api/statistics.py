@@ -78,9 +78,7 @@ def average(
     return (result, scale) if returned else result
 
 
-def cov(
-    x: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
-) -> Array:
+def cov(x: Array, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Array:
     tables = [cast(arraylike(table), np.float64) for table in (x, y) if table is not None]
     if any(table.ndim > 2 or table.size == 0 for table in tables):
         raise NotImplementedError("an array that is empty, or has more than two axes")
@@ -131,12 +129,6 @@ def _quantile(
     return between.reshape(*q.shape, *reduced_shape(x, axis, keepdims))
 
 
-def _nan_as(
-    neutral: int, reduce: Function, x: Array, axis: Any = None, keepdims: bool = False
-) -> Array:
-    return reduce(_filled(x, neutral), axis, keepdims=keepdims)
-
-
 def _nan_extreme(
     worst: float, extreme: Function, x: Array, axis: Any = None, keepdims: bool = False
 ) -> Array:
@@ -155,8 +147,8 @@ FUNCTIONS: dict[Any, Function] = {
     np.average: average,
     np.cov: cov,
     np.corrcoef: corrcoef,
-    np.nansum: partial(_nan_as, 0, total),
-    np.nanprod: partial(_nan_as, 1, prod),
+    np.nansum: lambda x, axis=None, keepdims=False: total(_filled(x, 0), axis, None, keepdims),
+    np.nanprod: lambda x, axis=None, keepdims=False: prod(_filled(x, 1), axis, None, keepdims),
     np.nanmax: partial(_nan_extreme, -np.inf, amax),
     np.nanmin: partial(_nan_extreme, np.inf, amin),
     np.nancumsum: lambda x, axis=None: cumsum(_filled(x, 0), axis),

@@ -1,6 +1,7 @@
 """Functions that treat each element alone, and functions with no slope."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,12 +82,9 @@ def _of_any_length(function: Function) -> Function:
     return no_grad()(lambda x: function(constants(x, f"np.{function.__name__}")))
 
 
-def _ignoring_nan(extreme: Op) -> Function:
-    def choose(x: Array, y: Array) -> Array:
-        x, y = operand(x), operand(y)
-        return ops.where(x != x, y, ops.where(y != y, x, extreme(x, y)))
-
-    return choose
+def _ignoring_nan(extreme: Op, x: Array, y: Array) -> Array:
+    x, y = operand(x), operand(y)
+    return ops.where(x != x, y, ops.where(y != y, x, extreme(x, y)))
 
 
 def where(condition: Array, x: Array = None, y: Array = None) -> Array:
@@ -152,11 +150,7 @@ def astype(x: Array, dtype: Any, copy: bool = True) -> Array:
     return ops.astype(x if is_tracked(x) and dtype.kind == "f" else x.detach(), dtype=dtype)
 
 
-def _double(x: Array) -> Array:
-    return cast(arraylike(x), np.float64)
-
-
-OPS = [
+OPS = [  # each is the ufunc of its name
     *(ops.add, ops.subtract, ops.multiply, ops.divide, ops.power, ops.negative, ops.sqrt, ops.sign),
     *(ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, ops.maximum, ops.minimum, ops.matmul),
     *(ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal),
@@ -181,9 +175,9 @@ FUNCTIONS: dict[Any, Function] = {
     np.logical_and: lambda x, y: truth(x) & truth(y),
     np.logical_or: lambda x, y: truth(x) | truth(y),
     np.logical_xor: lambda x, y: truth(x) ^ truth(y),
-    np.float_power: lambda x, y: _double(x) ** _double(y),
-    np.fmax: _ignoring_nan(ops.maximum),
-    np.fmin: _ignoring_nan(ops.minimum),
+    np.float_power: lambda x, y: cast(arraylike(x), float) ** cast(arraylike(y), float),
+    np.fmax: partial(_ignoring_nan, ops.maximum),
+    np.fmin: partial(_ignoring_nan, ops.minimum),
     **dict.fromkeys([np.copy, np.real, np.real_if_close], copy),
     np.imag: np.zeros_like,
     np.where: where,
