@@ -15,7 +15,7 @@ every batch size, and it is compiled only once in a process. In reading order:
                 the kernels, and `machine` compiles them
 """
 
-from .executable import NativeExecutable
+from .executable import NativeExecutable, NativeProgram
 from .repeater import Repeater
 
-__all__ = ["NativeExecutable", "Repeater"]
+__all__ = ["NativeExecutable", "NativeProgram", "Repeater"]

@@ -1,57 +1,93 @@
 """The list of calls that a program becomes: fused loops, and the copies that they need."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, starmap
+from typing import NamedTuple, cast
 
+from ...engine import ops
 from ...engine.ops import Shape
-from .control import RowsKernel
-from .ir import Type
+from .control import SEQUENCE, RowsKernel
+from .ir import F32, F64, Type
 from .layout import CYCLES_A_CALL, Output, best_layout, cycles_to_turn, tile_side
 from .loops import Compute, Load, LoopKernel, Store
 from .machine import Kernel
 from .matmul import TransposeKernel
-from .views import Buffer, View, collapse
+from .views import ALIGNMENT, Buffer, View, collapse
 
-SHARE_FROM_CYCLES = 50_000  # below that, passing data between cores can cost more than it saves
 LARGEST_BUILT_IN_ROW = 32  # bytes; see `RowsKernel`
+LONGEST_FLOAT32_SUM = 16  # terms added one after another; a longer sum is kept in float64
 
-Operands = list[int | View]  # a view stands for its address
+Operands = list["int | View | KernelCall"]  # a view or a call stands for its address
 
 
-class KernelCall(NamedTuple):
+class Cut(NamedTuple):
+    """How to make a part of a call: the operands for the range from a start to a stop."""
+
+    operands: Callable[[int, int], Operands]
+    length: int
+    grain: int  # a part starts at a multiple of this, and is no shorter
+
+
+@dataclass(eq=False)
+class KernelCall:
     kernel: Kernel
     operands: Operands
-    cycles: float = CYCLES_A_CALL  # roughly
-    halves: tuple[Operands, ...] = ()  # of a large call: the operands for two threads
+    cycles: float = 0  # roughly
+    writes: Sequence[Buffer] = ()
+    can_fail: bool = False
+    cut: Cut | None = None
+
+    @cached_property
+    def buffers(self) -> set[Buffer]:
+        return {x.buffer for x in self.operands if isinstance(x, View)}
+
+    def pieces(self, most: int) -> list["KernelCall"]:
+        """Calls of about equal length that together do this one's work."""
+        grains = self.cut.length // self.cut.grain if self.cut else 1
+        count = min(most, grains)
+        if self.cut is None or count < 2:
+            return [self]
+        starts = [k * grains // count * self.cut.grain for k in range(count)]
+        parts = starmap(self.cut.operands, pairwise([*starts, self.cut.length]))
+        return [KernelCall(self.kernel, operands, self.cycles / count) for operands in parts]
 
 
 class NumPyCall(NamedTuple):
-    function: Callable[..., Any]  # is given an array for each operand
+    function: Callable[..., None]  # is given an array for each operand
     operands: list[View]
 
 
+Call = KernelCall | NumPyCall
+Errors = dict[tuple[type[Exception], str], int]  # the number that a kernel returns for each
+
+
+def sequence(calls: Iterable[Call]) -> KernelCall:
+    """One call that makes all of these in order. Machine code cannot call NumPy."""
+    native = cast(list[KernelCall], list(calls))
+    return KernelCall(SEQUENCE, [len(native), *native], sum(call.cycles for call in native))
+
+
 class Calls:
-    def __init__(self, vector_bytes: int, cores: int) -> None:
-        self.list: list[KernelCall | NumPyCall] = []
-        self.vector_bytes, self.cores = vector_bytes, cores
-        self._copies: dict[Buffer, dict[tuple[View, tuple[int, ...]], View]] = defaultdict(dict)
+    def __init__(self, vector_bytes: int, errors: Errors) -> None:
+        self.list: list[Call] = []
+        self.vector_bytes, self.errors = vector_bytes, errors
+        self._copies: dict[tuple[View, tuple[int, ...]], View] = {}
+
+    def error(self, error: type[Exception], message: str) -> int:
+        return self.errors.setdefault((error, message), len(self.errors) + 1)
 
     def add(
-        self,
-        kernel: Kernel,
-        operands: Callable[[int, int], Operands],
-        length: int,
-        cycles: float,
-        grain: int | None,
+        self, kernel: Kernel, cut: Cut, cycles: float, outputs: list[View], can_fail: bool = False
     ) -> None:
-        """Add a call over `operands(0, length)`, which may be cut at a multiple of `grain`."""
-        halves: tuple[Operands, ...] = ()
-        if grain and length >= 2 * grain and cycles >= SHARE_FROM_CYCLES and self.cores > 1:
-            middle = grain * round(length / grain / 2 - 0.01)
-            halves = operands(0, middle), operands(middle, length)
-        self.list.append(KernelCall(kernel, operands(0, length), CYCLES_A_CALL + cycles, halves))
+        """Add the call over the whole of its range. With a grain of 0 it cannot be cut."""
+        operands, writes = cut.operands(0, cut.length), [y.buffer for y in outputs]
+        cycles += CYCLES_A_CALL
+        self.list.append(
+            KernelCall(kernel, operands, cycles, writes, can_fail, cut if cut.grain else None)
+        )
 
     def loop(
         self,
@@ -60,23 +96,18 @@ class Calls:
         body: Sequence[Compute],
         outputs: list[Output],
         checks: Sequence[tuple[int, int]] = (),
-        spent: Sequence[View] = (),
     ) -> list[View]:
-        """Add a fused loop, with a (value, error number) for each check. Returns the outputs.
-
-        An output may overwrite one of the `spent` inputs, which is already in the cache.
-        """
+        """Add a fused loop, with a (value, error number) for each check. Returns the outputs."""
         inputs = [x.broadcast(shape) for x in inputs]
         cycles, order, lanes = best_layout(shape, inputs, body, outputs, self.vector_bytes)
         if lanes > 1:
             inputs = [
                 x if x.has_vectors_along(order[-1]) else self.laid_out(x, order) for x in inputs
             ]
+        wanted, outputs = outputs, [_widened(out, shape, order) for out in outputs]
         targets = [out.place(shape, order, lanes) for out in outputs]
         overwrites = not {x.buffer for x in inputs}.isdisjoint(y.buffer for y in targets)
         lengths, axes = collapse(shape, order, [x.strides for x in inputs + targets])
-        if axes and lengths[-1] % lanes == 0:  # no vectors overlap, so no lane is read twice
-            self._reuse([x for x in spent if x in inputs], outputs, targets)
 
         loads = tuple(_load(x, axes) for x in inputs)
         stores = tuple(_store(out, axes) for out in outputs)
@@ -89,23 +120,20 @@ class Calls:
                 words += [x.moved(axes[0], start) if start else x, *(x.strides[k] for k in axes)]
             return words + [error for _, error in checks]
 
-        grain = None
-        if axes and not checks and not any(axes[0] in out.axes for out in outputs):
-            grain = lanes if len(axes) == 1 else 1
-        self.add(kernel, operands, lengths[0] if axes else 1, cycles, grain)
+        can_cut = axes and not any(axes[0] in out.axes for out in outputs)
+        grain = 0 if not can_cut else ALIGNMENT if len(axes) == 1 else 1
+        self.add(
+            kernel, Cut(operands, lengths[0] if axes else 1, grain), cycles, targets, bool(checks)
+        )
 
-        for out, target in zip(outputs, targets):
-            if out.target is not None and out.target is not target:
-                self.copy(target, out.target)
-        return targets
-
-    def _reuse(self, spent: list[View], outputs: list[Output], targets: list[View]) -> None:
-        for k, out in enumerate(outputs):
-            twins = [x for x in spent if x == targets[k]._replace(buffer=x.buffer)]
-            if twins and out.target is None and out.reduction is None:
-                targets[k] = twins[0]
-                spent.remove(twins[0])
-                self._copies.pop(twins[0].buffer, None)  # they are of what it held before
+        finals = [
+            out.target or (y if y.dtype == out.dtype else View.new(out.dtype, y.shape, order))
+            for out, y in zip(wanted, targets)
+        ]
+        for target, final in zip(targets, finals):
+            if final is not target:
+                self.copy(target, final)
+        return finals
 
     def copy(self, source: View, target: View) -> None:
         source, size = source.broadcast(target.shape), source.dtype.itemsize
@@ -117,13 +145,13 @@ class Calls:
                     operands += [source, source.strides[down], target, target.strides[across]]
                     kernel = TransposeKernel(source.dtype, side)
                     cycles = cycles_to_turn(source, self.vector_bytes)
-                    self.list.append(KernelCall(kernel, operands, cycles))
+                    self.list.append(KernelCall(kernel, operands, cycles, [target.buffer]))
                     return
         self.loop(target.shape, [source], [], [Output(0, target.dtype, target)])
 
     def laid_out(self, x: View, order: Sequence[int]) -> View:
         """A copy of x with its axes in this order in memory. What is broadcast stays so."""
-        copies, key = self._copies[x.buffer], (x, tuple(order))
+        copies, key = self._copies, (x, tuple(order))
         if key not in copies:
             copies[key] = x.new_in_order(order)
             self.copy(x.unbroadcast(), copies[key].unbroadcast())
@@ -136,15 +164,25 @@ class Calls:
         self.copy(x, target)
         return target
 
-    def move_rows(self, x: View, rows: View, picked: View, error: int, adding: bool) -> None:
+    def move_rows(self, x: View, rows: View, picked: View, adding: bool) -> None:
         """picked = x[rows], or x[rows] += picked. The rows of both are contiguous."""
         size = math.prod(x.shape[1:]) * x.dtype.itemsize
         if adding:
             kernel = RowsKernel(adds=Type(x.dtype))
         else:
             kernel = RowsKernel(size if size <= LARGEST_BUILT_IN_ROW else None)
-        operands: Operands = [rows.size, self.contiguous(rows), x.shape[0], x, x.strides[0]]
-        self.list.append(KernelCall(kernel, [*operands, size, picked, error], picked.size))
+        error = self.error(IndexError, f"an index is out of bounds for an axis of {x.shape[0]}")
+        rows = self.contiguous(rows)
+        operands: Operands = [rows, x, picked, rows.size, x.shape[0], x.strides[0], size, error]
+        written = (x if adding else picked).buffer
+        self.list.append(KernelCall(kernel, operands, picked.size / 2, [written], can_fail=True))
+
+
+def _widened(out: Output, shape: Shape, order: list[int]) -> Output:
+    """The kernel adds along a row in float64. A long sum across rows needs such an output too."""
+    rows = math.prod(shape[k] for k in order[:-1] if k in out.axes)
+    would_drift = (out.reduction, out.dtype) == (ops.total, F32) and rows > LONGEST_FLOAT32_SUM
+    return out._replace(dtype=F64) if would_drift else out
 
 
 def _load(x: View, axes: list[int]) -> Load:

@@ -1,64 +1,82 @@
-"""The kernels that call other kernels, and that move rows and arguments about."""
+"""The kernels that call other kernels, and the one that picks rows."""
 
 from dataclasses import dataclass
 
 from .ir import Function, Type, Value
+from .views import ARENA, BOARD
 
 
 @dataclass(frozen=True)
-class RepeatKernel:
-    """Makes a list of calls, so many times. Arguments: the times, the calls, the first's address.
+class EntryKernel:
+    """Python's way in. It is given a call, a frame, and the helper threads' board or 0."""
 
-    A call is laid out as its kernel's address, its own size in bytes, and then its arguments.
-    This is a kernel like any other, so repeats nest: epochs of batches of steps.
+    def write(self, function: Function) -> None:
+        call, board = function.arguments, function.thread
+        function.frame.word(BOARD).store(board)
+        function.thread = board.like(0)
+        error = function.call(call, function.frame)
+        function.return_if(error != 0, error)
+
+
+@dataclass(frozen=True)
+class SequenceKernel:
+    """Makes calls in order, until one fails. Arguments: how many, and then the calls."""
+
+    def write(self, function: Function) -> None:
+        def call(k: Value) -> None:
+            error = function.call(function.arguments.word(1 + k).load(), function.frame)
+            function.return_if(error != 0, error)
+
+        function.loop(function.word(), 1, call)
+
+
+@dataclass(frozen=True)
+class SweepKernel:
+    """Repeats a call in a frame of its own, whose addresses move on after each time.
+
+    This runs a program on one block of rows after another, and `fit` on one batch after another.
+    Arguments: the times; the call; the size of each thread's arena; the number of slots; and for
+    each slot, its first address and how far that moves.
     """
 
     def write(self, function: Function) -> None:
-        times, count, first = function.words(3)
+        times, call, arena_size, slots = function.words(4)
+        frame, entries = function.stack_memory(8 * slots), function.arguments.word(4)
 
-        def call(_: Value, at: Value) -> list[Value]:
-            error = function.call(at)
-            function.return_if(error != 0, error)
-            return [at + (at + 8).load()]
+        def start(k: Value) -> None:
+            frame.word(k).store(function.address_at(entries.word(3 * k)))
+
+        def advance(k: Value) -> None:
+            frame.word(k).store(frame.word(k).load() + entries.word(3 * k + 2).load())
 
         def once(_: Value) -> None:
-            function.loop(count, 1, call, [first])
+            error = function.call(call, frame)
+            function.return_if(error != 0, error)
+            function.loop(slots, 1, advance)
 
+        function.loop(slots, 1, start)
+        frame.word(ARENA).store(frame.word(ARENA).load() + function.thread * arena_size)
         function.loop(times, 1, once)
-
-
-@dataclass(frozen=True)
-class StreamKernel:
-    """Copies the next bytes of a stream to a fixed place, or the other way, and moves on.
-
-    Arguments: the size; where the target's address is kept and how far it moves; the same of the
-    source.
-    """
-
-    def write(self, function: Function) -> None:
-        size, target, target_step, source, source_step = function.words(5)
-        function.copy_bytes(target.load(), source.load(), size)
-        target.store(target.load() + target_step)
-        source.store(source.load() + source_step)
 
 
 @dataclass(frozen=True)
 class RowsKernel:
     """picked = x[rows] or, given a dtype to add in, its derivative: x[rows] += picked.
 
-    Arguments: the count and address of the row numbers; x's length, address and row stride; the
-    size of a row; the address of `picked`; the error for a number out of range.
+    Arguments: the addresses of the row numbers, x and `picked`; how many rows are picked; x's
+    length and row stride; the size of a row; the error for a number out of range.
     """
 
     row_size: int | None = None  # a small size is built in, so that a copy is one instruction
     adds: Type | None = None
 
     def write(self, function: Function) -> None:
-        count, rows, length, x, stride, size, picked, error = function.words(8)
+        rows, x, picked = function.address(), function.address(), function.address()
+        count, length, stride, size, error = function.words(5)
         size = size.like(self.row_size or size)
 
         def move_row(i: Value) -> None:
-            row = (rows + i * 8).load()
+            row = rows.word(i).load()
             row = (row < 0).select(row + length, row)
             function.return_if((row < 0) | (row >= length), error)
             in_x, in_picked = x + row * stride, picked + i * size
@@ -75,9 +93,4 @@ class RowsKernel:
         function.loop(count, 1, move_row)
 
 
-REPEAT, STREAM = RepeatKernel(), StreamKernel()
-
-
-def call_words(kernel_address: int, *arguments: int) -> list[int]:
-    """A call, as `RepeatKernel` reads it."""
-    return [kernel_address, 8 * (2 + len(arguments)), *arguments]
+ENTRY, SEQUENCE, SWEEP = EntryKernel(), SequenceKernel(), SweepKernel()

@@ -1,164 +1,164 @@
-"""Giving a plan memory, writing its calls into a table, and running that."""
+"""A program in machine code, and the memory to run it in."""
 
+import os
 import threading
-from collections.abc import Callable
-from functools import partial
-from itertools import groupby
-from typing import Any
+import time
+from itertools import accumulate, count, groupby
 
 import numpy as np
 
-from ...engine.ops import Array
 from ...engine.tracing.program import Program
 from . import machine
-from .calls import KernelCall, NumPyCall
-from .control import REPEAT, STREAM, call_words
-from .memory import allocate
+from .axes import find_batch
+from .blocks import plan_stages
+from .calls import Call, Calls, Errors, KernelCall, sequence
+from .control import ENTRY
+from .cores import this_thread
 from .plan import Plan
-from .sharing import SHARE
-from .views import View
+from .rewrites import copy_of, reuse_exponentials
+from .stages import split
+from .table import Table, allocate
+from .team import PARALLEL, Pace, team_of
+from .views import ARENA, FIRST_ARRAY, View, aligned, aligned_bytes
+
+LARGE = 2**16  # bytes; a smaller argument or result is quicker to copy than to point a slot at
+
+
+class NativeProgram:
+    """All that is costly to make: the calls and their kernels. Threads may share it."""
+
+    def __init__(self, program: Program) -> None:
+        self.machine = machine.this_machine()
+        slots = count(FIRST_ARRAY)
+        self.arguments, self.results, self.state = (
+            [View.new(x.dtype, x.shape).in_slot(next(slots)) for x in variables]
+            for variables in (program.arguments, program.results, program.state)
+        )
+        self.slots = next(slots)
+        self.updated = [k for k, x in enumerate(program.state) if x in program.updates]
+        self.errors: Errors = {}
+        calls = self._plan(program)
+        self.arena_size = allocate(calls)
+
+        # Python is needed only between one stretch of kernel calls and the next.
+        self.stretches: list[Call] = []
+        for is_kernel, group in groupby(calls, lambda call: isinstance(call, KernelCall)):
+            members = list(group)
+            self.stretches += [sequence(members)] if is_kernel else members
+        native = [call for call in self.stretches if isinstance(call, KernelCall)]
+        self.is_all_native = len(native) == len(self.stretches) == 1
+        self.cycles = sum(call.cycles for call in native)
+        self.table = Table(native, self.machine)
+        self.address = self.table.address(native[0]) if self.is_all_native else 0
+        tasks = [len(call.operands) - 3 for call in self.table.calls() if call.kernel == PARALLEL]
+        self._helpers = min(max(tasks, default=1), self.machine.cores) - 1
+        self._cycles_a_task = self.cycles / max(sum(tasks), 1)
+        self._pace = Pace()
+        self._call = self.machine.callable(ENTRY)
+
+    def executable(self) -> "NativeExecutable":
+        return NativeExecutable(self)
+
+    def run(self, call: int, frame: int, times: int = 1) -> None:
+        """Make the call at this address, which runs the program so many times."""
+        team = team_of(self.machine) if self._helpers and not this_thread.works_alone else None
+        if team is None or team.hired.locked():
+            error = self._call(call, frame, 0)
+        else:
+            with team.hired:
+                began, wants_help = time.perf_counter(), self._pace.wants_help
+                team.wake(self._helpers * wants_help, self._cycles_a_task)
+                error = self._call(call, frame, team.board * wants_help)
+                self._pace.add(time.perf_counter() - began, times)
+        if error:
+            kind, message = list(self.errors)[error - 1]
+            raise kind(message)
+
+    def _plan(self, program: Program) -> list[Call]:
+        views = dict(zip(program.arguments + program.state, self.arguments + self.state))
+        copies = [copy_of(y) for y in [*program.results, *program.updates.values()]]
+        places = self.results + [views[x] for x in program.updates]
+        targets = {copy.output: place for copy, place in zip(copies, places)}
+        instructions = reuse_exponentials(program.instructions) + copies
+        batch = find_batch(instructions, [copy.output for copy in copies[len(self.results) :]])
+        plan = Plan(Calls(self.machine.vector_bytes, self.errors), views, targets)
+        return plan_stages(plan, split(instructions, batch), batch, self.machine.cores)
 
 
 class NativeExecutable:
-    def __init__(self, program: Program) -> None:
-        self.machine = machine.this_machine()
-        self._plan = plan = Plan(program, self.machine.vector_bytes, self.machine.cores)
-        calls = [call for call in plan.calls if isinstance(call, KernelCall)]
-        # BLAS's threads and our helper would fight over the cores.
-        uses_blas = any(isinstance(c, NumPyCall) and c.function is np.matmul for c in plan.calls)
-        self.is_shared = not uses_blas and any(call.halves for call in calls)
-        self.is_all_native = len(calls) == len(plan.calls) > 0
-        self.cycles = sum(call.cycles for call in calls)
-        kernels: list[machine.Kernel] = [REPEAT, STREAM, *(call.kernel for call in calls)]
-        kernels += [SHARE] * self.is_shared
-        self.machine.compile(kernels)
-        self.run_table = self.machine.callable(REPEAT)
-        self._lock = threading.RLock()  # there is one arena, so one call at a time
-        self._memory = allocate(plan)
-        self._state: list[Array] | None = None
-        self._borrowed: list[Array] = []
-        # Where each argument is copied to. A large one's place is touched only if it is needed.
-        self.arguments = [
-            self._array(x) if x.buffer.borrowed is None else np.empty(x.shape, x.dtype)
-            for x in plan.arguments
-        ]
-        self._large = [k for k, x in enumerate(plan.arguments) if x.buffer.borrowed is not None]
-        self.results = [self._array(y) for y in plan.results]
-        self._write_table()
+    """A program's frame and its own memory. It makes one call at a time."""
 
-    def __call__(self, arguments: list[Array], state: list[Array]) -> list[Array]:
-        with self._lock:
+    def __init__(self, program: NativeProgram) -> None:
+        self.program, self.is_all_native = program, program.is_all_native
+        self.frame = np.zeros(program.slots, np.int64)
+        self._frame_address: int = self.frame.ctypes.data
+        self._arrays: dict[int, np.ndarray] = {}  # what each slot points at
+        self._locks: dict[int, threading.RLock] = {}  # by process: a fork may inherit a held lock
+        self._state: list[np.ndarray] | None = None
+        self._updated: list[tuple[int, int]] = []  # the ranges of addresses that a call writes
+
+        small = [x for x in program.arguments + program.results if x.buffer.size < LARGE]
+        sizes = [aligned(x.buffer.size) for x in small]
+        starts = list(accumulate([0, program.arena_size, *sizes]))
+        memory = self._arrays[ARENA] = aligned_bytes(starts[-1])
+        for x, start in zip(small, starts[1:]):
+            self._arrays[x.buffer.slot] = np.ndarray(x.shape, x.dtype, memory, start)
+        self.frame[list(self._arrays)] = np.add(memory.ctypes.data, starts[:-1])
+        self._argument_places = [self._arrays.get(x.buffer.slot) for x in program.arguments]
+        self._large = [x for x in program.arguments + program.results if x.buffer.size >= LARGE]
+        self._results = [y.buffer.slot for y in program.results]
+
+    def __call__(self, arguments: list[np.ndarray], state: list[np.ndarray]) -> list[np.ndarray]:
+        process = os.getpid()
+        with self._locks.get(process) or self._locks.setdefault(process, threading.RLock()):
             self.load(arguments, state)
-            if self.is_all_native:
-                self.raise_if(self._stretches[0]())
+            if not self._large:
+                self._run()
+                return [self._arrays[slot].copy() for slot in self._results]
+            for y in self.program.results:
+                if y.buffer.size >= LARGE:
+                    self._point(y, np.empty(y.shape, y.dtype))
+            self._run()
+            large = {x.buffer.slot: self._arrays.pop(x.buffer.slot) for x in self._large}
+            return [large[k] if k in large else self._arrays[k].copy() for k in self._results]
+
+    def load(self, arguments: list[np.ndarray], state: list[np.ndarray], first: int = 0) -> None:
+        """Make ready to run with this state, and these arguments from the `first` on."""
+        if state is not self._state:
+            addresses = list(map(self._point, self.program.state, state))
+            self._updated = [
+                (addresses[k], addresses[k] + state[k].nbytes) for k in self.program.updated
+            ]
+            self._state = state
+        for position, argument in enumerate(arguments, first):
+            place = self._argument_places[position]
+            if place is None:
+                self._read_in_place(self.program.arguments[position], argument)
+            else:  # copied in, an argument may have any strides, or alias anything
+                place[...] = argument
+
+    def _read_in_place(self, x: View, argument: np.ndarray) -> None:
+        """Unless it is not laid out as the kernels expect, or they will write to its memory."""
+        array = np.asarray(argument, x.dtype, "C").reshape(x.shape)
+        start = self._point(x, array)
+        is_updated = any(low < start + array.nbytes and start < high for low, high in self._updated)
+        if is_updated or not array.flags.aligned:
+            self._point(x, array.copy())
+
+    def _point(self, x: View, array: np.ndarray) -> int:
+        address: int = array.ctypes.data
+        self._arrays[x.buffer.slot], self.frame[x.buffer.slot] = array, address
+        return address
+
+    def _run(self) -> None:
+        for call in self.program.stretches:
+            if isinstance(call, KernelCall):
+                self.program.run(self.program.table.address(call), self._frame_address)
             else:
                 with np.errstate(all="ignore"):
-                    for stretch in self._stretches:
-                        self.raise_if(stretch())
-            return list(map(np.array, self.results))
+                    call.function(*map(self._array, call.operands))
 
-    def load(self, arguments: list[Array], state: list[Array], first: int = 0) -> None:
-        """Make ready to run with this state, and these arguments from the `first` on."""
-        if self._large:
-            self._load_borrowing(arguments, state, first)
-        else:
-            # Copied in, an argument may have any strides, be read-only, or alias anything.
-            for position, argument in enumerate(arguments, first):
-                self.arguments[position][...] = argument
-            if state is not self._state:
-                self._bind(state)
-                self._state = state
-        if self.is_shared:
-            self.machine.helper.wake()
-
-    def _load_borrowing(self, arguments: list[Array], state: list[Array], first: int) -> None:
-        places = list(self.arguments)
-        for position, argument in enumerate(arguments, first):
-            if position in self._large and _can_stand_for(places[position], argument, state):
-                places[position] = argument
-            else:
-                places[position][...] = argument
-        borrowed = state + [places[position] for position in self._large]
-        if list(map(id, borrowed)) != list(map(id, self._borrowed)):
-            self._bind(borrowed)
-
-    def raise_if(self, error: int | None) -> None:
-        if error:
-            kind, message = self._plan.errors[error - 1]
-            raise kind(message)
-
-    def _array(self, view: View) -> Array:
-        buffer = view.buffer
-        if buffer.borrowed is None:
-            memory, start, _ = self._memory[buffer]
-        else:
-            memory, start = self._borrowed[buffer.borrowed], 0
-        return np.ndarray(view.shape, view.dtype, memory, start + view.offset, view.strides)
-
-    def _write_table(self) -> None:
-        """Each unbroken stretch of kernel calls gets a header: the arguments of a REPEAT."""
-        words: list[int] = []
-        self._headers: list[int | NumPyCall] = []
-        self._borrowed_words: list[tuple[int, int, int]] = []  # position, which array, offset
-        for is_kernel, group in groupby(self._plan.calls, lambda c: isinstance(c, KernelCall)):
-            calls: list[Any] = list(group)
-            if not is_kernel:
-                self._headers += calls
-                continue
-            self._headers.append(len(words))
-            words += [1, len(calls), 0]
-            for call in calls:
-                words += self._words(call, len(words))
-        self._table = np.array(words, np.int64)
-        self._address = self._table.ctypes.data
-        for header in self._headers:
-            if isinstance(header, int):
-                self._table[header + 2] = self._address + 8 * (header + 3)
-
-    def _words(self, call: KernelCall, position: int) -> list[int]:
-        if call.halves and self.is_shared:
-            words = [self.machine.helper.mailbox]
-            for half in call.halves:
-                words += self._words(KernelCall(call.kernel, half), position + 2 + len(words))
-            return call_words(self.machine.addresses[SHARE], *words)
-        words = [self._word(x, at) for at, x in enumerate(call.operands, position + 2)]
-        return call_words(self.machine.addresses[call.kernel], *words)
-
-    def _word(self, x: int | View, position: int) -> int:
-        if not isinstance(x, View):
-            return x
-        if x.buffer.borrowed is None:
-            return self._memory[x.buffer].address + x.offset
-        self._borrowed_words.append((position, x.buffer.borrowed, x.offset))
-        return 0  # until `_bind`
-
-    def _bind(self, borrowed: list[Array]) -> None:
-        """Point the table at these arrays."""
-        addresses = [array.ctypes.data for array in borrowed]
-        for position, which, offset in self._borrowed_words:
-            self._table[position] = addresses[which] + offset
-        self._borrowed = borrowed
-        self._stretches: list[Callable[[], int | None]] = [
-            partial(self.run_table, self._address + 8 * header)
-            if isinstance(header, int)
-            else partial(_call_numpy, header.function, [self._array(x) for x in header.operands])
-            for header in self._headers
-        ]
-
-    def as_call(self) -> list[int]:
-        """The whole program as one call in another table."""
-        return call_words(self.machine.addresses[REPEAT], *self._table[:3].tolist())
-
-
-def _can_stand_for(place: Array, argument: Array, state: list[Array]) -> bool:
-    """Is the argument laid out as the kernels expect, in memory that they will not write to?"""
-    return (
-        (argument.shape, argument.dtype) == (place.shape, place.dtype)
-        and argument.flags.c_contiguous
-        and argument.flags.aligned
-        and not any(np.may_share_memory(argument, array) for array in state)
-    )
-
-
-def _call_numpy(function: Callable[..., object], arrays: list[Array]) -> None:
-    function(*arrays)
+    def _array(self, x: View) -> np.ndarray:
+        memory = self._arrays.get(x.buffer.slot, x.buffer.constant)
+        start = x.offset + (x.buffer.start or 0) * (x.buffer.slot == ARENA)
+        return np.ndarray(x.shape, x.dtype, memory, start, x.strides)

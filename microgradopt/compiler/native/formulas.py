@@ -31,17 +31,17 @@ def _pieces(number: Fraction, bits: int, count: int) -> list[float]:
     return [*pieces, float(number)]
 
 
+def _horner(x: Value, coefficients: list[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total.times_plus(x, coefficient)
+    return total
+
+
 def _series(x: Value, coefficients: list[float]) -> Value:
     """c₀ + c₁x + c₂x² + ... The even and odd terms are summed apart, so that the two overlap."""
-
-    def horner(z: Value, terms: list[float]) -> Value:
-        total = z.like(terms[-1])
-        for term in terms[-2::-1]:
-            total = total.times_plus(z, term)
-        return total
-
     square = x * x
-    return horner(square, coefficients[1::2]).times_plus(x, horner(square, coefficients[::2]))
+    return _horner(square, coefficients[1::2]).times_plus(x, _horner(square, coefficients[::2]))
 
 
 def _bits(x: Value) -> Value:
@@ -90,11 +90,20 @@ def expm1(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    """(e²ˣ − 1)/(e²ˣ + 1), with e²ˣ − 1 formed directly so that it is accurate near 0."""
-    k, p = _exp_parts(2 * abs(x).at_most(20))
-    scale = _two_to_the(k, x)
-    top = scale.times_plus(p, scale - 1)
-    return (top / (top + 2)).intrinsic("copysign", x)
+    """(e²ˣ − 1)/(e²ˣ + 1). With 2x = k·ln 2 + r, e²ˣ is 2ᵏ(E + O)/(E − O) to within rounding.
+
+    E and O are the even and odd terms of Padé's approximant, which needs half as many as a series.
+    """
+    size = abs(x).at_most(20)
+    k, k_integer = _nearest_whole(size, 2 / math.log(2))
+    half_r, n = k.times_plus(-math.log(2) / 2, size), 6 if x.dtype == F64 else 3
+    terms = [2**j * math.comb(n, j) / math.perm(2 * n, j) for j in range(n + 1)]
+    square, scale = half_r * half_r, _two_to_the(k_integer, x)
+    even_less_1, odd = square * _horner(square, terms[2::2]), half_r * _horner(square, terms[1::2])
+    less, more = scale - 1, scale + 1
+    top = less.times_plus(even_less_1, more.times_plus(odd, less))  # (2ᵏ − 1)E + (2ᵏ + 1)O
+    bottom = more.times_plus(even_less_1, less.times_plus(odd, more))
+    return (top / bottom).intrinsic("copysign", x)
 
 
 def log(x: Value) -> Value:
@@ -132,7 +141,8 @@ def _sine(x: Value, half_turns: float, name: str) -> Value:
     tail = _series(r * r, [(-1) ** (n // 2) / math.factorial(n) for n in powers])
     sine = (r * r * r).times_plus(tail, r)
     result = (_bits(sine) ^ (k_integer << 63)).bits_as(F64).to(x.dtype)  # an odd k flips the sign
-    return x.function.replace_if((abs(x) > 1e6).any(), result, lambda: x.intrinsic(name))
+    huge = abs(x) > 1e6
+    return x.function.replace_if(huge.any(), result, lambda: huge.select(x.intrinsic(name), result))
 
 
 def maximum(a: Value, b: Value) -> Value:

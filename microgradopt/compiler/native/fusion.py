@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from enum import Enum, auto
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .ir import BOOL, F32, F64, I64, DType
 LARGEST_GROUP = 48  # instructions; LLVM's time grows faster than a function's length
 LARGEST_POWER = 256  # elements; for more, NumPy's vector pow beats the C library's
 ON_BOOLEANS = (*LOGIC, *COPIES, ops.where, primitives.invert, ops.equal, ops.not_equal)
+
+T = TypeVar("T")
 
 
 class Kind(Enum):
@@ -108,6 +111,22 @@ def loop_shape(step: Instruction) -> tuple[int, ...]:
     )
 
 
+class Partition(Generic[T]):
+    """Disjoint sets, by union-find. A thing is alone in its set until it is joined to another."""
+
+    def __init__(self) -> None:
+        self._parent: dict[T, T] = {}
+
+    def find(self, x: T) -> T:
+        """The one member that stands for x's set."""
+        while (parent := self._parent.get(x, x)) != x:
+            self._parent[x] = x = self._parent.get(parent, parent)
+        return x
+
+    def join(self, x: T, y: T) -> None:
+        self._parent[self.find(x)] = self.find(y)
+
+
 def schedule(instructions: list[Instruction]) -> list[tuple[Kind, list[Instruction]]]:
     """The instructions in groups, in an order in which they can run. MAP groups are fused loops.
 
@@ -129,23 +148,16 @@ def schedule(instructions: list[Instruction]) -> list[tuple[Kind, list[Instructi
             if fuses:
                 joins.append((x, out))
 
-    leader = {out: out for out in kinds}
-
-    def find(x: Variable) -> Variable:
-        while leader[x] is not x:
-            leader[x] = leader[leader[x]]
-            x = leader[x]
-        return x
-
+    loops: Partition[Variable] = Partition()
     for x, out in joins:
         if stage[x] == stage[out]:
-            leader[find(x)] = find(out)
+            loops.join(x, out)
 
     groups: dict[tuple[int, Variable | None], list[Instruction]] = defaultdict(list)
     for step in instructions:
         out = step.output
         is_scalar = kinds[out] in (Kind.MAP, Kind.REDUCE) and loop_shape(step) == ()
-        groups[stage[out], None if is_scalar else find(out)].append(step)
+        groups[stage[out], None if is_scalar else loops.find(out)].append(step)
 
     ordered: list[tuple[Kind, list[Instruction]]] = []
     for _, group in sorted(groups.items(), key=lambda item: -item[0][0]):

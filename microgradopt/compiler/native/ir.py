@@ -6,6 +6,7 @@ Only portable instructions are written: LLVM picks what each means on the proces
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -94,10 +95,7 @@ class Value:
 
     def intrinsic(self, name: str, *others: Value | float) -> Value:
         operands = [self, *map(self.like, others)]
-        callee = f"{self.type} @llvm.{name}.{self.type.suffix}"
-        signature = ", ".join([str(self.type)] * len(operands))
-        self.function.declarations.add(f"declare {callee}({signature})")
-        return self.function.emit(self.type, f"call {callee}({', '.join(map(str, operands))})")
+        return self.function.call_named(self.type, f"llvm.{name}.{self.type.suffix}", operands)
 
     def times_plus(self, factor: Value | float, term: Value | float) -> Value:
         """self·factor + term, in one instruction where the processor has one."""
@@ -150,7 +148,23 @@ class Value:
         packed = self.function.emit(Type(I64), f"bitcast {self} to i{self.lanes}")
         return self.function.emit(Type(BOOL), f"icmp ne i{self.lanes} {packed.name}, 0")
 
+    def lowest_bit(self) -> Value:
+        """The position of the lowest 1."""
+        never_zero = self.function.constant(1, Type(BOOL))
+        return self.function.call_named(self.type, "llvm.cttz.i64", [self, never_zero])
+
+    def fold(self, combine: Callable[[Value, Value], Value]) -> Value:
+        """All the lanes combined into one, half with half."""
+        if self.lanes == 1:
+            return self
+        half = self.lanes // 2
+        return combine(self.pick(range(half)), self.pick(range(half, 2 * half))).fold(combine)
+
     # ---- As an address ----
+
+    def word(self, k: Value | int) -> Value:
+        """The address of the kth word from here."""
+        return self + 8 * k
 
     def pointer(self) -> str:
         return "ptr " + self.function.emit(self.type, f"inttoptr {self} to ptr").name
@@ -168,6 +182,15 @@ class Value:
         """Load a word that another thread may be writing."""
         return self.function.emit(self.type, f"load atomic i64, {self.pointer()} acquire, align 8")
 
+    def store_shared(self, value: Value) -> None:
+        """Whoever loads this word also sees all that this thread wrote before."""
+        self.function.do(f"store atomic {value}, {self.pointer()} release, align 8")
+
+    def update_shared(self, how: str, value: Value | int) -> None:
+        self.function.emit(
+            self.type, f"atomicrmw {how} {self.pointer()}, {self.like(value)} acq_rel"
+        )
+
     def swap_if(self, expected: Value | int, new: Value | int) -> Value:
         """If the word here is as expected, replace it, in one indivisible step. True if it was."""
         operands = f"{self.pointer()}, {self.like(expected)}, {self.like(new)}"
@@ -176,11 +199,16 @@ class Value:
 
 
 class Function:
-    """A kernel. It is given the address of its arguments, and returns 0 or an error's number."""
+    """A kernel. It returns 0, or an error's number.
+
+    It is given the addresses of its arguments and of the frame, and the number of its thread.
+    """
 
     def __init__(self) -> None:
         self.declarations: set[str] = set()
-        self.arguments = Value(self, Type(I64), "%arguments")
+        self.arguments, self.frame, self.thread = (
+            Value(self, Type(I64), name) for name in ("%arguments", "%frame", "%thread")
+        )
         self._lines = ["entry:"]
         self._block = "entry"
         self._count = 0
@@ -188,7 +216,8 @@ class Function:
 
     def text(self, name: str, attributes: str) -> str:
         body = "\n".join(self._lines)
-        return f"define i64 @{name}(i64 %arguments) {attributes} {{\n{body}\nret i64 0\n}}\n"
+        parameters = "i64 %arguments, i64 %frame, i64 %thread"
+        return f"define i64 @{name}({parameters}) {attributes} {{\n{body}\nret i64 0\n}}\n"
 
     def _fresh(self) -> str:
         self._count += 1
@@ -205,10 +234,22 @@ class Function:
     def word(self) -> Value:
         """The next argument."""
         self._words_read += 1
-        return (self.arguments + 8 * (self._words_read - 1)).load()
+        return self.arguments.word(self._words_read - 1).load()
 
     def words(self, count: int) -> list[Value]:
         return [self.word() for _ in range(count)]
+
+    def address(self) -> Value:
+        """The next argument, which takes two words: a slot of the frame, and an offset."""
+        self._words_read += 2
+        return self.address_at(self.arguments.word(self._words_read - 2))
+
+    def address_at(self, words: Value) -> Value:
+        return self.frame.word(words.load()).load() + words.word(1).load()
+
+    def stack_memory(self, size: Value) -> Value:
+        memory = self.emit(Type(I64), f"alloca i8, {size}, align 64")
+        return self.emit(Type(I64), f"ptrtoint ptr {memory.name} to i64")
 
     def constant(self, number: float, type: Type) -> Value:
         if type.dtype.kind == "f":  # written as the bits of a float64, so that nothing is rounded
@@ -269,10 +310,21 @@ class Function:
             rare = f"[{compute().name}, %{self._block}]"
         return self.emit(value.type, f"phi {value.type} {usual}, {rare}")
 
-    def call(self, at: Value) -> Value:
-        """Make the call laid out here: a kernel's address, the call's size, and the arguments."""
+    def call(self, at: Value, frame: Value) -> Value:
+        """Make the call laid out here: a kernel's address, and then its arguments."""
         kernel = at.load().pointer().removeprefix("ptr ")
-        return self.emit(Type(I64), f"call i64 {kernel}({at + 16})")
+        return self.emit(Type(I64), f"call i64 {kernel}({at.word(1)}, {frame}, {self.thread})")
+
+    def call_named(self, result: Type, name: str, operands: Sequence[Value]) -> Value:
+        """Call one of LLVM's intrinsics, or a function of the C library."""
+        types = ", ".join(str(x.type) for x in operands)
+        self.declarations.add(f"declare {result} @{name}({types})")
+        return self.emit(result, f"call {result} @{name}({', '.join(map(str, operands))})")
+
+    def yield_core(self) -> None:
+        self.call_named(
+            Type(I32), "SwitchToThread" if sys.platform == "win32" else "sched_yield", []
+        )
 
     def copy_bytes(self, target: Value, source: Value, count: Value) -> None:
         self.declarations.add("declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)")

@@ -61,7 +61,7 @@ class _Writer:
         self.kernel, self.function, self.lanes = kernel, function, kernel.lanes
         self.lengths = function.words(kernel.depth)
         self.operands = [
-            Operand(function.word(), function.words(kernel.depth))
+            Operand(function.address(), function.words(kernel.depth))
             for _ in kernel.loads + kernel.stores
         ]
         self.errors = function.words(len(kernel.checks))
@@ -122,11 +122,8 @@ class _Writer:
         start = [self._identity(s, Type(dtype, lanes)) for s, dtype in zip(stores, wide)]
         totals = self.function.loop(self.lengths[-1], lanes, body, start)
         for k, store, total in zip(self.along_rows, stores, totals):
-            while total.lanes > 1:
-                half = total.lanes // 2
-                total = _combine(store)(total.pick(range(half)), total.pick(range(half, 2 * half)))
             address = addresses[len(kernel.loads) + k]
-            self._store(store, address, total.to(store.dtype), counters, None)
+            self._store(store, address, total.fold(_combine(store)).to(store.dtype), counters, None)
 
     def _elements(
         self,

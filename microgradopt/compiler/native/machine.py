@@ -5,18 +5,18 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import Protocol
 
 from .cores import usable_cores
 from .ir import Function
-from .sharing import HELP, Helper
 
 # Without this width, LLVM would split 512-bit vectors in two on some processors.
 # Never add `optnone` to compile sooner: LLVM 22 then aborts on some conversions of integers.
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 # For each width of vector, how the names of the x86 features that need a wider one begin.
 TOO_WIDE = {"128": ("avx", "fma", "f16c", "vaes", "vpclmul"), "256": ("avx512", "avx10"), "512": ()}
+MOST_CORES = 32
 
 _compiling = threading.RLock()  # LLVM serves one thread at a time
 
@@ -38,7 +38,7 @@ class Machine:
         has = llvm.get_host_cpu_features()
         has.update({name: False for name in has if name.startswith(TOO_WIDE[most_bits])})
         self.vector_bytes = 64 if has.get("avx512f") else 32 if has.get("avx") else 16
-        self.cores = cores
+        self.cores = min(cores, MOST_CORES)
         self.addresses: dict[Kernel, int] = {}
         # The kernels are written as they should run, so no optimisation pass is needed.
         target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -59,14 +59,10 @@ class Machine:
             for kernel, name in names.items():
                 self.addresses[kernel] = self._engine.get_function_address(name)
 
-    def callable(self, kernel: Kernel) -> Callable[[int], int]:
+    def callable(self, kernel: Kernel) -> Callable[[int, int, int], int]:
         """The kernel as a Python function. Other threads run while it does."""
         self.compile([kernel])
-        return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(self.addresses[kernel])
-
-    @cached_property
-    def helper(self) -> Helper:
-        return Helper(self.callable(HELP))
+        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self.addresses[kernel])
 
 
 def module_text(names: dict[Kernel, str]) -> str:

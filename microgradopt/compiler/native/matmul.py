@@ -1,80 +1,150 @@
-"""The kernels for matrices: a product, and the transposition that a product may need first.
+"""The kernels for matrices: a product, the sums of columns, and a transposition.
 
-Both work on tiles. A tile that would cross an edge is moved back, and repeats some work.
+All work on tiles. A tile that would cross an edge is moved back, and repeats some work.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from .ir import DType, Function, Type, Value
+from .ir import F64, DType, Function, Type, Value
+
+PANEL_DEPTH = 256  # rows of B that are packed at a time: few enough to stay in the first cache
 
 
 class MatmulKernel(NamedTuple):
-    """C = AB, with a tile of C held in registers while the sum over k runs.
+    """C = max(AB + D, floor), with a tile of C held in registers while the sum over k runs.
 
-    Arguments: the batch size, M, K, N; then the address and three strides of each of A, B and C.
-    The elements of a row of B, and of C, are adjacent.
+    D may be a bias, zeros, or C itself; the floor is 0 for a relu, and otherwise −∞.
+    Arguments: the size of the stack, M, K, N; for each of A, B, C and D, its address and three
+    strides; the floor's address. The elements of a row of B, C or D are adjacent.
     """
 
     dtype: DType
     lanes: int
     rows: int  # the tile's height
     vectors: int  # and its width
-
-    @classmethod
-    def for_shape(cls, dtype: DType, height: int, width: int, vector_bytes: int) -> "MatmulKernel":
-        """Eight running sums keep two multipliers busy, when each takes four cycles to answer.
-
-        A taller tile reads B less often, but its sums must fit the registers: 32 where vectors
-        have 512 bits, and perhaps only 16 elsewhere.
-        """
-        lanes = min(vector_bytes // dtype.itemsize, 2 ** int(math.log2(width)))
-        vectors = 1 if width == lanes else 2
-        tall = 8 if vectors == 1 or vector_bytes == 64 else 6
-        if height == 1 and width >= 8 * lanes:
-            return cls(dtype, lanes, 1, 8)
-        spare_rows = -height % tall - -height % 4
-        return cls(dtype, lanes, 4 if spare_rows > height / 8 else tall, vectors)
+    packs: bool = False  # is each panel of B copied to adjacent memory first?
 
     def cycles(self, height: int, depth: int, width: int) -> float:
+        """Eight running sums keep two multipliers busy, when each takes four cycles to answer."""
         tiles = math.ceil(height / self.rows) * math.ceil(width / (self.lanes * self.vectors))
         loads, products = self.rows + self.vectors, self.rows * self.vectors
         return tiles * (depth * max(4, loads / 2, products / 2) + 2 * products)
 
     def write(self, function: Function) -> None:
-        batch, height, depth, width = function.words(4)
-        a, a_next, a_down, a_across = function.words(4)
-        b, b_next, b_down, _ = function.words(4)
-        c, c_next, c_down, _ = function.words(4)
-        dtype, lanes = self.dtype, self.lanes
-
-        def tile(n: Value, i: Value, j: Value) -> None:
-            rows = [(i + r).at_most(height - 1) for r in range(self.rows)]
-            starts = [(j + v * lanes).at_most(width - lanes) for v in range(self.vectors)]
-            columns = [start * dtype.itemsize for start in starts]
-            a_rows = [a + n * a_next + row * a_down for row in rows]
-            b_columns = [b + n * b_next + column for column in columns]
-
-            def add_products(k: Value, *sums: Value) -> list[Value]:
-                right = [(column + k * b_down).load(dtype, lanes) for column in b_columns]
-                left = ((row + k * a_across).load(dtype).splat(lanes) for row in a_rows)
-                pairs = ((x, y) for x in left for y in right)
-                return [x.times_plus(y, total) for (x, y), total in zip(pairs, sums)]
-
-            zeros = [function.constant(0, Type(dtype, lanes))] * (self.rows * self.vectors)
-            sums = iter(function.loop(depth, 1, add_products, zeros))
-            for row in rows:
-                c_row = c + n * c_next + row * c_down
-                for column in columns:
-                    (c_row + column).store(next(sums))
-
-        def panel(n: Value, j: Value) -> None:  # these columns of B stay in the cache
-            function.loop(height, self.rows, lambda i: tile(n, i, j))
+        stack, height, depth, width = function.words(4)
+        matrices = [_Matrix(function.address(), *function.words(3)) for _ in "ABCD"]
+        floor = function.address().load(self.dtype).splat(self.lanes)
+        size, span = self.dtype.itemsize, self.lanes * self.vectors
+        pack = function.stack_memory(depth.like(PANEL_DEPTH * span * size)) if self.packs else None
 
         def product(n: Value) -> None:
-            function.loop(width, lanes * self.vectors, lambda j: panel(n, j))
+            a, b, c, d = (x._replace(start=x.start + n * x.next) for x in matrices)
 
-        function.loop(batch, 1, product)
+            def panel(j: Value, k: Value) -> None:
+                """These columns of B, from row k on, stay in the cache while all of A goes by."""
+                starts = [
+                    (j + v * self.lanes).at_most(width - self.lanes) for v in range(self.vectors)
+                ]
+                columns = [start * size for start in starts]
+                steps, right, down = depth, [b.row(k) + column for column in columns], b.down
+                addend, limit = d, floor
+                if pack:  # later parts of the sum are added to C, and only the last has a floor
+                    steps = (depth - k).at_most(PANEL_DEPTH)
+                    right, down = self._packed(pack, right, down, steps)
+                    addend = _Matrix(*((k == 0).select(x, y) for x, y in zip(d, c)))
+                    limit = (k + steps == depth).select(floor, -math.inf)
+
+                def tile(i: Value) -> None:
+                    rows = [(i + r).at_most(height - 1) for r in range(self.rows)]
+                    left = [a.row(row) + k * a.across for row in rows]
+                    sums = self._sums(left, a.across, right, down, steps)
+                    places = [(row, column) for row in rows for column in columns]
+                    # Vectors may overlap and D may be C, so all are read before any is written.
+                    terms = [self._load(addend.row(row) + column) for row, column in places]
+                    totals = [(x + term).at_least(limit) for x, term in zip(sums, terms)]
+                    for (row, column), total in zip(places, totals):
+                        (c.row(row) + column).store(total)
+
+                function.loop(height, self.rows, tile)
+
+            def panels(k: Value) -> None:
+                function.loop(width, span, lambda j: panel(j, k))
+
+            if pack:
+                function.loop(depth, PANEL_DEPTH, panels)
+            else:
+                panels(depth.like(0))
+
+        function.loop(stack, 1, product)
+
+    def _load(self, address: Value) -> Value:
+        return address.load(self.dtype, self.lanes)
+
+    def _sums(
+        self, left: list[Value], across: Value, right: list[Value], down: Value, steps: Value
+    ) -> Sequence[Value]:
+        """Σₖ left[k]·right[k], for each of these rows of A and vectors of B."""
+
+        def add_products(k: Value, *sums: Value) -> list[Value]:
+            vectors = [self._load(column + k * down) for column in right]
+            numbers = ((row + k * across).load(self.dtype).splat(self.lanes) for row in left)
+            pairs = ((x, y) for x in numbers for y in vectors)
+            return [x.times_plus(y, total) for (x, y), total in zip(pairs, sums)]
+
+        zero = steps.function.constant(0, Type(self.dtype, self.lanes))
+        return steps.function.loop(steps, 1, add_products, [zero] * (self.rows * self.vectors))
+
+    def _packed(
+        self, pack: Value, columns: list[Value], down: Value, steps: Value
+    ) -> tuple[list[Value], Value]:
+        """Rows that lie far apart compete for a few places in the cache; adjacent ones do not."""
+        size = self.lanes * self.dtype.itemsize
+        copies, stride = [pack + v * size for v in range(self.vectors)], size * self.vectors
+
+        def copy_row(k: Value) -> None:
+            for column, copy in zip(columns, copies):
+                (copy + k * stride).store(self._load(column + k * down))
+
+        steps.function.loop(steps, 1, copy_row)
+        return copies, down.like(stride)
+
+
+class _Matrix(NamedTuple):
+    start: Value
+    next: Value  # the strides: to the next matrix of the stack, the next row and the next column
+    down: Value
+    across: Value
+
+    def row(self, i: Value) -> Value:
+        return self.start + i * self.down
+
+
+class ColumnSumsKernel(NamedTuple):
+    """Adds in float64. Arguments: the height and width; the matrix and its row stride; the sums."""
+
+    dtype: DType
+    lanes: int
+    result: DType
+
+    def write(self, function: Function) -> None:
+        height, width = function.words(2)
+        x, down, out = function.address(), function.word(), function.address()
+
+        def panel(j: Value) -> None:
+            starts = [(j + v * self.lanes).at_most(width - self.lanes) for v in range(4)]
+            columns = [x + start * self.dtype.itemsize for start in starts]
+
+            def add_row(i: Value, *sums: Value) -> list[Value]:
+                terms = [(column + i * down).load(self.dtype, self.lanes) for column in columns]
+                return [total + term.to(F64) for total, term in zip(sums, terms)]
+
+            zeros = [function.constant(0, Type(F64, self.lanes))] * 4
+            for start, total in zip(starts, function.loop(height, 1, add_row, zeros)):
+                (out + start * self.result.itemsize).store(total.to(self.result))
+
+        function.loop(width, 4 * self.lanes, panel)
 
 
 class TransposeKernel(NamedTuple):
@@ -84,7 +154,9 @@ class TransposeKernel(NamedTuple):
     side: int
 
     def write(self, function: Function) -> None:
-        height, width, source, source_down, target, target_down = function.words(6)
+        height, width = function.words(2)
+        source, source_down = function.address(), function.word()
+        target, target_down = function.address(), function.word()
         side, size = self.side, self.dtype.itemsize
 
         def tile(i: Value, j: Value) -> None:

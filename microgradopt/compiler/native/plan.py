@@ -1,13 +1,12 @@
-"""Translating a program, group by group, into calls that read and write views."""
+"""Translating instructions, group by group, into calls that read and write views."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ...engine import bookkeeping, ops
-from ...engine.ops import Array
-from ...engine.tracing.program import Instruction, Program, Variable
+from ...engine.tracing.program import Instruction, Variable
 from .calls import Calls, NumPyCall
 from .formulas import REDUCTIONS
 from .fusion import Kind, known_exponent, loop_shape, operand_dtypes, schedule
@@ -15,56 +14,69 @@ from .ir import DType
 from .layout import Output
 from .loops import Compute
 from .products import column_sums, product
+from .rewrites import fold_into_products
 from .views import View
-
-BORROW_FROM = 2**20  # bytes; a smaller argument is quicker to copy than to point the calls at
 
 
 class Plan:
-    """`calls` compute the views `results` from the views `arguments`, and update the state."""
+    """Adds to `calls`. `views` says where each value lies, and `targets` where some must be put."""
 
-    def __init__(self, program: Program, vector_bytes: int, cores: int) -> None:
-        self.errors: list[tuple[type[Exception], str]] = []  # a kernel returns 1 for the first
-        self._calls = Calls(vector_bytes, cores)
-        self._views = {x: View.new(x.dtype, x.shape) for x in program.arguments + program.state}
-        self.arguments = [self._views[x] for x in program.arguments]
-        large = [x for x in self.arguments if x.buffer.size >= BORROW_FROM]
-        for position, view in enumerate([self._views[x] for x in program.state] + large):
-            view.buffer.borrowed = position
-        self.results = [View.new(y.dtype, y.shape) for y in program.results]
-
-        # Handing over a result or a new state is a copy, which fuses with what computes it.
-        sources = [*program.results, *program.updates.values()]
-        copies = [Instruction(ops.detach, (y,), {}, Variable(y.shape, y.dtype)) for y in sources]
-        targets = self.results + [self._views[x] for x in program.updates]
-        self._targets = {copy.output: target for copy, target in zip(copies, targets)}
-        groups = schedule(program.instructions + copies)
-
-        self._last_read, viewed = _last_reads(groups)
-        self._state = program.state
-        self._products = {s.output for s in program.instructions if s.op is ops.matmul} - viewed
+    def __init__(
+        self, calls: Calls, views: dict[Variable, View], targets: dict[Variable, View]
+    ) -> None:
+        self.calls, self.views, self.targets = calls, views, targets
+        self._last_read: dict[
+            Hashable, int
+        ] = {}  # the position of a value's or buffer's last group
+        self._position = 0
         self._postponed: list[tuple[View, View]] = []
-        for position, (kind, group) in enumerate(groups):
+
+    def translate(self, instructions: list[Instruction], kept: Collection[Variable] = ()) -> None:
+        """Of the values made, only the `kept` ones and the targets can be read afterwards."""
+        groups = schedule(fold_into_products(instructions, kept, self.calls.vector_bytes))
+        self._last_read = self._last_reads(groups) | dict.fromkeys(kept, len(groups))
+        for self._position, (kind, group) in enumerate(groups):
             if kind is not Kind.MAP:
-                self._views[group[0].output] = self._TRANSLATE[kind](self, group[0])
+                self.views[group[0].output] = self._TRANSLATE[kind](self, group[0])
             elif len(group) == 1 and (sums := self._column_sums(group[0])):
-                self._views[group[0].output] = sums
+                self.views[group[0].output] = sums
             else:
-                self._fuse(group, position)
-        for source, target in self._postponed:
-            self._calls.copy(source, target)
-        self.calls = self._calls.list
+                self._fuse(group)
+        while self._postponed:
+            self.calls.copy(*self._postponed.pop())
 
-    def _view(self, x: Variable) -> View:
-        if x not in self._views:
-            self._views[x] = View.of_constant(x.value, x.dtype)
-        return self._views[x]
+    def view(self, x: Variable) -> View:
+        if x not in self.views:
+            self.views[x] = View.of_constant(x.value, x.dtype)
+        return self.views[x]
 
-    def _error(self, error: type[Exception], message: str) -> int:
-        self.errors.append((error, message))
-        return len(self.errors)
+    def _last_reads(self, groups: list[tuple[Kind, list[Instruction]]]) -> dict[Hashable, int]:
+        last_read: dict[Hashable, int] = {}
+        buffers = {x: view.buffer for x, view in self.views.items()}
+        for position, (kind, group) in enumerate(groups):
+            for step in group:
+                for x in step.inputs:
+                    last_read[x] = last_read[buffers.get(x)] = position
+                if kind is Kind.VIEW and step.inputs[0] in buffers:
+                    buffers[step.output] = buffers[step.inputs[0]]
+        return last_read
 
-    def _fuse(self, group: list[Instruction], position: int) -> None:
+    def _is_read_later(self, value_or_buffer: Hashable) -> bool:
+        return self._last_read.get(value_or_buffer, 0) > self._position
+
+    def _safe_target(self, y: Variable, in_step: list[View], others: list[View]) -> View | None:
+        """State is overwritten at once only if its old values are needed no more.
+
+        A call reads each element of the inputs that are `in_step` just before it writes its own.
+        """
+        target = self.targets.get(y)
+        clashing = [x.buffer for x in in_step if x != target] + [x.buffer for x in others]
+        if target is not None and (self._is_read_later(target.buffer) or target.buffer in clashing):
+            self._postponed.append((View.new(target.dtype, target.shape), target))
+            return self._postponed[-1][0]
+        return target
+
+    def _fuse(self, group: list[Instruction]) -> None:
         maps = [step for step in group if step.op.elementwise]
         made = [step.output for step in maps]
         loads: dict[Hashable, View] = {}
@@ -75,7 +87,7 @@ class Plan:
                 loads[use] = View.of_constant(x.value, dtype)
                 return use
             if x not in made:
-                loads[x] = self._view(x)
+                loads[x] = self.view(x)
             return x
 
         reads = {step.output: [read(*x) for x in _operands(step)] for step in group}
@@ -92,37 +104,21 @@ class Plan:
         checks = []
         for op, _, settings, out in group:
             if op is bookkeeping.forbid:
-                checks.append((operands[out][0], self._error(**settings)))
+                checks.append((operands[out][0], self.calls.error(**settings)))
             elif op in REDUCTIONS:
                 outputs[out] = Output(operands[out][0], out.dtype, None, op, settings["axis"])
-            elif out in self._targets or self._last_read.get(out, 0) > position:
-                target = self._safe_target(self._targets.get(out), inputs, position)
-                outputs[out] = Output(number[out], out.dtype, target)
+            elif out in self.targets or self._is_read_later(out):
+                outputs[out] = Output(number[out], out.dtype, self._safe_target(out, inputs, []))
 
-        spent = [view for x, view in loads.items() if self._is_spent(x, position)]
         shape = loop_shape(group[0])
-        views = self._calls.loop(shape, inputs, body, list(outputs.values()), checks, spent)
+        views = self.calls.loop(shape, inputs, body, list(outputs.values()), checks)
         for (out, output), view in zip(outputs.items(), views):
             if len(view.shape) != len(out.shape):
                 view = view.transpose([k for k in range(len(view.shape)) if k not in output.axes])
-            self._views[out] = view
-
-    def _is_spent(self, x: Any, position: int) -> bool:
-        """Is x a product that nothing else shares, and that is not read after this group?"""
-        return x in self._products and self._last_read[x] == position
-
-    def _safe_target(self, target: View | None, inputs: list[View], position: int) -> View | None:
-        """State is overwritten at once only if its old values are needed no more."""
-        if target is None or target.buffer.borrowed is None:
-            return target
-        is_read_later = self._last_read.get(self._state[target.buffer.borrowed], 0) > position
-        if is_read_later or any(x.buffer is target.buffer and x != target for x in inputs):
-            self._postponed.append((View.new(target.dtype, target.shape), target))
-            return self._postponed[-1][0]
-        return target
+            self.views[out] = view
 
     def _rearrange(self, step: Instruction) -> View:
-        x, shape = self._view(step.inputs[0]), step.output.shape
+        x, shape = self.view(step.inputs[0]), step.output.shape
         if step.op is ops.transpose:
             return x.transpose(step.settings["axes"])
         if step.op is ops.index:
@@ -137,65 +133,64 @@ class Plan:
         try:
             return x.after(lambda array: array.reshape(shape, copy=False))
         except ValueError:  # no strides can do it
-            return self._reshaped(self._calls.contiguous(x), shape)
+            return self._reshaped(self.calls.contiguous(x), shape)
 
     def _matmul(self, step: Instruction) -> View:
-        a, b = map(self._view, step.inputs)
+        a, b, *addend = map(self.view, step.inputs)
+        target = self._safe_target(step.output, addend, [a, b])
         a = a.sliced((None,)) if len(a.shape) == 1 else a
         b = b.sliced((..., None)) if len(b.shape) == 1 else b
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
-        return self._reshaped(product(self._calls, a, b), step.output.shape)
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = a.broadcast(stack + a.shape[-2:]), b.broadcast(stack + b.shape[-2:])
+        out = product(self.calls, a, b, target, addend[0] if addend else None, **step.settings)
+        return self._reshaped(out, step.output.shape)
 
     def _column_sums(self, step: Instruction) -> View | None:
         if step.op is not ops.total or step.settings["axis"] != (0,):
             return None
-        sums = column_sums(self._calls, self._view(step.inputs[0]))
+        sums = column_sums(self.calls, self.view(step.inputs[0]), step.output.dtype)
         return sums and self._reshaped(sums, step.output.shape)
 
     def _take(self, step: Instruction) -> View:
-        x, rows = map(self._view, step.inputs)
+        x, rows = map(self.view, step.inputs)
         x = x.sliced((slice(None), *step.settings["key"][1:]))
-        x = x if x.is_contiguous(skipping=1) else self._calls.contiguous(x)
+        x = x if x.is_contiguous(skipping=1) else self.calls.contiguous(x)
         picked = View.new(x.dtype, step.output.shape)
-        self._calls.move_rows(x, rows, picked, self._index_error(x), adding=False)
+        self.calls.move_rows(x, rows, picked, adding=False)
         return picked
-
-    def _index_error(self, x: View) -> int:
-        return self._error(IndexError, f"an index is out of bounds for an axis of {x.shape[0]}")
 
     def _zeros(self, dtype: DType, shape: tuple[int, ...]) -> View:
         out = View.new(dtype, shape)
-        self._calls.copy(View.of_constant(0, dtype), out)
+        self.calls.copy(View.of_constant(0, dtype), out)
         return out
 
     def _scatter(self, step: Instruction) -> View:
         out, key = self._zeros(step.output.dtype, step.output.shape), step.settings["key"]
-        picked, *rows = map(self._view, step.inputs)
+        picked, *rows = map(self.view, step.inputs)
         if not rows:
-            self._calls.copy(picked, out.sliced(key))
+            self.calls.copy(picked, out.sliced(key))
             return out
         part = out.sliced((slice(None), *key[1:]))
         sums = part if part.is_contiguous(skipping=1) else self._zeros(out.dtype, part.shape)
-        picked = self._calls.contiguous(picked)
-        self._calls.move_rows(sums, rows[0], picked, self._index_error(out), adding=True)
+        picked = self.calls.contiguous(picked)
+        self.calls.move_rows(sums, rows[0], picked, adding=True)
         if sums is not part:
-            self._calls.copy(sums, part)
+            self.calls.copy(sums, part)
         return out
 
     def _concatenate(self, step: Instruction) -> View:
-        out, pieces = View.new(step.output.dtype, step.output.shape), map(self._view, step.inputs)
+        out, pieces = View.new(step.output.dtype, step.output.shape), map(self.view, step.inputs)
         axis, start = step.settings["axis"], 0
         for piece in pieces:
             stop = start + piece.shape[axis]
-            self._calls.copy(piece, out.sliced((slice(None),) * axis + (slice(start, stop),)))
+            self.calls.copy(piece, out.part(axis, start, stop))
             start = stop
         return out
 
     def _leave_to_numpy(self, step: Instruction) -> View:
         op, inputs, settings, output = step
 
-        def run(*arrays: Array) -> None:
+        def run(*arrays: np.ndarray) -> None:
             values = [array.item() if x.weak else array for x, array in zip(inputs, arrays)]
             result = op.forward(*values, **settings)
             if np.shape(result) != output.shape:
@@ -204,8 +199,8 @@ class Plan:
                 raise TypeError(f"under jit, the result of `{op.name}` must keep its type")
             arrays[-1][...] = result
 
-        out = self._targets.get(output) or View.new(output.dtype, output.shape)
-        self._calls.list.append(NumPyCall(run, [*map(self._view, inputs), out]))
+        out = self._safe_target(output, [], []) or View.new(output.dtype, output.shape)
+        self.calls.list.append(NumPyCall(run, [*map(self.view, inputs), out]))
         return out
 
     _TRANSLATE: ClassVar[dict[Kind, Callable[[Any, Instruction], View]]] = {
@@ -224,18 +219,3 @@ def _operands(step: Instruction) -> list[tuple[Variable, DType]]:
         return [(step.inputs[0], step.inputs[0].dtype)]
     inputs = step.inputs if known_exponent(step) is None else step.inputs[:1]
     return list(zip(inputs, operand_dtypes(step)))
-
-
-def _last_reads(
-    groups: list[tuple[Kind, list[Instruction]]],
-) -> tuple[dict[Variable, int], set[Variable]]:
-    """The last group to read each value, itself or through a view; and the values with views."""
-    last_read: dict[Variable, int] = {}
-    origin: dict[Variable, Variable] = {}
-    for position, (kind, group) in enumerate(groups):
-        for step in group:
-            for x in step.inputs:
-                last_read[x] = last_read[origin.get(x, x)] = position
-            if kind is Kind.VIEW:
-                origin[step.output] = origin.get(step.inputs[0], step.inputs[0])
-    return last_read, set(origin.values())

@@ -1,96 +1,135 @@
-"""The calls for a matrix product: which way round to form it, and whether to leave it to BLAS."""
+"""The calls for a matrix product: which way round to form it, and in what tiles."""
 
 import math
 
 import numpy as np
 
-from .calls import Calls, NumPyCall, Operands
+from .calls import Calls, Cut, Operands
+from .ir import DType
 from .layout import cycles_to_turn
-from .matmul import MatmulKernel
+from .matmul import PANEL_DEPTH, ColumnSumsKernel, MatmulKernel
 from .views import View, collapse
 
-# BLAS uses every core and minds the caches, but the way there is through Python, and its threads
-# leave their results in other cores' caches.
-BLAS_FROM_CYCLES = 12_000_000  # divided by the number of cores
-BLAS_MATRIX_VECTOR_FROM_CYCLES = 20_000
-CACHE_BYTES = 2**24
+PACK_FROM = 2**18  # bytes of cache that a panel of B would claim
+
+Part = tuple[MatmulKernel, int, int]  # a kernel, and the columns from and to which it works
 
 
-def product(calls: Calls, a: View, b: View) -> View:
-    """The product of two stacks of matrices, of shapes (..., M, K) and (..., K, N)."""
+def product(
+    calls: Calls,
+    a: View,
+    b: View,
+    target: View | None,
+    addend: View | None = None,
+    floor: float = -math.inf,
+) -> View:
+    """max(AB + addend, floor), for two stacks of matrices of shapes (..., M, K) and (..., K, N)."""
     vector_bytes, height, width = calls.vector_bytes, a.shape[-2], b.shape[-1]
-    by_rows = View.new(a.dtype, (*a.shape[:-1], width))
-    has_vector = 1 in (height, width)
+    out = target or View.new(a.dtype, (*a.shape[:-1], width))
 
     # The same product can be formed as (BᵀAᵀ)ᵀ, with vectors running down the columns.
-    plain, turned = _cost(a, b, vector_bytes), _cost(b.mT, a.mT, vector_bytes)
     # What comes next will want vectors along the rows, unless those are too short for that.
-    is_wide = width >= min(height, vector_bytes // a.dtype.itemsize)
-    turning = 0 if has_vector else cycles_to_turn(by_rows, vector_bytes)
-    is_turned = turned[0] + (turning if is_wide else -turning) < plain[0]
-    cycles, kernel = turned if is_turned else plain
-    left, right = (b.mT, a.mT) if is_turned else (a, b)
-
-    # With a vector, each element of the matrix is used once, and BLAS reads it only once.
-    is_wasteful = has_vector and (
-        kernel.lanes == 1 or not _has_adjacent_columns(right) or _outgrows_cache(right)
+    is_wide = target or width >= min(height, vector_bytes // a.dtype.itemsize)
+    turning = (
+        0 if 1 in (height, width) else cycles_to_turn(out, vector_bytes) * (1 if is_wide else -1)
     )
-    limit = BLAS_MATRIX_VECTOR_FROM_CYCLES if is_wasteful else BLAS_FROM_CYCLES / calls.cores
-    if cycles > limit:
-        calls.list.append(NumPyCall(np.matmul, [a, b, by_rows]))
-        return by_rows
-    out = _call_kernel(calls, kernel, left, right, cycles)
-    return out.mT if is_turned else out
+    is_turned = not addend and _cost(b.mT, a.mT, vector_bytes) + turning < _cost(a, b, vector_bytes)
+    if is_turned:
+        a, b, out = b.mT, a.mT, out.mT
+
+    if not _has_adjacent_columns(out):
+        out = View.new(a.dtype, out.shape)
+    addend = addend or View.of_constant(np.zeros(b.shape[-1], a.dtype), a.dtype)
+    b, addend = (_with_adjacent_columns(calls, x) for x in (b, addend))
+    for part in _parts(a, b, vector_bytes):
+        _call_kernel(calls, part, [a, b, out, addend.broadcast(out.shape)], floor)
+    out = out.mT if is_turned else out
+    if target and target.buffer is not out.buffer:
+        calls.copy(out, target)
+    return out
 
 
-def column_sums(calls: Calls, x: View) -> View | None:
-    """The sum of a matrix's rows as the product 1ᵀX, which keeps the sums in registers."""
+def column_sums(calls: Calls, x: View, dtype: DType) -> View | None:
+    """The sum of a matrix's rows, if it suits the kernel that keeps such sums in registers."""
     if len(x.shape) != 2 or x.dtype.kind != "f" or x.strides[1] != x.dtype.itemsize:
         return None
-    if _outgrows_cache(x):
-        return None
-    return product(calls, View.of_constant(1, x.dtype).broadcast((1, x.shape[0])), x)
+    (height, width), out = x.shape, View.new(dtype, x.shape[1:])
+    lanes = min(calls.vector_bytes // 8, 2 ** int(math.log2(width)))
+
+    def operands(start: int, stop: int) -> Operands:
+        return [height, stop - start, x.moved(1, start), x.strides[0], out.moved(0, start)]
+
+    kernel = ColumnSumsKernel(x.dtype, lanes, dtype)
+    calls.add(kernel, Cut(operands, width, 4 * lanes), x.size / lanes, [out])
+    return out
 
 
-def _outgrows_cache(b: View) -> bool:
-    """The kernel passes down B once for each panel of columns."""
-    return b.shape[-2] * b.shape[-1] * b.dtype.itemsize > CACHE_BYTES
+def _has_adjacent_columns(x: View) -> bool:
+    return x.shape[-1] == 1 or x.strides[-1] == x.dtype.itemsize
 
 
-def _has_adjacent_columns(b: View) -> bool:
-    return b.shape[-1] == 1 or b.strides[-1] == b.dtype.itemsize
+def _with_adjacent_columns(calls: Calls, x: View) -> View:
+    if _has_adjacent_columns(x):
+        return x
+    return calls.laid_out(x, range(len(x.shape))) if x.strides[-1] else calls.contiguous(x)
 
 
-def _cost(a: View, b: View, vector_bytes: int) -> tuple[float, MatmulKernel]:
-    (*batch, height, depth), width = a.shape, b.shape[-1]
-    kernel = MatmulKernel.for_shape(a.dtype, height, width, vector_bytes)
+def _parts(a: View, b: View, vector_bytes: int) -> list[Part]:
+    """Tiles are two vectors wide, and where the vectors are odd in number, the last is three.
+
+    So a last vector that is moved back overlaps only its own tile, and nothing is added twice.
+    A taller tile reads B less often, but its sums must fit the registers: 32 where vectors have
+    512 bits, and perhaps only 16 elsewhere.
+    """
+    (height, depth), width, size = a.shape[-2:], b.shape[-1], a.dtype.itemsize
+    lanes = min(vector_bytes // size, 2 ** int(math.log2(width)))
+    count = math.ceil(width / lanes)
+    # Rows a power of two apart share few places in the cache. Packing also sums long runs in parts.
+    claimed = depth * math.gcd(width * size, 4096)
+    packs = depth > 4 * PANEL_DEPTH or (height > 16 and claimed >= PACK_FROM)
+
+    def kernel(vectors: int) -> MatmulKernel:
+        tall = 8 if vectors == 1 or vector_bytes == 64 else 12 // vectors
+        spare_rows = -height % tall - -height % 4
+        rows = 1 if vectors == 8 else 4 if spare_rows > height / 8 else tall
+        return MatmulKernel(a.dtype, lanes, rows, vectors, packs)
+
+    vectors = 8 if height == 1 and count >= 8 else 3 if count % 6 == 3 else min(count, 2)
+    if count % vectors != 1:
+        return [(kernel(vectors), 0, width)]
+    return [(kernel(vectors), 0, (count - 3) * lanes), (kernel(3), (count - 3) * lanes, width)]
+
+
+def _cycles(part: Part, a: View) -> float:
+    (kernel, first, last), (*stack, height, depth) = part, a.shape
+    return math.prod(stack) * kernel.cycles(height, depth, last - first)
+
+
+def _cost(a: View, b: View, vector_bytes: int) -> float:
     copying = 0 if _has_adjacent_columns(b) else cycles_to_turn(b, vector_bytes)
-    return math.prod(batch) * kernel.cycles(height, depth, width) + copying, kernel
+    return copying + sum(_cycles(part, a) for part in _parts(a, b, vector_bytes))
 
 
-def _call_kernel(calls: Calls, kernel: MatmulKernel, a: View, b: View, cycles: float) -> View:
-    (*stack, height, depth), width = a.shape, b.shape[-1]
-    out = View.new(a.dtype, (*stack, height, width))
-    if not _has_adjacent_columns(b):
-        b = calls.laid_out(b, range(len(b.shape))) if b.strides[-1] else calls.contiguous(b)
-    _, axes = collapse(out.shape, range(len(stack)), [x.strides for x in (a, b, out)])
+def _call_kernel(calls: Calls, part: Part, matrices: list[View], floor: float) -> None:
+    (kernel, first, last), (a, b, c, d) = part, matrices
+    *stack, height, depth = a.shape
+    _, axes = collapse(c.shape, range(len(stack)), [x.strides for x in matrices])
     if len(axes) > 1:  # the kernel has only one loop over the stack
         a, b = calls.contiguous(a), calls.contiguous(b)
+    b, c, d = (x.moved(-1, first) for x in (b, c, d))
+    limit = View.of_constant(floor, a.dtype)
 
     def for_rows(start: int, stop: int) -> Operands:
-        words: Operands = [1, stop - start, depth, width]
-        for x in (a.moved(-2, start), b, out.moved(-2, start)):
+        words: Operands = [1, stop - start, depth, last - first]
+        for x in (a.moved(-2, start), b, c.moved(-2, start), d.moved(-2, start)):
             words += [x, 0, *x.strides[-2:]]
-        return words
+        return [*words, limit]
 
     def for_matrices(start: int, stop: int) -> Operands:
-        words: Operands = [stop - start, height, depth, width]
-        for x in (a, b, out):
+        words: Operands = [stop - start, height, depth, last - first]
+        for x in (a, b, c, d):
             words += [x.moved(axes[-1], start), x.strides[axes[-1]], *x.strides[-2:]]
-        return words
+        return [*words, limit]
 
-    if axes:
-        calls.add(kernel, for_matrices, math.prod(stack), cycles, grain=1)
-    else:
-        calls.add(kernel, for_rows, height, cycles, grain=kernel.rows)
-    return out
+    cut = Cut(for_matrices, math.prod(stack), 1) if axes else Cut(for_rows, height, kernel.rows)
+    calls.add(kernel, cut, _cycles(part, a), [c])

@@ -1,76 +1,83 @@
 """Running programs over and over with no Python in between: whole epochs in one native call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...engine.ops import Array
-from .control import REPEAT, STREAM, call_words
+from .calls import KernelCall, sequence
+from .control import SWEEP
 from .executable import NativeExecutable
+from .table import Table
+from .views import BOARD, FIRST_ARRAY
 
-# Python hears of Ctrl-C only between native calls, so each is kept to some hundredths of a second.
-CYCLES_A_CALL = 10**8
+# About a millisecond. Only between native calls does Python hear of Ctrl-C, or judge the pace.
+CYCLES_A_CALL = 4_000_000
 
 
 class Repeater:
     """A round runs each program so many times in a row.
 
-    Each run takes its first arguments from the streams, and adds its one result to a last stream.
+    Each run reads its first arguments from the streams, and writes its one result to a last stream.
+    The repeater's frame has a slot for each stream, and then the slots of all the programs.
     """
 
     def __init__(
-        self, programs: Sequence[NativeExecutable], times: Sequence[int], streams: int
+        self, executables: Sequence[NativeExecutable], times: Sequence[int], streams: int
     ) -> None:
-        self._programs, self._times = programs, times
-        self._machine = programs[0].machine
-        self._cursors = np.zeros(streams + 1, np.int64)  # how far each stream has got
-        self._tables: list[Array] = []  # kept alive for the machine code that reads them
-        self._steps = [self._step(program) for program in programs]
-        repeat = self._machine.addresses[REPEAT]
-        parts = [call_words(repeat, n, *step) for n, step in zip(times, self._steps)]
-        self._round = self._calls(parts)
-        self._request = np.zeros(3, np.int64)
-        self._request_address = self._request.ctypes.data
+        self._executables, self._times = executables, np.array(times)
+        self._programs = [executable.program for executable in executables]
+        self._streamed = [[*p.arguments[:streams], p.results[0]] for p in self._programs]
+        self._bytes = np.array([[x.buffer.size for x in views] for views in self._streamed])
+        self._cursors = slice(FIRST_ARRAY, FIRST_ARRAY + streams + 1)
+        self._frame = np.zeros(self._cursors.stop + sum(p.slots for p in self._programs), np.int64)
+        self._tables: dict[tuple[tuple[int, ...], int], tuple[Table, int]] = {}
 
-    def _keep(self, words: list[int]) -> int:
-        self._tables.append(np.array(words, np.int64))
-        return int(self._tables[-1].ctypes.data)
-
-    def _calls(self, calls: list[list[int]]) -> tuple[int, int]:
-        return len(calls), self._keep([word for call in calls for word in call])
-
-    def _step(self, program: NativeExecutable) -> tuple[int, int]:
-        def stream(k: int, place: Array, is_argument: bool) -> list[int]:
-            moving = (self._cursors.ctypes.data + 8 * k, place.nbytes)
-            fixed = (self._keep([place.ctypes.data]), 0)
-            ends = fixed + moving if is_argument else moving + fixed
-            return call_words(self._machine.addresses[STREAM], place.nbytes, *ends)
-
-        last = len(self._cursors) - 1
-        feeding = [stream(k, program.arguments[k], True) for k in range(last)]
-        return self._calls([*feeding, program.as_call(), stream(last, program.results[0], False)])
-
-    def __call__(self, streams: Sequence[Array], rounds: int) -> Array:
-        results = np.empty(rounds * sum(self._times), self._programs[0].results[0].dtype)
-        streams = [np.ascontiguousarray(stream) for stream in streams]
-        self._cursors[:] = [stream.ctypes.data for stream in (*streams, results)]
-        for request in self._requests(rounds):
-            self._request[:] = request
-            if any(program.is_shared for program in self._programs):
-                self._machine.helper.wake()
-            self._programs[0].raise_if(self._programs[0].run_table(self._request_address))
+    def __call__(self, streams: Sequence[np.ndarray], rounds: int) -> np.ndarray:
+        dtypes = [x.dtype for x in self._streamed[0]]
+        results = np.empty(rounds * self._times.sum(), dtypes[-1])
+        arrays = [*map(np.ascontiguousarray, streams, dtypes), results]
+        if np.any([x.nbytes for x in arrays] < rounds * self._times @ self._bytes):
+            raise ValueError(f"the streams are too short for {rounds} rounds")
+        self._frame[self._cursors] = [array.ctypes.data for array in arrays]
+        self._frame[self._cursors.stop :] = np.concatenate([x.frame for x in self._executables])
+        cycles = np.array([program.cycles for program in self._programs])
+        alone = np.eye(len(cycles), dtype=int)  # rounds of one run of one program
+        if len(cycles) == 1:
+            self._repeat(alone[0], rounds * self._times[0], cycles[0])
+        elif self._times @ cycles <= CYCLES_A_CALL:
+            self._repeat(self._times, rounds, self._times @ cycles)
+        else:
+            for k in [*range(len(cycles))] * rounds:
+                self._repeat(alone[k], self._times[k], cycles[k])
         return results
 
-    def _requests(self, rounds: int) -> Iterator[tuple[int, int, int]]:
-        cycles = sum(n * program.cycles for n, program in zip(self._times, self._programs))
-        if cycles <= CYCLES_A_CALL:
-            yield from ((count, *self._round) for count in _slices(rounds, cycles))
-            return
-        for _ in range(rounds):
-            for n, program, step in zip(self._times, self._programs, self._steps):
-                yield from ((count, *step) for count in _slices(n, program.cycles))
+    def _repeat(self, times: np.ndarray, rounds: int, cycles_a_round: float) -> None:
+        most, frame = max(1, int(CYCLES_A_CALL / cycles_a_round)), self._frame.ctypes.data
+        program, runs, size = self._programs[times.argmax()], int(times.sum()), times @ self._bytes
+        for start in range(0, rounds, most):
+            key = _, count = tuple(times), min(most, rounds - start)
+            if key not in self._tables:
+                call = self._rounds(times, count)
+                table = Table([call], program.machine)
+                self._tables[key] = table, table.address(call)
+            program.run(self._tables[key][1], frame, count * runs)
+            self._frame[self._cursors] += count * size
+
+    def _rounds(self, times: np.ndarray, count: int) -> KernelCall:
+        """A sweep over the rounds, in which each program sweeps along its part of the streams."""
+        runs, first, offsets = [], self._cursors.stop, np.zeros_like(self._bytes[0])
+        is_plain = times.sum() == 1  # then the outer sweep is not needed
+        for program, n, streamed, sizes in zip(self._programs, times, self._streamed, self._bytes):
+            slots = [(BOARD if k == BOARD else first + k, 0, 0) for k in range(program.slots)]
+            for k, x in enumerate(streamed):
+                slots[x.buffer.slot] = FIRST_ARRAY + k, offsets[k], sizes[k]
+            if n:
+                runs.append(_sweep(count if is_plain else n, program.address, slots))
+            first, offsets = first + program.slots, offsets + n * sizes
+        steps = dict(enumerate(offsets, FIRST_ARRAY))
+        slots = [(k, 0, steps.get(k, 0)) for k in range(first)]
+        return runs[0] if is_plain else _sweep(count, sequence(runs), slots)
 
 
-def _slices(total: int, cycles_each: float) -> Iterator[int]:
-    most = max(1, int(CYCLES_A_CALL / cycles_each))
-    return (min(most, total - start) for start in range(0, total, most))
+def _sweep(times: int, call: int | KernelCall, slots: list[tuple[int, int, int]]) -> KernelCall:
+    return KernelCall(SWEEP, [times, call, 0, len(slots), *(n for slot in slots for n in slot)])

@@ -1,88 +1,55 @@
-"""Sharing a large call with a second thread.
+"""Sharing calls among threads, where the work is not in blocks of rows: in the update, say.
 
-Waking a thread through Python takes longer than most calls, so while there is work the helper
-waits in machine code, watching a mailbox. The caller posts half of a call there and does the other
-half. If by then the helper has not taken its half, the caller takes that back: so a busy
-machine costs little. Halves write different rows, so the result is the same whoever computes them.
+Neighbouring calls that do not depend on one another are shared together, so that the threads meet
+once for them all. No sum is ever cut, so the result is the same for any number of threads.
 """
 
-import os
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from .calls import Call, KernelCall, NumPyCall, Operands, sequence
+from .team import PARALLEL
+from .views import BOARD, View
 
-import numpy as np
-
-from .ir import Function, Value
-
-EMPTY, TAKEN, DONE = 0, 1, 2  # anything else in the mailbox is the address of a call
-PATIENCE = 2_000_000  # looks at an empty mailbox, about a millisecond, before the helper sleeps
+SMALLEST_PIECE = 1_000  # cycles
+LONGEST_RUN = 64  # calls
 
 
-@dataclass(frozen=True)
-class ShareKernel:
-    """Arguments: the mailbox, and then two calls as `RepeatKernel` reads them."""
-
-    def write(self, function: Function) -> None:
-        mailbox, first = function.word(), function.arguments + 8
-        second = first + (first + 8).load()
-        is_posted = mailbox.swap_if(EMPTY, second)  # not if another thread is using the helper
-        function.call(first)
-        is_ours = ~is_posted | mailbox.swap_if(second, EMPTY)
-        with function.only_if(is_ours):
-            function.call(second)
-        function.return_if(is_ours, mailbox.like(0))
-
-        def wait(_: Value) -> None:
-            with function.only_if(mailbox.load_shared() == DONE):
-                function.return_if(mailbox.swap_if(DONE, EMPTY), mailbox.like(0))
-
-        function.loop(mailbox.like(1), 0, wait)
+def parallel(tasks: list[KernelCall], cores: int) -> KernelCall:
+    """One call that makes all of these, on as many cores as are free."""
+    if cores == 1 or len(tasks) == 1:
+        return sequence(tasks)
+    operands: Operands = [View.of_slot(BOARD), max(1, len(tasks) // cores), len(tasks)]
+    return KernelCall(PARALLEL, [*operands, *tasks], sum(task.cycles for task in tasks))
 
 
-@dataclass(frozen=True)
-class HelpKernel:
-    """The helper's loop. It is given the mailbox itself."""
-
-    def write(self, function: Function) -> None:
-        mailbox = function.arguments
-
-        def look(_: Value, idle: Value) -> list[Value]:
-            job = mailbox.load_shared()
-            with function.only_if(job > DONE), function.only_if(mailbox.swap_if(job, TAKEN)):
-                function.call(job)
-                mailbox.swap_if(TAKEN, DONE)
-            function.return_if(idle > PATIENCE, idle.like(0))
-            return [(job == EMPTY).select(idle + 1, 0)]
-
-        function.loop(mailbox.like(1), 0, look, [mailbox.like(0)])
+def share(calls: list[Call], cores: int, smallest_task: float) -> list[Call]:
+    """The same work, with each run of independent calls that is long enough made in parallel."""
+    done: list[Call] = []
+    run: list[KernelCall] = []
+    for call in calls:
+        if isinstance(call, NumPyCall):
+            done += [*_shared(run, cores, smallest_task), call]
+            run = []
+        elif len(run) < LONGEST_RUN and all(_are_independent(call, other) for other in run):
+            run.append(call)
+        else:
+            done += _shared(run, cores, smallest_task)
+            run = [call]
+    return done + _shared(run, cores, smallest_task)
 
 
-SHARE, HELP = ShareKernel(), HelpKernel()
+def _are_independent(a: KernelCall, b: KernelCall) -> bool:
+    # A check must be over before any state is written, so checks run only beside checks.
+    are_alike = a.can_fail == b.can_fail
+    return are_alike and a.buffers.isdisjoint(b.writes) and b.buffers.isdisjoint(a.writes)
 
 
-class Helper:
-    """The second thread. It is started when first woken, in each process."""
-
-    def __init__(self, help_kernel: Callable[[int], int]) -> None:
-        self._help_kernel = help_kernel
-        self._memory = np.zeros(32, np.int64)  # a cache line to itself, somewhere in the middle
-        self.mailbox: int = self._memory[16:].ctypes.data
-        self._reset()
-        if hasattr(os, "register_at_fork"):  # a child has no thread, and may inherit a held lock
-            os.register_at_fork(after_in_child=self._reset)
-
-    def _reset(self) -> None:
-        self._memory[:] = EMPTY
-        self._wanted = threading.Event()
-        self._first_wake = threading.Lock()
-
-    def wake(self) -> None:
-        if self._first_wake.acquire(blocking=False):
-            threading.Thread(target=self._serve, daemon=True).start()
-        self._wanted.set()
-
-    def _serve(self) -> None:
-        while self._wanted.wait():
-            self._wanted.clear()
-            self._help_kernel(self.mailbox)
+def _shared(run: list[KernelCall], cores: int, smallest_task: float) -> list[KernelCall]:
+    count = min(cores, int(sum(call.cycles for call in run) / smallest_task))
+    if count < 2:
+        return run
+    tasks: list[list[KernelCall]] = [[] for _ in range(count)]
+    for call in sorted(run, key=lambda call: -call.cycles):
+        pieces = call.pieces(min(count, int(call.cycles / SMALLEST_PIECE)))
+        idlest = sorted(range(count), key=lambda k: sum(piece.cycles for piece in tasks[k]))
+        for k, piece in zip(sorted(idlest[: len(pieces)]), pieces):
+            tasks[k].append(piece)
+    return [parallel([sequence(task) for task in tasks if task], cores)]

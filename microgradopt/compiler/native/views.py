@@ -3,21 +3,30 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...engine.ops import Array, Shape
-from .ir import DType
+from ...engine.ops import Shape
+from .ir import I8, DType
+
+ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+
+# A call names memory by a slot and an offset. A frame holds the slots' addresses, so the same calls
+# can run on any memory. The first slots hold 0, the temporaries' arena and the threads' board; the
+# rest hold the program's arguments, results and state.
+ABSOLUTE, ARENA, BOARD, FIRST_ARRAY = range(4)
 
 
 @dataclass(eq=False)
 class Buffer:
-    """A block of memory. One that is neither a constant nor borrowed is placed in the arena."""
+    """A block of memory. A temporary has no start until it is given room in the arena."""
 
     size: int
-    constant: Array = None
-    borrowed: int | None = None  # which of the caller's arrays: the state's, then large arguments
+    slot: int = ARENA
+    start: int | None = None
+    constant: np.ndarray | None = None
 
 
 class View(NamedTuple):
@@ -37,12 +46,19 @@ class View(NamedTuple):
         return cls(Buffer(size), dtype, shape, tuple(strides))
 
     @classmethod
-    def of_constant(cls, value: Array, dtype: DType) -> "View":
+    def of_constant(cls, value: ArrayLike, dtype: DType) -> "View":
         with np.errstate(over="ignore"):
             array = np.asarray(value).astype(dtype, order="C", copy=False)
         view = cls.new(dtype, array.shape)
-        view.buffer.constant = array
-        return view
+        return view._replace(buffer=Buffer(array.nbytes, ABSOLUTE, array.ctypes.data, array))
+
+    @classmethod
+    def of_slot(cls, slot: int) -> "View":
+        return cls.new(I8, ()).in_slot(slot)
+
+    def in_slot(self, slot: int) -> "View":
+        """The same layout, with its first element at the address in this slot."""
+        return self._replace(buffer=Buffer(self.buffer.size, slot, 0), offset=0)
 
     @property
     def size(self) -> int:
@@ -70,6 +86,9 @@ class View(NamedTuple):
     def moved(self, axis: int, steps: int) -> "View":
         return self._replace(offset=self.offset + steps * self.strides[axis])
 
+    def part(self, axis: int, start: int, stop: int) -> "View":
+        return self.sliced((slice(None),) * axis + (slice(start, stop),))
+
     def transpose(self, axes: Sequence[int]) -> "View":
         shape, strides = [self.shape[k] for k in axes], [self.strides[k] for k in axes]
         return self._replace(shape=tuple(shape), strides=tuple(strides))
@@ -79,7 +98,7 @@ class View(NamedTuple):
         *stack, rows, columns = range(len(self.shape))
         return self.transpose([*stack, columns, rows])
 
-    def after(self, function: Callable[[Array], Array]) -> "View":
+    def after(self, function: Callable[[np.ndarray], np.ndarray]) -> "View":
         """The view that NumPy makes with `function`, found by trying it on memory never read."""
         before = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
         made = function(before)
@@ -87,7 +106,7 @@ class View(NamedTuple):
         offset = self.offset + made.ctypes.data - before.ctypes.data
         return View(self.buffer, self.dtype, made.shape, strides, offset)
 
-    def sliced(self, key: tuple[object, ...]) -> "View":
+    def sliced(self, key: tuple[Any, ...]) -> "View":
         return self.after(lambda x: x[key if ... in key else (*key, ...)])  # never a scalar
 
 
@@ -110,3 +129,13 @@ def collapse(
             lengths.append(shape[axis])
             axes.append(axis)
     return lengths, axes
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def aligned_bytes(size: int) -> np.ndarray:
+    """New memory that starts at the start of a cache line."""
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size]

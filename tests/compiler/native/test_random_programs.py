@@ -3,12 +3,11 @@
 import contextlib
 import operator
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt.compiler.native import calls, machine, plan
+from microgradopt.compiler.native import machine
 
 LENGTHS = [1, 2, 3, 4, 5, 8, 9, 16, 17, 33, 40]
 UNARY = [
@@ -99,17 +98,10 @@ def test_random_program(seed):
     check_program(seed, ["numpy", "native"])
 
 
-@pytest.mark.parametrize(
-    "dropped", [("avx512", "avx10", "evex"), ("avx", "fma", "f16c", "vaes", "vpclmul", "evex")]
-)
-def test_processors_with_narrower_vectors(dropped, monkeypatch):
-    features = llvm.get_host_cpu_features()
-    features.update({name: False for name in features if name.startswith(dropped)})
-    narrower = machine.Machine(llvm.get_host_cpu_name(), features.flatten())
-    assert narrower.vector_bytes <= 32
-    monkeypatch.setattr(machine, "this_machine", lambda: narrower)
-    for seed in range(100, 106):
-        check_program(seed, ["native"])
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_random_program_in_blocks_at_each_width(seed, cut_finely):
+    cut_finely([1, 2, 5, 32][seed % 4], 1 + seed % 5, ["128", "256", "512"][seed % 3])
+    check_program(seed, ["native"])
 
 
 def some_axes(rng, x):
@@ -177,10 +169,9 @@ def random_step(seed):
 @pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("backend", ["numpy", "native"])
 @pytest.mark.parametrize("seed", range(100))
-def test_random_step_with_state_and_mixed_dtypes(seed, backend, monkeypatch):
-    if seed % 3 == 0:
-        monkeypatch.setattr(calls, "SHARE_FROM_CYCLES", 0)
-        monkeypatch.setattr(plan, "BORROW_FROM", 1)
+def test_random_step_with_state_and_mixed_dtypes(seed, backend, cut_finely):
+    if seed % 3:
+        cut_finely([1, 2, 5, 32][seed % 4], 1 + seed % 3)
     arguments, state, f = random_step(seed)
     tensors = [mg.Tensor(array) for array in state]
 

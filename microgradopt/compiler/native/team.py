@@ -1,0 +1,169 @@
+"""The threads that help with a program's largest parts.
+
+Waking a thread through Python takes longer than most tasks do, so while there is work the helpers
+wait in machine code, watching a board. The caller posts tasks there, and every thread, the caller
+too, claims them one at a time. So a helper that is late or absent costs nothing but its help.
+"""
+
+import math
+import os
+import threading
+import time
+from dataclasses import dataclass
+from functools import cache
+
+from .ir import I64, Function, Value
+from .machine import Machine
+from .views import ALIGNMENT, aligned_bytes
+
+# The board's words. OPEN has a bit for each unclaimed task, and PENDING counts the unfinished.
+OPEN, PENDING, ERROR, TASKS, FRAME, TASKS_EACH = range(6)
+
+FOREVER = 2**62
+PATIENCE = 400_000  # looks at an empty board, some tenths of a millisecond, before a helper sleeps
+SHIFT_CYCLES = 2e7  # after about this much work, a helper checks that it had a core to itself
+FAIR_SHARE = 0.75  # of the time; if it ran for less, others want the core
+SHORTEST_REST, LONGEST_REST = 0.002, 0.25  # seconds
+LAP, LAPS_A_TRIAL = 0.001, 32  # the seconds timed at once; how often the slower way is tried
+
+
+@dataclass(frozen=True)
+class ParallelKernel:
+    """Makes calls that do not depend on one another, and waits for them all.
+
+    Arguments: the board's address; how many tasks fall to each thread; how many in all; the tasks.
+    """
+
+    def write(self, function: Function) -> None:
+        board = function.address()  # with no helpers it is 0, and one that none watches will do
+        board = (board == 0).select(function.stack_memory(board.like(ALIGNMENT)), board)
+        each, count = function.words(2)
+        board.word(PENDING).store(count)
+        board.word(ERROR).store(count.like(0))
+        board.word(TASKS).store(function.arguments.word(4))
+        board.word(FRAME).store(function.frame)
+        board.word(TASKS_EACH).store(each)
+        board.word(OPEN).store_shared((count.like(1) << count) - 2)  # the first is the caller's
+        _do_task(function, board, count.like(0))
+
+        def help_or_wait(looks: Value) -> None:
+            _look(function, board, looks)
+            is_done = board.word(PENDING).load_shared() == 0
+            function.return_if(is_done, board.word(ERROR).load_shared())
+
+        function.loop(count.like(FOREVER), 1, help_or_wait)
+
+
+@dataclass(frozen=True)
+class HelpKernel:
+    """Does so many tasks and returns 1, or returns 0 when none comes.
+
+    In place of arguments and a frame, it is given the board's address and that number.
+    """
+
+    def write(self, function: Function) -> None:
+        board, quota = function.arguments, function.frame
+
+        def look(looks: Value, idle: Value, done: Value) -> list[Value]:
+            was_open = _look(function, board, looks)
+            function.return_if((idle == PATIENCE) | (done == quota), (done == quota).to(I64))
+            return [was_open.select(0, idle + 1), done + was_open.to(I64)]
+
+        function.loop(quota.like(FOREVER), 1, look, [quota.like(0), quota.like(0)])
+
+
+def _look(function: Function, board: Value, looks: Value) -> Value:
+    """Claim and do a task, if one is open. True if one was.
+
+    Each thread prefers the same tasks every time, so that their data is still in its cache.
+    """
+    unclaimed = board.word(OPEN).load_shared()
+    with function.only_if(unclaimed != 0):
+        first = function.thread * board.word(TASKS_EACH).load_shared()
+        preferred = unclaimed >> first.at_most(63) << first.at_most(63)
+        task = (preferred != 0).select(preferred, unclaimed).lowest_bit()
+        with function.only_if(
+            board.word(OPEN).swap_if(unclaimed, unclaimed ^ task.like(1) << task)
+        ):
+            _do_task(function, board, task)
+    with function.only_if(looks & 4095 == 4095):
+        function.yield_core()  # the thread that we wait for may need this very core
+    return unclaimed != 0
+
+
+def _do_task(function: Function, board: Value, task: Value) -> None:
+    error = function.call(board.word(TASKS).load().word(task).load(), board.word(FRAME).load())
+    with function.only_if(error != 0):
+        board.word(ERROR).update_shared("max", error)  # the same, whichever task ends first
+    board.word(PENDING).update_shared("sub", 1)
+
+
+PARALLEL, HELP = ParallelKernel(), HelpKernel()
+
+
+class Team:
+    """The helper threads of a process. They serve one caller at a time: whoever holds `hired`."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.hired = threading.Lock()
+        self._memory = aligned_bytes(ALIGNMENT)
+        self.board: int = self._memory.ctypes.data
+        self._memory[:] = 0
+        self._machine, self._help = machine, machine.callable(HELP)
+        self._wanted: list[threading.Event] = []
+        self._helpers = self._quota = 0
+
+    def wake(self, helpers: int, cycles_a_task: float) -> None:
+        self._helpers, self._quota = helpers, 1 + int(SHIFT_CYCLES / cycles_a_task)
+        while len(self._wanted) < helpers:
+            self._wanted.append(threading.Event())
+            threading.Thread(target=self._serve, args=[len(self._wanted)], daemon=True).start()
+        for wanted in self._wanted[:helpers]:
+            if not wanted.is_set():
+                wanted.set()
+
+    def _serve(self, thread: int) -> None:
+        wanted, rest = self._wanted[thread - 1], 0.0
+        while wanted.wait():
+            began, used = time.perf_counter(), time.thread_time()
+            if not self._help(self.board, self._quota, thread):
+                wanted.clear()
+                if self.hired.locked() and thread <= self._helpers:
+                    wanted.set()
+            elif time.thread_time() - used > FAIR_SHARE * (time.perf_counter() - began):
+                rest /= 2
+            else:  # the cores are busy: stand down, and for longer each time
+                time.sleep(rest)
+                rest = min(max(2 * rest, SHORTEST_REST), LONGEST_REST)
+
+
+class Pace:
+    """Whether a program runs quicker with helpers or alone, found by timing it now and then.
+
+    Between cores that share no cache, passing the weights can cost more than a small step takes.
+    """
+
+    def __init__(self) -> None:
+        self.wants_help = True
+        self._seconds_a_run = {True: math.inf, False: math.inf}
+        self._seconds, self._runs, self._laps = 0.0, 0, 0
+
+    def add(self, seconds: float, runs: int) -> None:
+        self._seconds, self._runs = self._seconds + seconds, self._runs + runs
+        if self._seconds < LAP:
+            return
+        pace, mode = self._seconds_a_run, self.wants_help
+        pace[mode] = min(self._seconds / max(self._runs, 1), 1.2 * pace[mode])  # it may be a hiccup
+        self._seconds, self._runs, self._laps = 0.0, 0, self._laps + 1
+        is_trial = self._laps % LAPS_A_TRIAL == 3 and pace[True] < LAP / 4
+        self.wants_help = (pace[True] <= pace[False]) != is_trial
+
+
+def team_of(machine: Machine) -> Team:
+    """Threads do not survive a fork, so each process has a team of its own."""
+    return _team(machine, os.getpid())
+
+
+@cache
+def _team(machine: Machine, process: int) -> Team:
+    return Team(machine)

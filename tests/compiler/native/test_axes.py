@@ -1,0 +1,42 @@
+"""Following the batch axis."""
+
+import numpy as np
+import pytest
+
+import microgradopt as mg
+from microgradopt.compiler.native import axes
+
+from .support import recorded
+
+
+def batch_of(f, *arguments):
+    program = recorded(f, *arguments)
+    return axes.find_batch(program.instructions, []), program
+
+
+def test_the_batch_is_told_from_a_layer_of_the_same_width():
+    def loss(weights, x):
+        return np.sum(np.tanh(np.tanh(x @ weights[0]) @ weights[1]) ** 2)
+
+    batch, program = batch_of(mg.grad(loss), [np.ones((9, 16)), np.ones((16, 5))], np.ones((16, 9)))
+    assert batch.rows == 16
+    assert [batch.axis.get(x) for x in program.arguments] == [None, None, 0]
+    assert not any(y in batch.axis for y in program.results)
+
+
+def test_the_batch_is_followed_through_views():
+    def f(x):
+        return np.exp(np.exp(x.T[1:, None]).transpose(2, 1, 0).reshape(-1))
+
+    batch, program = batch_of(f, np.ones((50, 4)))
+    assert batch.rows == 50
+    assert all(step.output in batch.row_wise for step in program.instructions)
+
+
+@pytest.mark.parametrize(
+    "mix", [lambda x: x @ x.T, lambda x: x[::-1], lambda x: x.max(0), lambda x: np.cumsum(x, 0)]
+)
+def test_what_mixes_rows_is_not_row_wise(mix):
+    batch, program = batch_of(lambda x: mix(np.exp(np.sin(np.cos(x)))), np.ones((50, 1)))
+    assert program.instructions[0].output in batch.row_wise
+    assert program.results[0] not in batch.row_wise
