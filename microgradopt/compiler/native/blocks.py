@@ -51,7 +51,7 @@ class BlockedStage:
         self.inputs = {x: plan.view(x) for x in read if x.value is None or x in batch.axis}
         self.outputs: dict[Variable, View] = {}
         self.sums: dict[Variable, View] = {}  # each share's along the first axis
-        self.accumulates = blocks.count > blocks.shares
+        self.accumulates = blocks.number > blocks.shares
         for y, step in made.items():
             if y in batch.axis and (y in kept or y in plan.targets):
                 self.outputs[y] = plan.views[y] = plan.targets.get(y) or View.new(y.dtype, y.shape)

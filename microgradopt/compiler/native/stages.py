@@ -56,12 +56,13 @@ def _levels(instructions: list[Instruction], batch: Batch) -> dict[int, list[Ins
 
     What is cheaper to make again than to keep for all the rows is put at each level that reads it.
     """
+    cheap = _cheap_values(instructions, batch)
     read_at: dict[Variable, set[int]] = defaultdict(set)
     levels: dict[int, list[Instruction]] = defaultdict(list)
     for step in reversed(instructions):
         out, is_row_wise = step.output, step.output in batch.row_wise
         places = read_at[out]
-        if not (is_row_wise and places and _is_cheap(step, batch)):
+        if not (places and out in cheap):
             is_sum = is_row_wise and out not in batch.axis
             level = max(places, default=0) + is_sum
             places = {level + (level % 2 != is_row_wise)}
@@ -72,10 +73,15 @@ def _levels(instructions: list[Instruction], batch: Batch) -> dict[int, list[Ins
     return {level: steps[::-1] for level, steps in levels.items()}
 
 
-def _is_cheap(step: Instruction, batch: Batch) -> bool:
-    """A view, or something made from the labels alone."""
-    has_floats = any(x.dtype.kind == "f" for x in step.inputs if x in batch.axis)
-    return kind_of(step) is Kind.VIEW or (kind_of(step) is Kind.MAP and not has_floats)
+def _cheap_values(instructions: list[Instruction], batch: Batch) -> set[Variable]:
+    """The row-wise views, and what is made from the labels alone."""
+    from_labels: set[Variable] = set()
+    for step in instructions:
+        floats = {x for x in step.inputs if x in batch.axis and x.dtype.kind == "f"}
+        if kind_of(step) is Kind.MAP and floats <= from_labels:
+            from_labels.add(step.output)
+    views = {step.output for step in instructions if kind_of(step) is Kind.VIEW}
+    return (views | from_labels) & batch.row_wise
 
 
 def _blocks(steps: list[Instruction], batch: Batch) -> Blocks | None:

@@ -6,9 +6,7 @@ import operator
 import numpy as np
 import pytest
 
-from microgradopt.compiler.native import (
-    stages,
-)
+from microgradopt.compiler.native import NativeProgram, stages
 
 from .support import WIDTHS, in_a_new_process, native, recorded
 

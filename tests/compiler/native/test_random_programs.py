@@ -177,6 +177,7 @@ def test_random_step_with_state_and_mixed_dtypes(seed, backend, cut_finely):
 
     def step(*arguments):
         results, new_state = f(*arguments, *(x.data for x in tensors))
+        results, new_state = ([np.copy(y) for y in ys] for ys in (results, new_state))  # not views
         for x, new in zip(tensors, new_state):
             x.assign(new)
         return results
