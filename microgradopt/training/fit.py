@@ -139,7 +139,7 @@ def fit(
         for layer, momentum in momenta.items():
             layer.momentum = momentum
         model.eval()
-    outputs = outputs_of(model, task.X)
+    outputs = outputs_of(model, task.X, may_compile=jit)
     history.score = float(task.score(outputs))
     if warn and epochs:
         warn_if_worse_than_a_constant(task, outputs)

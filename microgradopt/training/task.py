@@ -9,19 +9,20 @@ from numpy.typing import ArrayLike
 
 from .. import nn
 from ..engine import no_grad
-from ..engine.boundary import value_of
 from ..engine.modes import using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
 from ..nn.columns import in_order
 from ..nn.losses import residuals
 from ..nn.module import is_layer
+from .compiled import compiled_predict
 from .data import checked, checked_weights
 from .loss_choice import Loss, choose_loss, is_library_loss
 from .scores import accuracy, r_squared
 from .spreading import refuse_spreading
 
 ROWS_AT_ONCE = 8192  # predictions are made in pieces, so that memory does not grow with the data
+COMPILED_ROWS = 4 * ROWS_AT_ONCE  # fewer would not repay compiling
 
 
 class Score(NamedTuple):
@@ -41,8 +42,10 @@ class Task:
         l2: float = 0.0,
         sample_weight: ArrayLike | None = None,
     ) -> None:
-        self.model, self.l2 = model, l2
+        self.model = model
         self.set_data(X, y, sample_weight)
+        # A Tensor, so that one compiled step serves every penalty.
+        self.l2, self.has_l2 = wrap(np.asarray(l2, _dtype(model))), l2 > 0
         is_weighted = sample_weight is not None
         self.loss, self.metric, self.cut = choose_loss(loss, model, self.X, self.y, is_weighted)
         self.has_library_loss = is_library_loss(self.loss)
@@ -54,7 +57,7 @@ class Task:
         loss = self.loss_of(self.model(X), y, w)
         if w is not None:  # a batch of heavy rows must count for more than one of light rows
             loss = loss * w.mean()
-        if self.l2:
+        if self.has_l2:
             loss = loss + self.l2 / 2 * sum((p * p).sum() for p in self.penalised())
         return loss
 
@@ -64,7 +67,7 @@ class Task:
         errors = residuals(self.model(X), y)
         if w is not None:
             errors = errors * np.sqrt(w).reshape(-1, *[1] * (errors.ndim - 1))
-        penalties = [p * math.sqrt(self.l2) for p in self.penalised()]
+        penalties = [p * np.sqrt(self.l2) for p in self.penalised()]
         return [errors * math.sqrt(2 / errors.size), *penalties]
 
     def batch(self, rows: Array) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -76,7 +79,7 @@ class Task:
 
     def penalised(self) -> list[Tensor]:
         """The parameters that L2 applies to: all but the biases and a normalisation's scales."""
-        if not self.l2:
+        if not self.has_l2:
             return []
         modules = self.model.named_modules().values()
         scales = {m.weight for m in modules if isinstance(m, (nn.LayerNorm, nn.BatchNorm))}
@@ -98,7 +101,7 @@ class Task:
         return len(self.y)
 
     def set_data(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> None:
-        X, dtype = _as_inputs(self.model, X)
+        X, dtype = _as_inputs(self.model, X), _dtype(self.model)
         y = checked("y", in_order(y, self.model.targets_), dtype)
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
@@ -118,7 +121,9 @@ class Task:
 
 def predict(model: nn.Module, X: ArrayLike) -> np.ndarray:
     """The model's outputs as an array, without dropout and without a graph."""
-    return np.array(value_of(outputs_of(model, wrap(_as_inputs(model, X)[0]))))
+    inputs = _as_inputs(model, X)
+    outputs = np.asarray(outputs_of(model, wrap(inputs)))
+    return outputs if outputs.base is None and len(inputs) > ROWS_AT_ONCE else outputs.copy()
 
 
 def evaluate(
@@ -142,7 +147,9 @@ def evaluate(
     return Score(*map(float, task.measure()))
 
 
-def outputs_of(model: nn.Module, X: Tensor) -> Array:
+def outputs_of(model: nn.Module, X: Tensor, may_compile: bool = True) -> Array:
+    if may_compile and len(X) >= COMPILED_ROWS and is_library_model(model):
+        return compiled_predict(model, X.value)
     with using(grad_enabled=False, evaluating=True):
         if len(X) <= ROWS_AT_ONCE:
             return model(X)
@@ -155,11 +162,11 @@ def is_library_model(model: nn.Module) -> bool:
     return is_layer(model) and all(map(is_library_model, getattr(model, "layers", ())))
 
 
-def _as_inputs(model: nn.Module, X: ArrayLike) -> tuple[np.ndarray, np.dtype]:
-    """X, and the model's dtype. Our layers take rows of floats, but for an Embedding."""
+def _as_inputs(model: nn.Module, X: ArrayLike) -> np.ndarray:
+    """Our layers take rows of floats, but for an Embedding. A user's Module may want anything."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"the model must be an nn.Module, not {type(model).__name__}")
-    dtype = next((p.dtype for p in model.named_parameters().values()), np.dtype(np.float64))
+    dtype = _dtype(model)
     X, first = checked("X", model.in_fitted_order(X), dtype), model
     while isinstance(first, nn.Sequential) and len(first):
         first = first[0]
@@ -167,4 +174,8 @@ def _as_inputs(model: nn.Module, X: ArrayLike) -> tuple[np.ndarray, np.dtype]:
         first(np.array([X.min(), X.max()]))  # it refuses a code that it has no row for
     elif is_library_model(model):
         X = (X[:, None] if X.ndim == 1 else X).astype(dtype, copy=False)
-    return X, dtype
+    return X
+
+
+def _dtype(model: nn.Module) -> np.dtype:
+    return next((p.dtype for p in model.named_parameters().values()), np.dtype(np.float64))
