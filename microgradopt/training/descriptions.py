@@ -131,16 +131,9 @@ def _optimizers() -> dict[str, type[optim.Optimizer]]:
 
 def _setting_names(kind: type) -> list[str]:
     """The constructor's arguments, and those that it passes on. Each is also an attribute."""
-    names = []
-    for owner in kind.__mro__:
-        if "__init__" in vars(owner):
-            _self, _parameters, *rest = inspect.signature(
-                vars(owner)["__init__"]
-            ).parameters.values()
-            names += [each.name for each in rest if each.kind is not each.VAR_KEYWORD]
-            if not rest or rest[-1].kind is not rest[-1].VAR_KEYWORD:
-                break
-    return names
+    _parameters, *rest = inspect.signature(kind).parameters.values()
+    names = [each.name for each in rest if each.kind is not each.VAR_KEYWORD]
+    return names if len(names) == len(rest) else names + _setting_names(kind.__mro__[1])
 
 
 def _setting(value: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..compiler.backends import choose_backend
+from ..engine.boundary import value_of
 from ..nn import BatchNorm, Module
-from ..nn.columns import in_order, names_of
-from ..optim import FirstOrder, Optimizer
+from ..optim import Optimizer
 from ..optim.checks import non_negative, whole
 from ..second_order import Solver
 from ..second_order.stopping.status import Status
@@ -23,7 +23,7 @@ from .loss_choice import OF_LOGITS, Loss, log_loss
 from .methods import Method, make_optimizer, method_name
 from .solver_epochs import SolverEpochs
 from .task import Task, outputs_of
-from .trial import check_targets, try_a_step
+from .trial import try_a_step
 from .validation import Validator, split
 from .verdict import warn_if_worse_than_a_constant
 
@@ -56,24 +56,16 @@ def fit(
 ) -> History:
     """Train `model` in place, leave it in evaluation mode, and return the History.
 
-    loss: a name from `nn`, or a function of (prediction, target). By default, cross-entropy for
-        labels and mean squared error for numbers.
+    loss: a name from `nn`, or a function of (prediction, target). By default, it suits y.
     optimizer, lr: a method's name or class, or an Optimizer, and a learning rate or a schedule.
-    batch_size: rows a step, or None for all of them. "auto" is 32 for a first-order rule, and all
-        for a second-order method. Rows are reshuffled each epoch or, with `replacement`, drawn
-        uniformly and independently.
-    validation: the fraction of the rows to hold out, or a pair (X, y).
-    patience: stop after this many epochs without a lower validation loss. Whether it stops early
-        or not, the model ends with its best weights.
-    l2: adds ½·l2·Σ weight² to the loss; biases and a normalisation's scales are left out.
-    seed: fixes the validation split and the batches.
-    progress: show a bar. By default, only on a terminal.
-    sample_weight: how much each row counts, in the loss and in the scores.
+    batch_size: None is all the rows; "auto" is 32, or all for a second-order method.
+    validation: the fraction of the rows to hold out, or (X, y), or (X, y, sample_weight).
+    patience: stop after this many epochs without a lower validation loss; keep the best weights.
+    l2: adds ½·l2·Σ weight² to the loss; biases and normalisations are left out.
+    replacement: draw each batch's rows independently, and do not reshuffle.
     callbacks: called with the History after each epoch. One that returns True stops the run.
     jit, backend: by default a step is compiled only if all of it is this library's own code.
     warn: say so if the model ends worse than a constant answer.
-
-    After Ctrl-C, the History so far is the KeyboardInterrupt's `history`.
 
     >>> from microgradopt import datasets, nn
     >>> fit(nn.MLP([2, 16, 16, 2], seed=0), *datasets.moons()).score > 0.95
@@ -83,31 +75,25 @@ def fit(
     if patience is not None and whole("patience", patience) and not validation:
         raise ValueError("patience watches the validation loss: pass validation=0.2 or (X, y) too")
     task = Task(model, X, y, loss, l2, sample_weight)
-    columns, targets = model.columns_ or names_of(X), model.targets_ or names_of(y)
-    if isinstance(validation, (tuple, list)) and len(validation) > 1:
-        validation = (*map(in_order, validation, (columns, targets)), *validation[2:])
+    task.check_targets()
     task, held_out = split(task, validation, seed)
-    for part in filter(None, (task, held_out)):
-        check_targets(part)
     try_a_step(task, getattr(optimizer, "parameters", []))
+
     stepper = _optimizer_for(task, optimizer, lr)
+    is_solver = isinstance(stepper, Solver)
     if batch_size == "auto":
-        batch_size = DEFAULT_BATCH if isinstance(stepper, FirstOrder) else None
+        batch_size = None if is_solver else DEFAULT_BATCH
     size = None if batch_size is None else whole("batch_size", batch_size)
     batches = Batches(len(task), size, replacement, seed)
     if jit is None:
         jit = task.is_library_code and type(stepper).__module__.startswith("microgradopt.")
     backend = choose_backend(backend) if jit else None
-
-    way = SolverEpochs if isinstance(stepper, Solver) else GradientEpochs
-    trainer = way(task, stepper, batches, backend)
+    trainer = (SolverEpochs if is_solver else GradientEpochs)(task, stepper, batches, backend)
     validator = Validator(held_out, patience, backend) if held_out else None
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     history = History(model, stepper, task.metric)
 
     def run_epochs(left: int) -> list[float]:
-        if not model.training:  # a callback has had a look, and left it so
-            model.train()
         losses = trainer.run(1 if validator or callbacks else left)
         history.stopped = Status(trainer.stopped or history.stopped)
         return losses
@@ -116,34 +102,45 @@ def fit(
         for callback in callbacks:
             if means_stop(callback(history)):
                 history.stopped = Status.CALLBACK
+        if not model.training:  # one of them had a look, and left it so
+            model.train()
 
-    # A solver's step can change every activation, so running averages would lag far behind. But
-    # a full batch's own statistics are exact: each step takes them over whole.
-    is_exact = isinstance(stepper, Solver) and batches.is_full
-    modules = model.named_modules().values() if is_exact else ()
+    model.columns_, model.targets_, model.threshold_ = task.columns, task.targets, task.cut
+    with _training(model, is_solver and batches.is_full), _progress_bar(progress, epochs) as show:
+        try:
+            train(run_epochs, epochs, list(filter(None, [validator, show, call_back])), history)
+        except KeyboardInterrupt as interrupt:
+            history.stopped, vars(interrupt)["history"] = Status.INTERRUPTED, history
+            raise
+        finally:
+            if validator:
+                validator.restore_best()
+
+    outputs = value_of(outputs_of(model, task.X, may_compile=jit))
+    history.score = float(task.score(outputs, task.y.value, value_of(task.sample_weight)))
+    if warn and epochs:
+        warn_if_worse_than_a_constant(task, outputs)
+    return history
+
+
+@contextmanager
+def _training(model: Module, with_exact_statistics: bool) -> Iterator[None]:
+    """Training mode, and then evaluation mode.
+
+    A solver's step can change every activation, so BatchNorm's running averages would lag far
+    behind. But a full batch's statistics are exact, and with a momentum of 1 each step takes them.
+    """
+    modules = model.named_modules().values() if with_exact_statistics else ()
     momenta = {m: m.momentum for m in modules if isinstance(m, BatchNorm) and m.momentum}
     for layer in momenta:
         layer.momentum = 1.0
     model.train()
-    model.columns_, model.threshold_ = columns, task.cut
-    model.targets_ = targets if len(targets) > 1 else ()
     try:
-        with _progress_bar(progress, epochs) as show:
-            train(run_epochs, epochs, list(filter(None, [validator, show, call_back])), history)
-    except KeyboardInterrupt as interrupt:
-        history.stopped, vars(interrupt)["history"] = Status.INTERRUPTED, history
-        raise
+        yield
     finally:
-        if validator:
-            validator.restore_best()
         for layer, momentum in momenta.items():
             layer.momentum = momentum
         model.eval()
-    outputs = outputs_of(model, task.X, may_compile=jit)
-    history.score = float(task.score(outputs))
-    if warn and epochs:
-        warn_if_worse_than_a_constant(task, outputs)
-    return history
 
 
 def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Any:

@@ -12,17 +12,19 @@ from ..engine.modes import using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
 from ..nn.losses import LOSSES
+from .trial import on_few_rows
 
 Loss = Callable[..., Array]  # of (prediction, target)
 OF_LOGITS = (nn.cross_entropy, nn.binary_cross_entropy)
 
 
 def choose_loss(
-    loss: str | Loss | None, model: nn.Module, X: Tensor, y: Tensor, is_weighted: bool
+    loss: str | Loss | None, sample: Array, y: Tensor, is_weighted: bool
 ) -> tuple[Loss, str, float | None]:
-    """The loss; "accuracy" or "r2"; and the output above which the greater label is meant."""
-    with using(grad_enabled=True, evaluating=True):
-        sample = model(wrap(X.value[:2]))
+    """The loss; "accuracy" or "r2"; and the output above which the greater label is meant.
+
+    `sample` is the model's outputs for some rows, with their graph.
+    """
     shape, targets, is_squashed = np.shape(sample)[1:], y.value, _are_probabilities(sample)
     is_single, low, high = shape in ((), (1,)), targets.min(), targets.max()
     if is_single:
@@ -108,12 +110,10 @@ def _cut_of(loss: Loss, sample: Array, y: Tensor, is_weighted: bool) -> float:
         with np.errstate(all="ignore"), using(grad_enabled=False):
             return np.array([[np.sum(loss(p, t, **w)).item() for t in labels] for p in predictions])
 
-    for rows in (2, len(y)):  # a loss may take nothing but the whole data set
-        try:
-            losses = losses_on(rows)
-            allowed = np.isfinite(losses).all(1)
-            halfway = outputs[allowed][losses[allowed].argmin(0)].mean()
-            return float(min([0, 0.5, (low + high) / 2], key=lambda cut: abs(cut - halfway)))
-        except (ValueError, IndexError, ArithmeticError):  # or need both labels, to rank them
-            continue
-    return 0.0
+    try:
+        losses = on_few_rows(losses_on, 2, len(y))
+        allowed = np.isfinite(losses).all(1)
+        halfway = outputs[allowed][losses[allowed].argmin(0)].mean()
+    except (ValueError, IndexError, ArithmeticError):  # it needs both labels at once, to rank them
+        return 0.0
+    return float(min([0, 0.5, (low + high) / 2], key=lambda cut: abs(cut - halfway)))

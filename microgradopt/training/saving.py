@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -22,19 +21,14 @@ from .descriptions import build_model, build_optimizer, describe_model, describe
 
 FORMAT = 1
 HEADER = "microgradopt"  # the array that holds the description, as JSON
-FITTED = ("columns_", "targets_", "threshold_")  # what `fit` leaves on a model
+UNFITTED = {"columns_": (), "targets_": (), "threshold_": None}  # what `fit` sets on a model
 MAX_BYTES, MAX_HEADER_BYTES = 2 * 10**9, 10**8  # unpacked
 
 
 def save(model: Module, path: FilePath, optimizer: Optimizer | None = None) -> None:
     """Write the model to exactly this path. An older file is replaced whole or not at all.
 
-    With the optimizer too, a run that is loaded carries on as if it had never stopped:
-
-        history = fit(model, X, y, epochs=10)
-        save(model, "run.npz", history.optimizer)
-        model, optimizer = load("run.npz", optimizer=True)
-        fit(model, X, y, optimizer=optimizer, epochs=10)
+    With `history.optimizer` too, a run that is loaded carries on as if it had never stopped.
     """
     if not isinstance(model, Module):
         raise TypeError(f"save takes an nn.Module and then a path, not {type(model).__name__}")
@@ -46,7 +40,7 @@ def save(model: Module, path: FilePath, optimizer: Optimizer | None = None) -> N
         "class": type(model).__name__,
         "model": describe_model(model),
         "training": model.training,
-        "fitted": {name: getattr(model, name) for name in FITTED},
+        "fitted": {name: getattr(model, name) for name in UNFITTED},
         "optional": sorted(state.optional | numbers.keys()),
         "preprocessing": preprocessing and preprocessing.describe(),
         "optimizer": optimizer and describe_optimizer(optimizer, model),
@@ -79,50 +73,53 @@ def load(
     """
     header, states = _read(path)
     with _errors_mean_damage(path):
-        layers, saved, name = header["model"], header["optimizer"], header["class"]
-        settings, training = saved and saved["settings"], header["training"]
-        described = header["preprocessing"]
+        name, training, saved = header["class"], header["training"], header["optimizer"]
+        described, fitted = header["preprocessing"], header.get("fitted", UNFITTED)
         preprocessing = described and Preprocessing.from_description(described)
-        fitted, state = header.get("fitted", {}), State(states["model"])
-        fitted = {
-            k: tuple(x) if isinstance(x, list) else x for k, x in fitted.items() if k in FITTED
-        }
+        fitted = tuple(fitted["columns_"]), tuple(fitted["targets_"]), fitted["threshold_"]
+        state = State(states["model"])
         state.optional = frozenset(header.get("optional", ()))
-    if model is None and layers is None:
+        if model is None and header["model"] is not None:
+            model = build_model(header["model"], state)
+        if model is not None and optimizer is True and saved and saved["settings"] is not None:
+            optimizer = build_optimizer(saved, model)
+    if model is None:
         raise ValueError(
-            f"{os.fspath(path)} holds the state of a {name} with code of your own: "
-            "make one, and call load(path, model)"
+            f"{path} holds the state of a {name} with code of your own: make one, and call "
+            "load(path, model)"
         )
     if optimizer and saved is None:
-        raise ValueError(f"{os.fspath(path)} holds no optimizer: use save(model, path, optimizer)")
-    if optimizer is True and settings is None:
+        raise ValueError(f"{path} holds no optimizer: use save(model, path, optimizer)")
+    if optimizer is True:
         raise ValueError(
             "the saved optimizer, or its schedule, is code of your own: make a model and an "
             "optimizer for it, and call load(path, model, optimizer=optimizer)"
         )
-
-    if model is None:
-        with _errors_mean_damage(path):
-            model = build_model(layers, states["model"])
+    given = describe_optimizer(optimizer, model) if optimizer else saved
+    for key in ("type", "parameters"):
+        if optimizer and given[key] != saved[key]:
+            raise ValueError(f"the saved optimizer has the {key} {saved[key]}, not {given[key]}")
     for name in model.named_parameters().keys() & state.keys():
         if state[name].dtype.kind == "f" and not np.isfinite(state[name]).all():
             raise ValueError(
-                f"{os.fspath(path)} has a NaN or an infinity in {name}: it is damaged, or was "
-                "saved after training diverged. Train again, or load an earlier file"
+                f"{path} has a NaN or an infinity in {name}: it is damaged, or was saved after "
+                "training diverged. Train again, or load an earlier file"
             )
+
     go_back = checkpoint(model)
-    model.load_state_dict(state)
     try:
-        resumed = _resume(optimizer, saved, states["optimizer"], model, path) if optimizer else None
+        model.load_state_dict(state)
+        if optimizer:
+            optimizer.load_state_dict(states["optimizer"])
     except BaseException:
         go_back()
         raise
     if model.training != training:
         model.train(training)
-    vars(model).update(fitted)
+    model.columns_, model.targets_, model.threshold_ = fitted
     if preprocessing:
         attach_preprocessing(model, preprocessing)
-    return model if resumed is None else (model, resumed)
+    return (model, optimizer) if optimizer else model
 
 
 def preprocessing_of(model: Module) -> Preprocessing | None:
@@ -147,27 +144,9 @@ def _numbers(model: Module) -> dict[str, np.ndarray]:
     }
 
 
-def _resume(
-    optimizer: Any,
-    saved: dict[str, Any],
-    state: dict[str, np.ndarray],
-    model: Module,
-    path: FilePath,
-) -> Any:
-    if optimizer is True:
-        with _errors_mean_damage(path):
-            optimizer = build_optimizer(saved, model)
-    given = describe_optimizer(optimizer, model)
-    for key in ("type", "parameters"):
-        if given[key] != saved[key]:
-            raise ValueError(f"the saved optimizer has the {key} {saved[key]}, not {given[key]}")
-    optimizer.load_state_dict(state)
-    return optimizer
-
-
 def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
     """The header, and the arrays of the model and of the optimizer."""
-    foreign = ValueError(f"{os.fspath(path)} is not a model saved by microgradopt")
+    foreign = ValueError(f"{path} is not a model saved by microgradopt")
     with open(path, "rb") as file:
         if not b"PK\x03\x04".startswith(file.read(4)):
             raise foreign
@@ -179,18 +158,15 @@ def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarra
         _check_size(sum(sizes.values()), sizes[f"{HEADER}.npy"])
 
         def array(name: str) -> np.ndarray:
-            with archive.open(name) as member:
-                found = np.lib.format.read_array(member, allow_pickle=False)
-                if member.read(1):  # only a member that is read to its end has its checksum tested
-                    raise ValueError(f"{name} is longer than its array")
-                return found
+            whole = io.BytesIO(archive.read(name))  # read to its end, so its checksum is tested
+            return np.lib.format.read_array(whole, allow_pickle=False)
 
         with _errors_mean_damage(path):
             header = json.loads(array(f"{HEADER}.npy").tobytes())
             version = int(header["format"])
         if version > FORMAT:
             raise ValueError(
-                f"{os.fspath(path)} is in format {version}, from a newer microgradopt: this "
+                f"{path} is in format {version}, from a newer microgradopt: this "
                 f"version reads up to format {FORMAT}, so upgrade it"
             )
         states: dict[str, dict[str, np.ndarray]] = {"model": {}, "optimizer": {}}
@@ -219,4 +195,4 @@ def _errors_mean_damage(path: FilePath) -> Iterator[None]:
         MemoryError, OSError, RuntimeError, TypeError, ValueError,
     ) as error:  # fmt: skip
         cause = f"{type(error).__name__}: {error}"
-        raise ValueError(f"{os.fspath(path)} is truncated or damaged ({cause})") from error
+        raise ValueError(f"{path} is truncated or damaged ({cause})") from error

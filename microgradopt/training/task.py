@@ -12,14 +12,13 @@ from ..engine import no_grad
 from ..engine.modes import using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
-from ..nn.columns import in_order
+from ..nn.columns import in_order, names_of
 from ..nn.losses import residuals
 from ..nn.module import is_layer
-from .compiled import compiled_predict
 from .data import checked, checked_weights
 from .loss_choice import Loss, choose_loss, is_library_loss
 from .scores import accuracy, r_squared
-from .spreading import refuse_spreading
+from .trial import checked_graph
 
 ROWS_AT_ONCE = 8192  # predictions are made in pieces, so that memory does not grow with the data
 COMPILED_ROWS = 4 * ROWS_AT_ONCE  # fewer would not repay compiling
@@ -42,12 +41,15 @@ class Task:
         l2: float = 0.0,
         sample_weight: ArrayLike | None = None,
     ) -> None:
-        self.model = model
+        self.model, self.dtype = model, _dtype(model)
+        self.l2 = wrap(np.asarray(l2, self.dtype))  # a Tensor: one compiled step serves any value
+        self.has_l2 = l2 > 0
+        self.columns, self.targets = model.columns_ or names_of(X), model.targets_ or names_of(y)
         self.set_data(X, y, sample_weight)
-        # A Tensor, so that one compiled step serves every penalty.
-        self.l2, self.has_l2 = wrap(np.asarray(l2, _dtype(model))), l2 > 0
-        is_weighted = sample_weight is not None
-        self.loss, self.metric, self.cut = choose_loss(loss, model, self.X, self.y, is_weighted)
+        with using(grad_enabled=True, evaluating=True):
+            sample = model(self.X[:2])
+        is_weighted, self.output_shape = sample_weight is not None, np.shape(sample)[1:]
+        self.loss, self.metric, self.cut = choose_loss(loss, sample, self.y, is_weighted)
         self.has_library_loss = is_library_loss(self.loss)
         self.is_library_code = self.has_library_loss and is_library_model(model)
 
@@ -74,7 +76,7 @@ class Task:
         X, y, w = self.X, self.y, self.sample_weight
         return (X, y, w) if rows is None else (X[rows], y[rows], None if w is None else w[rows])
 
-    def loss_of(self, outputs: Array, y: Tensor, w: Tensor | None) -> Array:
+    def loss_of(self, outputs: Array, y: Array, w: Array) -> Array:
         return self.loss(outputs, y) if w is None else self.loss(outputs, y, sample_weight=w)
 
     def penalised(self) -> list[Tensor]:
@@ -90,26 +92,33 @@ class Task:
         """The loss, without dropout or L2, and the score."""
         outputs = outputs_of(self.model, self.X)
         with no_grad():
-            return self.loss_of(outputs, self.y, self.sample_weight), self.score(outputs)
+            y, w = self.y, self.sample_weight
+            return self.loss_of(outputs, y, w), self.score(outputs, y, w)
 
-    def score(self, outputs: Array) -> Array:
+    def score(self, outputs: Array, y: Array, w: Array) -> Array:
         if self.metric == "accuracy":
-            return accuracy(outputs, self.y, self.sample_weight, self.cut or 0.0)
-        return r_squared(outputs, self.y, self.sample_weight)
+            return accuracy(outputs, y, w, self.cut or 0.0)
+        return r_squared(outputs, y, w)
+
+    def check_targets(self) -> None:
+        """A bad label, in whichever row, shows now and not in the middle of training."""
+        for start in range(0, len(self) if self.has_library_loss else 0, ROWS_AT_ONCE):
+            y = self.y.value[start : start + ROWS_AT_ONCE]
+            self.loss(np.zeros((len(y), *self.output_shape)), y)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def set_data(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> None:
-        X, dtype = _as_inputs(self.model, X), _dtype(self.model)
-        y = checked("y", in_order(y, self.model.targets_), dtype)
+        X = _as_inputs(self.model, in_order(X, self.columns), self.dtype)
+        y = checked("y", in_order(y, self.targets if len(self.targets) > 1 else ()), self.dtype)
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
         self.sample_weight: Tensor | None = None
         if sample_weight is not None:
             w = checked_weights(sample_weight, len(y))
             X, y, w = (X, y, w) if w.all() else (X[w > 0], y[w > 0], w[w > 0])
-            self.sample_weight = wrap((w / w.mean()).astype(dtype))
+            self.sample_weight = wrap((w / w.mean()).astype(self.dtype))
         self.X, self.y = wrap(X), wrap(y)
 
     def on_rows(self, rows: np.ndarray) -> "Task":
@@ -121,9 +130,10 @@ class Task:
 
 def predict(model: nn.Module, X: ArrayLike) -> np.ndarray:
     """The model's outputs as an array, without dropout and without a graph."""
-    inputs = _as_inputs(model, X)
-    outputs = np.asarray(outputs_of(model, wrap(inputs)))
-    return outputs if outputs.base is None and len(inputs) > ROWS_AT_ONCE else outputs.copy()
+    dtype = _dtype(model)
+    inputs = wrap(_as_inputs(model, model.in_fitted_order(X), dtype))
+    # The outputs of one piece could be a view of X, or of a weight.
+    return np.array(outputs_of(model, inputs), copy=len(inputs) <= ROWS_AT_ONCE)
 
 
 def evaluate(
@@ -143,12 +153,14 @@ def evaluate(
         task.metric = "accuracy" if np.isin(task.y.value, (-1, 0, 1)).all() else task.metric
     if not task.has_library_loss:
         with using(evaluating=True):
-            refuse_spreading(task.loss_of, model, *task.batch(None))
+            checked_graph(task)
     return Score(*map(float, task.measure()))
 
 
 def outputs_of(model: nn.Module, X: Tensor, may_compile: bool = True) -> Array:
     if may_compile and len(X) >= COMPILED_ROWS and is_library_model(model):
+        from .compiled import compiled_predict  # only now: the compiler is slow to import
+
         return compiled_predict(model, X.value)
     with using(grad_enabled=False, evaluating=True):
         if len(X) <= ROWS_AT_ONCE:
@@ -162,12 +174,9 @@ def is_library_model(model: nn.Module) -> bool:
     return is_layer(model) and all(map(is_library_model, getattr(model, "layers", ())))
 
 
-def _as_inputs(model: nn.Module, X: ArrayLike) -> np.ndarray:
+def _as_inputs(model: nn.Module, X: ArrayLike, dtype: np.dtype) -> np.ndarray:
     """Our layers take rows of floats, but for an Embedding. A user's Module may want anything."""
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"the model must be an nn.Module, not {type(model).__name__}")
-    dtype = _dtype(model)
-    X, first = checked("X", model.in_fitted_order(X), dtype), model
+    X, first = checked("X", X, dtype), model
     while isinstance(first, nn.Sequential) and len(first):
         first = first[0]
     if isinstance(first, nn.Embedding):
@@ -178,4 +187,6 @@ def _as_inputs(model: nn.Module, X: ArrayLike) -> np.ndarray:
 
 
 def _dtype(model: nn.Module) -> np.dtype:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"the model must be an nn.Module, not {type(model).__name__}")
     return next((p.dtype for p in model.named_parameters().values()), np.dtype(np.float64))

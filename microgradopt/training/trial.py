@@ -1,61 +1,92 @@
-"""Do the model, the data and the loss fit together? One trial step tells, and changes nothing."""
+"""Do the model, the data and the loss fit together? A trial on a few rows tells, before a step."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from ..engine.tensor import Tensor
+from ..engine.backprop import ancestors
+from ..engine.modes import next_serial, using
+from ..engine.ops import Array
+from ..engine.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn.module import inside, not_a_leaf
 from ..nn.state import walk
 from .checkpoint import checkpoint
-from .spreading import refuse_spreading
-from .task import ROWS_AT_ONCE, Task, outputs_of
 
 
-def try_a_step(task: Task, trained: list[Tensor]) -> None:
-    """Refuse what would train wrongly, or not at all."""
-    model, known = task.model, {*trained, *task.model.named_parameters().values()}
-    untrained = _tracked_attributes(model, known)
-    if task.is_library_code and not untrained:
+def try_a_step(task: Any, also_trained: list[Tensor]) -> None:
+    """Refuse what would train wrongly, or not at all. The model is left as it was."""
+    model, trained = task.model, {*also_trained, *task.model.named_parameters().values()}
+    suspects = _tracked_attributes(model, trained)
+    if task.is_library_code and not suspects:
         return
     go_back = checkpoint(model)
     try:
         model.train()
-        used = set(refuse_spreading(task.loss_of, model, *task.batch(None)))
-        still_held = _tracked_attributes(model, known)  # an activation is replaced at each call
+        used = set(checked_graph(task))
+        still_held = _tracked_attributes(model, trained)  # an activation is replaced at each call
     finally:
         go_back()
-    for x, path in untrained.items():
-        if x in used and x in still_held and x.op:
-            raise not_a_leaf(path, x)
-        if x in used and x in still_held:
+    for x in filter(lambda x: x in used and x in still_held, suspects):
+        if x.op:
+            raise not_a_leaf(suspects[x], x)
+        raise ValueError(
+            f"{suspects[x]} is used as a weight but would never train: parameters are found only "
+            "in a Module's own attributes, and in their lists, tuples and dicts"
+        )
+
+
+def checked_graph(task: Any) -> list[Tensor]:
+    """The nodes of the loss on a few rows, unless it sets each row against every row's target."""
+    lengths = {k for x in (task.X[0], *task.model.named_parameters().values()) for k in x.shape}
+    few = min(set(range(5, len(lengths) + 6)) - lengths)  # an axis this long can only be the rows
+
+    def run(n: int) -> tuple[int, int, Array]:
+        X, y, w = task.batch(slice(n))
+        with using(grad_enabled=True), np.errstate(all="ignore"):
+            outputs = task.model(X)
+            return len(X), next_serial(), task.loss_of(outputs, y, w)
+
+    n, start, loss = on_few_rows(run, few, len(task))
+    nodes = ancestors([as_tensor(loss)])
+    origin = dict.fromkeys(nodes, "predictions")  # what is no node comes from the targets
+    for node in nodes if n > 1 and n not in lengths else ():
+        by_row = [x for x in node.inputs if np.shape(x)[:1] == (n,) and node.serial > start]
+        origins = {origin.get(x) if isinstance(x, Tensor) else None for x in by_row}
+        if origins - {"predictions"}:
+            origin[node] = "both"
+        # A pairwise loss sets like against like, as in s[:, None] − s, and that is no mistake.
+        if node.shape == (n, n) and len(origins) > 1 and {*map(np.shape, by_row)} >= {(n, 1), (n,)}:
             raise ValueError(
-                f"{path} is used as a weight but would never train: parameters are found only in "
-                "a Module's own attributes, and in their lists, tuples and dicts"
+                "the loss sets a column of shape (n, 1) against a vector of shape (n,), which "
+                "NumPy spreads to (n, n), so that each prediction meets every row's target. Use "
+                ".ravel() on the column or, if all pairs are meant, vector[None, :]"
             )
+    return nodes
 
 
-def check_targets(task: Task) -> None:
-    """A bad label, in whichever row, shows now and not in the middle of training."""
-    shape = np.shape(outputs_of(task.model, task.X[:2]))[1:]
-    for start in range(0, len(task) if task.has_library_loss else 0, ROWS_AT_ONCE):
-        targets = task.y.value[start : start + ROWS_AT_ONCE]
-        task.loss(np.zeros((len(targets), *shape)), targets)
+def on_few_rows(run: Callable[[int], Any], few: int, every: int) -> Any:
+    """run(few). But a user's loss may work on nothing but the whole data set."""
+    try:
+        return run(few)
+    except (ValueError, IndexError, ArithmeticError):
+        pass
+    return run(every)
 
 
-def _tracked_attributes(model: Module, known: set[Tensor]) -> dict[Tensor, str]:
-    """The Tensors that carry a gradient but are no parameters, wherever the model keeps them."""
+def _tracked_attributes(model: Module, trained: set[Tensor]) -> dict[Tensor, str]:
+    """The Tensors that carry a gradient but are not trained, wherever the model keeps them."""
     found = walk(model, _anything_inside).items()
-    return {
-        x: at for at, x in found if isinstance(x, Tensor) and x.requires_grad and x not in known
-    }
+    tracked = {x: path for path, x in found if isinstance(x, Tensor) and x.requires_grad}
+    return {x: path for x, path in tracked.items() if x not in trained}
 
 
 def _anything_inside(item: Any) -> Any:
     if isinstance(item, Module):
-        return {k: x for k, x in vars(type(item)).items() if k[:2] != "__"} | vars(item)
+        shared = {k: x for k, x in vars(type(item)).items() if isinstance(x, (Tensor, Module))}
+        return shared | vars(item)
     if isinstance(item, (Tensor, ModuleType)) or callable(item):
         return None
     return list(item) if isinstance(item, set) else inside(item) or getattr(item, "__dict__", None)

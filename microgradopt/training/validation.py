@@ -42,6 +42,7 @@ def split(task: Task, validation: Any, seed: int | None) -> tuple[Task, Task | N
     if isinstance(validation, (tuple, list)) and len(validation) in (2, 3):
         held_out = copy.copy(task)
         held_out.set_data(*validation)
+        held_out.check_targets()
         return task, held_out
     if validation is None or validation == 0:
         return task, None
