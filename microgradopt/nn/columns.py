@@ -9,6 +9,8 @@ def names_of(table: Any) -> tuple[str, ...]:
 
 def in_order(table: Any, wanted: tuple[str, ...]) -> Any:
     """The table's columns of these names, in this order. An array has none, and stays as it is."""
+    if wanted and hasattr(table, "to_frame") and set(table.index) == set(wanted):  # a single row
+        return table[list(wanted)]
     names = names_of(table) if wanted else ()
     if not names or names == wanted:
         return table

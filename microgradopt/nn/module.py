@@ -33,6 +33,11 @@ class Module:
     targets_: tuple[str, ...] = ()  # and of y's
     threshold_: float | None = None  # a single output above this means the greater of two labels
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if isinstance(vars(cls).get("training"), bool):  # it would hide the property below
+            raise TypeError("set `training` on a Module, or call eval(), but not on its class")
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 

@@ -16,7 +16,7 @@ def checked(name: str, data: Any, dtype: DTypeLike) -> np.ndarray:
     except TypeError as error:
         raise ValueError(f"{name} cannot be used, since {error}") from None
     if array.ndim == 0 or array.size == 0:
-        raise ValueError(f"{name} has no rows of data: as an array, its shape is {array.shape}")
+        raise ValueError(f"{name} has no rows: as a dense array, its shape is {array.shape}")
     if array.dtype.kind in "biu":
         return np.ascontiguousarray(array, np.int64)
     if array.dtype.kind != "f":

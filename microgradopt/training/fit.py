@@ -94,7 +94,7 @@ def fit(
     history = History(model, stepper, task.metric)
 
     def run_epochs(left: int) -> list[float]:
-        losses = trainer.run(1 if validator or callbacks else left)
+        losses = trainer.run(1 if validator or callbacks or is_solver else left)
         history.stopped = Status(trainer.stopped or history.stopped)
         return losses
 

@@ -48,6 +48,8 @@ class Task:
         self.set_data(X, y, sample_weight)
         with using(grad_enabled=True, evaluating=True):
             sample = model(self.X[:2])
+        if not isinstance(sample, (Tensor, np.ndarray)):
+            raise TypeError("the model must return one array: join its parts with np.concatenate")
         is_weighted, self.output_shape = sample_weight is not None, np.shape(sample)[1:]
         self.loss, self.metric, self.cut = choose_loss(loss, sample, self.y, is_weighted)
         self.has_library_loss = is_library_loss(self.loss)
@@ -101,7 +103,10 @@ class Task:
         return r_squared(outputs, y, w)
 
     def check_targets(self) -> None:
-        """A bad label, in whichever row, shows now and not in the middle of training."""
+        """Do they suit the loss? A bad label, in whichever row, shows now and not in training."""
+        if not self.has_library_loss:
+            with using(evaluating=True):
+                checked_graph(self)
         for start in range(0, len(self) if self.has_library_loss else 0, ROWS_AT_ONCE):
             y = self.y.value[start : start + ROWS_AT_ONCE]
             self.loss(np.zeros((len(y), *self.output_shape)), y)
@@ -152,8 +157,7 @@ def evaluate(
         task.cut = model.threshold_
         task.metric = "accuracy" if np.isin(task.y.value, (-1, 0, 1)).all() else task.metric
     if not task.has_library_loss:
-        with using(evaluating=True):
-            checked_graph(task)
+        task.check_targets()
     return Score(*map(float, task.measure()))
 
 

@@ -40,14 +40,15 @@ def try_a_step(task: Any, also_trained: list[Tensor]) -> None:
 
 def checked_graph(task: Any) -> list[Tensor]:
     """The nodes of the loss on a few rows, unless it sets each row against every row's target."""
-    lengths = {k for x in (task.X[0], *task.model.named_parameters().values()) for k in x.shape}
+    lengths = {*task.output_shape, *task.y.shape[1:]}
     few = min(set(range(5, len(lengths) + 6)) - lengths)  # an axis this long can only be the rows
 
     def run(n: int) -> tuple[int, int, Array]:
-        X, y, w = task.batch(slice(n))
+        X, y, w = task.batch(np.arange(n) % len(task))
         with using(grad_enabled=True), np.errstate(all="ignore"):
             outputs = task.model(X)
-            return len(X), next_serial(), task.loss_of(outputs, y, w)
+            start = 0 if outputs.shape == (n, n) else next_serial()  # did the model spread?
+            return n, start, task.loss_of(outputs, y, w)
 
     n, start, loss = on_few_rows(run, few, len(task))
     nodes = ancestors([as_tensor(loss)])
@@ -60,8 +61,8 @@ def checked_graph(task: Any) -> list[Tensor]:
         # A pairwise loss sets like against like, as in s[:, None] − s, and that is no mistake.
         if node.shape == (n, n) and len(origins) > 1 and {*map(np.shape, by_row)} >= {(n, 1), (n,)}:
             raise ValueError(
-                "the loss sets a column of shape (n, 1) against a vector of shape (n,), which "
-                "NumPy spreads to (n, n), so that each prediction meets every row's target. Use "
+                "a column of shape (n, 1) meets a vector of shape (n,) in the loss or the model. "
+                "NumPy spreads them to (n, n), so that each row is set against every row. Use "
                 ".ravel() on the column or, if all pairs are meant, vector[None, :]"
             )
     return nodes

@@ -366,6 +366,19 @@ def test_ctrl_c_keeps_the_best_weights_and_the_history(options):
     assert mg.evaluate(model, *held_out).loss == pytest.approx(min(history.val_loss))
 
 
+def test_ctrl_c_inside_a_solver_keeps_the_epochs_before_it():
+    def loss(logits, labels):
+        if solver.steps == 3:
+            raise KeyboardInterrupt
+        return nn.cross_entropy(logits, labels)
+
+    model = net()
+    solver = mg.second_order.BFGS(model.parameters())
+    with pytest.raises(KeyboardInterrupt) as caught:
+        mg.fit(model, X, Y, loss, solver)
+    assert caught.value.history.epochs == 3
+
+
 def test_a_callback_that_evaluates_does_not_turn_dropout_off():
     watched = mg.fit(net(dropout=0.5), X, Y, epochs=3, callbacks=lambda h: h.model.eval())
     assert watched.loss == mg.fit(net(dropout=0.5), X, Y, epochs=3).loss

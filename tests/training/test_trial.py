@@ -43,6 +43,22 @@ def test_a_loss_that_spreads_is_refused(outputs, y, loss, options):
         mg.evaluate(model, X, y, loss)
 
 
+def test_spreading_is_found_in_few_rows_in_held_out_rows_and_in_the_model():
+    def squares(p, t):
+        return np.mean((p - t) ** 2)
+
+    class Skipping(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) + x[:, 0]
+
+    with pytest.raises(ValueError, match="ravel"):
+        mg.fit(nn.MLP([2, 4, 1]), *datasets.xor(), squares)
+    with pytest.raises(ValueError, match="ravel"):
+        mg.fit(net(), X, TARGET[:, None], squares, validation=(X, TARGET))
+    with pytest.raises(ValueError, match="ravel"):
+        mg.fit(Skipping(2, 1), X, TARGET, squares)
+
+
 def test_weights_that_spread_are_refused():
     def loss(p, t, sample_weight):
         return np.mean(sample_weight * (p - t) ** 2)
