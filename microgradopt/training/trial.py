@@ -1,6 +1,7 @@
 """Do the model, the data and the loss fit together? A trial on a few rows tells, before a step."""
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from ..engine.backprop import ancestors
 from ..engine.modes import next_serial, using
-from ..engine.ops import Array
 from ..engine.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn.module import inside, not_a_leaf
@@ -39,33 +39,35 @@ def try_a_step(task: Any, also_trained: list[Tensor]) -> None:
 
 
 def checked_graph(task: Any) -> list[Tensor]:
-    """The nodes of the loss on a few rows, unless it sets each row against every row's target."""
-    lengths = {*task.output_shape, *task.y.shape[1:]}
-    few = min(set(range(5, len(lengths) + 6)) - lengths)  # an axis this long can only be the rows
+    """The nodes of the loss on a few rows, unless it sets each row against every row."""
+    for few in (5, 7):  # some other axis may happen to be as long as one of these
+        nodes, spreads = on_few_rows(partial(_graph_on, task), few, len(task))
+        if not spreads:
+            return nodes
+    raise ValueError(
+        "a column of shape (n, 1) meets a vector of shape (n,) in the loss or the model. NumPy "
+        "spreads them to (n, n), so that each row is set against every row. Use .ravel() on the "
+        "column or, if all pairs are meant, vector[None, :]"
+    )
 
-    def run(n: int) -> tuple[int, int, Array]:
-        X, y, w = task.batch(np.arange(n) % len(task))
-        with using(grad_enabled=True), np.errstate(all="ignore"):
-            outputs = task.model(X)
-            start = 0 if outputs.shape == (n, n) else next_serial()  # did the model spread?
-            return n, start, task.loss_of(outputs, y, w)
 
-    n, start, loss = on_few_rows(run, few, len(task))
-    nodes = ancestors([as_tensor(loss)])
-    origin = dict.fromkeys(nodes, "predictions")  # what is no node comes from the targets
-    for node in nodes if n > 1 and n not in lengths else ():
+def _graph_on(task: Any, n: int) -> tuple[list[Tensor], bool]:
+    """The nodes of the loss on n rows. And does one of them spread a column against a vector?"""
+    X, y, w = task.batch(np.arange(n) % len(task))
+    with using(grad_enabled=True), np.errstate(all="ignore"):
+        outputs = task.model(X)
+        start = 0 if outputs.shape == (n, n) else next_serial()  # the model itself may spread
+        nodes = ancestors([as_tensor(task.loss_of(outputs, y, w))])
+    origin = dict.fromkeys(nodes, "predictions")  # what is no node comes from the data
+    for node in nodes:
         by_row = [x for x in node.inputs if np.shape(x)[:1] == (n,) and node.serial > start]
         origins = {origin.get(x) if isinstance(x, Tensor) else None for x in by_row}
         if origins - {"predictions"}:
             origin[node] = "both"
         # A pairwise loss sets like against like, as in s[:, None] − s, and that is no mistake.
         if node.shape == (n, n) and len(origins) > 1 and {*map(np.shape, by_row)} >= {(n, 1), (n,)}:
-            raise ValueError(
-                "a column of shape (n, 1) meets a vector of shape (n,) in the loss or the model. "
-                "NumPy spreads them to (n, n), so that each row is set against every row. Use "
-                ".ravel() on the column or, if all pairs are meant, vector[None, :]"
-            )
-    return nodes
+            return nodes, n > 1
+    return nodes, False
 
 
 def on_few_rows(run: Callable[[int], Any], few: int, every: int) -> Any:

@@ -86,7 +86,12 @@ def spread_of_errors(p, t):
     return np.mean((errors[:, None] - errors) ** 2)
 
 
-@pytest.mark.parametrize("loss", [margin_ranking, cox, energy_distance, spread_of_errors])
+def ordinal(p, t):
+    steps = np.linspace(-1, 1, 5)  # as many as the trial has rows
+    return nn.binary_cross_entropy(p - steps, t[:, None] > steps)
+
+
+@pytest.mark.parametrize("loss", [margin_ranking, cox, energy_distance, spread_of_errors, ordinal])
 def test_a_pairwise_loss_trains(loss):
     history = mg.fit(net(), X, TARGET, loss, epochs=30, batch_size=None)
     assert history.loss[-1] < history.loss[0]
