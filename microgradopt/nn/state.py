@@ -42,7 +42,9 @@ def is_array(item: Any) -> bool:
 def put(item: Any, path: str, array: np.ndarray, inside: Callable[[Any], Any]) -> Any:
     """`item`, with a copy of the array at this path. Lists and dicts are made as needed."""
     if not path:
-        if array.ndim or isinstance(item, np.ndarray):
+        if isinstance(item, np.ndarray):  # one that is right already may be a view, or shared
+            return item if np.array_equal(item, array) else array.copy()
+        if array.ndim:
             return array.copy()
         return array.item() if type(item) in PLAIN else array[()]
     first, held = path.partition(".")[0], inside(item)

@@ -18,7 +18,10 @@ def warn_if_worse_than_a_constant(task: Task, outputs: np.ndarray) -> None:
         given = [answer + np.zeros_like(outputs), y, w]
         if not task.has_library_loss:  # the user's loss is always given Tensors
             given = [x if x is None else wrap(x) for x in given]
-        return float(task.loss_of(*given).item())
+        try:
+            return float(task.loss_of(*given).item())
+        except (ValueError, ArithmeticError):  # a user's loss need not take a constant
+            return np.nan
 
     with np.errstate(all="ignore"), no_grad():
         constants = [outputs.mean(0)]

@@ -36,6 +36,10 @@ def test_a_fit_that_is_good_by_its_own_loss_says_nothing():
     def poisson(log_rate, counts):
         return np.mean(np.exp(log_rate.ravel()) - counts * log_rate.ravel())
 
+    def whitened(p, t):
+        return np.mean((p.ravel() / np.linalg.cholesky(np.ptp(p.data) * np.eye(1))[0] - t) ** 2)
+
+    mg.fit(nn.Linear(2, 1, seed=0), X, X[:, 0], whitened, epochs=1)
     counts = np.random.default_rng(0).poisson(np.exp(3 + X[:, 0] / 4))
     assert mg.fit(nn.Linear(2, 1, seed=0), X, counts, poisson, "bfgs").score < 0
     assert np.isnan(mg.fit(nn.Linear(2, 1, seed=0), X, np.full(60, 0.1), epochs=2).score)
