@@ -54,7 +54,7 @@ class Structure:
         kind: Any = type(item)
         if kind in BY_VALUE:
             return kind, item
-        if kind is float or (isinstance(item, (np.generic, np.dtype, slice))):
+        if kind is float or isinstance(item, (np.generic, np.dtype, slice)):
             return hashable(item)
         if isinstance(item, tuple) and (kind is tuple or is_ours(kind)):
             return kind, *map(self._describe, item)

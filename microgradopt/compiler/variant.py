@@ -38,12 +38,14 @@ class Variant:
         grads = {x: g for x, g in recording.grads.items() if recording.is_outside(x)}
         self._grads_cleared = [x for x, g in grads.items() if g is None]
         self._grads_set = [x for x, g in grads.items() if g is not None]
-        self._grads_read, self._rebound = recording.grads_read, recording.rebound
+        self._grads_read = recording.grads_read
         self.uses_grads = bool(grads)
 
         outputs += [grads[x] for x in self._grads_set]
         recording.program.results = [recording.variable(y) for y in outputs]
         self.program = program = simplify(recording.program)
+        updated = [x for x, old in zip(recording.state, program.state) if old in program.updates]
+        self._rebound = recording.rebound.intersection(updated)
         used = {x for step in program.instructions for x in step.inputs}
         unused = live.keys() - used - {*program.results, *program.updates.values()}
         self.live = [array for x, array in live.items() if x not in unused]

@@ -49,7 +49,9 @@ def train(seed, model=None, **options):
     return [*history.loss, *history.val_loss]
 
 
-@pytest.mark.parametrize("options", [{}, {"lr": lambda step: 0.1 / (1 + step)}, {"l2": 0.1}])
+@pytest.mark.parametrize(
+    "options", [{}, {"lr": lambda step: 0.1 / (1 + step)}, {"l2": 0.1}, {"optimizer": "newton"}]
+)
 def test_a_second_fit_records_nothing(recordings, options):
     train(0, **options)
     assert recordings
