@@ -121,4 +121,5 @@ def wrap(value: Array) -> Tensor:
 
 
 def as_tensor(x: ArrayLike) -> Tensor:
-    return x if isinstance(x, Tensor) else Tensor(x)
+    """x itself if it is a plain Tensor or in a graph, and otherwise a constant with its values."""
+    return x if isinstance(x, Tensor) and (type(x) is Tensor or x.requires_grad) else Tensor(x)

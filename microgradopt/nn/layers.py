@@ -220,6 +220,7 @@ class Sequential(Module):
             return self.layers[position]
         part = Sequential(self.layers[position])
         part.training = self.training
+        part.columns_ = self.columns_ if part.layers[:1] == self.layers[:1] else ()
         return part
 
     def __iter__(self) -> Iterator[Any]:

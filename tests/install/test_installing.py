@@ -22,6 +22,8 @@ assert history.score > 0.95, history.score
 print(mg.jit(abs).backend)
 try:
     mg.viz.learning_curve(history, "curve.png")
+    mg.draw(mg.Tensor(1.0, requires_grad=True) * 2, "page.html")  # its script is in the wheel
+    mg.race("bowl", methods=["sgd"], steps=3, quiet=True).animate("film.html")
 except ImportError as error:
     print(error)
 """
@@ -61,4 +63,4 @@ def test_install_and_train(source, extras, request, tmp_path):
     backend, *complaint = run(python, "-c", TRAIN, cwd=tmp_path).splitlines()
     assert backend == ("native" if extras else "numpy")
     assert (tmp_path / "curve.png").exists() == bool(extras)
-    assert extras or "plot" in complaint[0]
+    assert extras or "matplotlib" in complaint[0]
