@@ -16,6 +16,7 @@ from ..optim.checks import non_negative, whole
 from ..second_order import Solver
 from ..second_order.stopping.status import Status
 from .batches import Batches
+from .checkpoint import Rewindable
 from .gradient_epochs import GradientEpochs
 from .history import History, means_stop
 from .loop import train
@@ -23,7 +24,7 @@ from .loss_choice import OF_LOGITS, Loss, log_loss
 from .methods import Method, make_optimizer, method_name
 from .solver_epochs import SolverEpochs
 from .task import Task, outputs_of
-from .trial import try_a_step
+from .trial import changes_its_own_loss, try_a_step
 from .validation import Validator, split
 from .verdict import warn_if_worse_than_a_constant
 
@@ -88,6 +89,8 @@ def fit(
     if jit is None:
         jit = task.is_library_code and type(stepper).__module__.startswith("microgradopt.")
     backend = choose_backend(backend) if jit else None
+    if is_solver and not task.is_library_code and changes_its_own_loss(task):
+        task.model, backend = Rewindable(model), None  # Python must undo each trial
     trainer = (SolverEpochs if is_solver else GradientEpochs)(task, stepper, batches, backend)
     validator = Validator(held_out, patience, backend) if held_out else None
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..engine.backprop import ancestors
 from ..engine.modes import next_serial, using
+from ..engine.nans import are_equal
+from ..engine.random import rewound
 from ..engine.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn.module import inside, not_a_leaf
@@ -38,12 +40,25 @@ def try_a_step(task: Any, also_trained: list[Tensor]) -> None:
         )
 
 
+def changes_its_own_loss(task: Any) -> bool:
+    """Does a second forward pass give another loss, as when the user's Module keeps a mean?"""
+    go_back, losses = checkpoint(task.model), []
+    try:
+        task.model.train()
+        for _ in range(2):
+            with rewound():  # the library's own layers are no trouble
+                losses.append(on_few_rows(partial(_graph_on, task), 5, len(task))[0][-1:])
+    finally:
+        go_back()
+    return any(not are_equal(first.value, second.value) for first, second in zip(*losses))
+
+
 def checked_graph(task: Any) -> list[Tensor]:
     """The nodes of the loss on a few rows, unless it sets each row against every row."""
     for few in (5, 7):  # some other axis may happen to be as long as one of these
         nodes, spreads = on_few_rows(partial(_graph_on, task), few, len(task))
         if not spreads:
-            return nodes
+            return list(nodes)
     raise ValueError(
         "a column of shape (n, 1) meets a vector of shape (n,) in the loss or the model. NumPy "
         "spreads them to (n, n), so that each row is set against every row. Use .ravel() on the "

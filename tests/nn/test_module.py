@@ -53,6 +53,12 @@ def test_state_of_every_form_comes_back_with_the_best_weights():
     assert mg.evaluate(model, *held_out).loss == min(history.val_loss)
 
 
+@pytest.mark.parametrize("method", ["lbfgs", "newton-cg"])
+def test_state_moves_once_a_step_under_a_line_search(method):
+    history = mg.fit(Standardise(), X, Y, optimizer=method, epochs=30, l2=1e-4)
+    assert history.model.count == 30 * len(X) and history.score > 0.9
+
+
 def test_an_array_of_another_width_does_not_fit():
     model = Standardise()
     with pytest.raises(ValueError, match="mean has shape"):

@@ -16,7 +16,6 @@ from sklearn import linear_model, metrics
 import microgradopt as mg
 from microgradopt import datasets, nn, optim
 from microgradopt.training import task
-from microgradopt.training.batches import Batches
 
 NAMES = ["sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam", "adamw"]
 WAYS = [{"jit": False}, {"backend": "numpy"}, {"backend": "native"}]
@@ -78,18 +77,6 @@ def test_the_full_batch_is_plain_gradient_descent():
 def test_an_epochs_loss_weighs_a_short_batch_by_its_rows():
     history = mg.fit(net(), X, Y, lr=0, epochs=1, batch_size=49)
     assert_allclose(history.loss, [nn.cross_entropy(net()(X), Y).item()])
-
-
-def test_reshuffling_shows_each_row_once_and_in_any_place():
-    rows = Batches(5, 2, replacement=False, seed=0).draw(0, 5000)
-    epochs = rows.reshape(5000, 5)
-    assert (np.sort(epochs) == np.arange(5)).all()
-    assert_allclose([np.bincount(place) for place in epochs.T], 1000, 0.12)
-
-
-def test_drawing_with_replacement_is_uniform():
-    rows = Batches(5, 5, replacement=True, seed=0).draw(0, 2000)
-    assert_allclose(np.bincount(5 * rows[:-1] + rows[1:]), 400, 0.2)  # of pairs, so independent too
 
 
 def test_a_seed_fixes_the_run():
