@@ -69,7 +69,11 @@ def _pinv_rule(g: Array, P: Array, a: Array, **cutoff: Any) -> Array:
     limit = np.finfo(a.dtype).eps ** 0.25 * amax(abs(ops.detach(a)), (-2, -1))
     refuse(lost > limit, "np.linalg.pinv and lstsq have no derivative with so large an rcond")
     turn = g @ P.mT
-    return (g.mT - a @ turn.mT) @ (P @ P.mT) + P.mT @ (turn.mT - turn.mT @ projection - turn)
+    beyond_range, beyond_rows = g.mT, turn.mT
+    for _ in range(2):  # the second projection removes the rounding error of the first
+        beyond_range = beyond_range - a @ (P @ beyond_range)
+        beyond_rows = beyond_rows - beyond_rows @ projection
+    return beyond_range @ (P @ P.mT) + P.mT @ (beyond_rows - turn)
 
 
 _pinv = Op("pinv", np.linalg.pinv, _pinv_rule)

@@ -76,3 +76,12 @@ def test_pinv_and_lstsq_at_a_low_rank_that_stays(shape):
 def test_pinv_refuses_a_cutoff_that_drops_part_of_the_matrix():
     with pytest.raises(FloatingPointError, match="rcond"):
         mg.grad(lambda a: linalg.pinv(a, 0.1).sum())(np.diag([1, 0.05]))
+
+
+def test_the_gradient_of_lstsq_loses_no_more_digits_than_its_value():
+    U, V = (linalg.qr(x).Q for x in of_rank(3, 8, 3))
+    a = U * [1, 1e-4, 1e-9] @ V
+    b = a.sum(1)  # so x is all ones, and nothing is left over
+    exact = -np.outer(linalg.pinv(a).sum(0), np.ones(3))
+    found = mg.grad(lambda a: linalg.lstsq(a, b)[0].sum())(a)
+    np.testing.assert_allclose(found, exact, atol=1e-5 * abs(exact).max())
