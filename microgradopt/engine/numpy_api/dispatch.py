@@ -13,7 +13,7 @@ import numpy as np
 
 from ..ops import Array
 from . import linalg, movers, numerics, products, reductions, shapes, special, statistics, ufuncs
-from .arguments import Function, arraylike, constants  # noqa: F401
+from .arguments import Function, constants
 
 FUNCTIONS: dict[Any, Function] = {
     **(ufuncs.FUNCTIONS | shapes.FUNCTIONS | movers.FUNCTIONS | reductions.FUNCTIONS),
