@@ -76,7 +76,8 @@ def fit(
     if patience is not None and whole("patience", patience) and not validation:
         raise ValueError("patience watches the validation loss: pass validation=0.2 or (X, y) too")
     task = Task(model, X, y, loss, l2, sample_weight)
-    task.check_targets()
+    if task.has_library_loss:  # the trial step looks at any other
+        task.check_targets()
     task, held_out = split(task, validation, seed)
     try_a_step(task, getattr(optimizer, "parameters", []))
 
