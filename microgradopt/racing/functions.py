@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..datasets.functions import FUNCTIONS
-from ..engine import Tensor, no_grad
+from ..engine import no_grad
 from ..engine.flat import read_flat
-from ..engine.trees import leaves, rebuild
+from ..engine.trees import leaves
+from ..second_order.objective import variables
 from ..second_order.stopping.status import Status
 from ..training.minimize import least_squares, minimize
 from ..viz.canvas import numbers
@@ -30,9 +31,7 @@ class FunctionContest:
         if not callable(f) or x0 is None:
             raise TypeError("a race needs a function and a start, or a model, X and y")
         self.f, self.x0, self.options = f, x0, {"max_iter": steps, **options}
-        x = minimize(lambda x: sum(np.sum(0 * leaf) for leaf in leaves(x)), x0, "sgd", max_iter=0).x
-        variables = [Tensor(leaf, requires_grad=True) for leaf in leaves(x)]
-        argument = rebuild(x, variables)
+        argument, parameters = variables(x0)
 
         def values() -> np.ndarray:
             return np.concatenate([numbers(y) for y in leaves(f(argument))], axis=None)
@@ -40,7 +39,7 @@ class FunctionContest:
         with no_grad(), np.errstate(all="ignore"):
             self.has_residuals = values().size > 1
         loss = (lambda: np.sum(values() ** 2) / 2) if self.has_residuals else values
-        self.start, heights = read_flat(variables)[None], heights_of(loss, variables)
+        self.start, heights = read_flat(parameters)[None], heights_of(loss, parameters)
         self.first = heights(self.start)
         if not np.isfinite([*self.first, *self.start.flat]).all():
             raise ValueError(f"the start must be finite, and so must f there: it is {self.first}")
@@ -62,9 +61,7 @@ class FunctionContest:
             return self._refusal(entry, str(error))
         trace = result.trace
         figures = trace.iteration, trace.evaluations, trace.seconds, trace.loss
-        return entry.finished(
-            result.status, result.message, figures, result.path, range(len(trace.loss))
-        )
+        return entry.finished(result.status, result.message, figures, result.path)
 
     def _refusal(self, entry: Entry, why: str) -> Run:
-        return entry.finished(Status.REFUSED, why, [[0], [0], [0], self.first], self.start, [0])
+        return entry.finished(Status.REFUSED, why, [[0], [0], [0], self.first], self.start)
