@@ -44,11 +44,11 @@ class Numeric:
         return (values < floor) | (values > high + margin)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        filled: np.ndarray = np.where(np.isnan(values), self.fill, values)
-        return filled / self.scale - self.mean / self.scale
+        filled = np.where(np.isnan(values), self.fill, values)
+        return np.asarray(filled / self.scale - self.mean / self.scale)
 
     def decode(self, scaled: np.ndarray) -> np.ndarray:
-        return self.mean + self.scale * scaled
+        return np.asarray(self.mean + self.scale * scaled)
 
 
 @dataclass(frozen=True)
