@@ -94,8 +94,8 @@ def test_four_rows_are_enough_for_xor():
 
 
 def test_the_penalty_follows_the_noise():
-    X = rng.normal(size=(300, 8))
-    exact, noisy = (MLPRegressor(random_state=0).fit(X, y) for y in (X[:, 0], rng.normal(size=300)))
+    a, b, noise = np.random.default_rng(1).normal(size=(3, 300))
+    exact, noisy = (MLPRegressor(random_state=0).fit(np.c_[a, b], y) for y in (a * b, noise))
     assert noisy.l2_ > 20 * exact.l2_
 
 

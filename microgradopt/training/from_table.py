@@ -162,12 +162,14 @@ def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
     fitted, checked = hold_out(len(rows), 0.25, seed, classes, copies(examples.X[rows]))
     if len(rows) not in SEARCHED_ROWS or not len(checked):
         return 0.5 / max(len(rows), 100)
+    # As many rows as the last run has, by repeating some, so that one compiled step serves all.
+    repeated = np.resize(np.random.default_rng(0).permutation(rows[fitted]), len(rows))
 
     @cache
     def loss_with(i: int) -> float:
-        trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows)) // 2
+        trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows), share=1 / 3)
         adam, l2 = make_optimizer("adam", trial.parameters()), PENALTIES[i] / len(fitted)
-        _fit(examples, trial, rows[fitted], adam, epochs, l2=l2, seed=seed, progress=False)
+        _fit(examples, trial, repeated, adam, epochs, l2=l2, seed=seed, progress=False)
         network, X, y, loss, weights = _data(examples, trial, rows[checked], adam)
         return evaluate(network, X, y, loss, sample_weight=weights).loss
 
@@ -178,9 +180,9 @@ def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
     return PENALTIES[best] / len(rows)
 
 
-def _usual_epochs(rows: int) -> int:
-    """Fewer for a large table, and enough for about 300 steps on a small one."""
-    return max(int(np.clip(200_000 // rows, 10, 70)), 300 // math.ceil(rows / 32))
+def _usual_epochs(rows: int, share: float = 1) -> int:
+    """Fewer for a large table, but enough for about 300 steps on a small one."""
+    return max(int(share * np.clip(120_000 // rows, 10, 50)), 300 // math.ceil(rows / 32))
 
 
 def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
