@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.tensor import Tensor
-from ..engine.tracing.recording import Recording
+from ..engine.tracing.sketch import Sketch
 from .arguments import Call
 from .names import attributes_we_use, is_ours
 from .simplify import hashable
@@ -100,7 +100,7 @@ def reused(call: Call, signature: Hashable, backend: str) -> Variant | None:
         _programs[key] = found
         return found[0].attached_to([tensors[k] for k in found[1]], structure.holds, tensors)
 
-    recording = Recording("jit", fuses=backend == "native")
+    recording = Sketch("jit", fuses=backend == "native")
     with recording.open():
         result = call.with_stand_ins(recording).run()
     variant = Variant(recording, result, {}, backend)

@@ -43,7 +43,7 @@ def recordings(monkeypatch):
 
 
 def train(seed, model=None, **options):
-    model = model or nn.MLP([2, 5, 2], dropout=0.25, seed=seed)
+    model = model or nn.MLP([2, 5, 2], "tanh", dropout=0.25, seed=seed)
     options = {"epochs": 3, "batch_size": 8, "validation": 0.25, "warn": False} | options
     history = mg.fit(model, *mg.datasets.moons(24, seed=seed), seed=seed, **options)
     return [*history.loss, *history.val_loss]

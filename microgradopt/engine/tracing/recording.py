@@ -104,7 +104,7 @@ class Recording(Eager):
 
     def apply(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any]) -> Tensor:
         try:
-            out = super().apply(op, inputs, settings)
+            out = self.run(op, inputs, settings)
         except (ArithmeticError, LookupError, np.linalg.LinAlgError) as error:
             self.failure = RecordingError(f"jit cannot record a function that catches {error!r}")
             raise
@@ -120,6 +120,10 @@ class Recording(Eager):
             if type(out.value) in (int, float) and op.name in CAN_FAIL:
                 self._repeat_python_check(inputs[CAN_FAIL[op.name]], out)
         return out
+
+    def run(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any]) -> Tensor:
+        """The op's result on the example values."""
+        return super().apply(op, inputs, settings)
 
     def _write(
         self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any], example: Array

@@ -65,6 +65,6 @@ class StandIn(Tensor):
     __copy__ = __deepcopy__
 
     def __hash__(self) -> int:
-        if not self.ndim and (self.dtype.kind != "f" or type(self.value) is float):
+        if not self.ndim:
             self.known_value("a key of a dict or a set")
         return id(self)

@@ -99,7 +99,7 @@ def test_a_view_from_before_a_change_is_refused():
 
 
 @pytest.mark.parametrize("f", [lambda n: n in {1, 2}, lambda n: {1: 5}.get(n, 0)])
-@pytest.mark.parametrize("n", [7, 7.0, np.int64(7)])
+@pytest.mark.parametrize("n", [7, 7.0, np.int64(7), np.float64(7)])
 def test_a_number_may_not_be_looked_up(f, n):
     with pytest.raises(mg.RecordingError, match="a key of a dict"):
         mg.jit(f)(n)
