@@ -4,7 +4,6 @@ import inspect
 import linecache
 import os
 import re
-import site
 import sys
 import sysconfig
 from collections import ChainMap, UserDict, UserList, deque
@@ -12,6 +11,8 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..engine.tensor import Tensor
 
@@ -120,8 +121,7 @@ def _home(definition: Any) -> dict[str, Any]:
 
 @cache
 def _package_at(path: str) -> str | None:
-    installed = [*site.getsitepackages(), site.getusersitepackages()]
-    for folder in filter(lambda x: x.endswith("-packages"), installed):
-        if path.startswith(folder + os.sep):
-            return path[len(folder) + 1 :].partition(os.sep)[0]
-    return STANDARD if path.startswith(sysconfig.get_path("stdlib") + os.sep) else None
+    if found := re.search(r".*(?:site|dist)-packages[/\\]([^/\\]+)", path):
+        return found[1]
+    elsewhere = {os.path.dirname(np.__file__): "numpy", sysconfig.get_path("stdlib"): STANDARD}
+    return next((x for folder, x in elsewhere.items() if path.startswith(folder + os.sep)), None)

@@ -75,7 +75,7 @@ class Reach:
         self.namespaces: list[Mapping[str, Any]] = []  # in which a new name would matter
         self.data: list[Any] = []  # arrays, tables and random generators: their contents matter
         self.pinned: set[int] = set()  # what is held where no other thing could be put
-        self._named: set[str] = set()  # by the user's code that has been found so far
+        self.named: set[str] = set()  # by the user's code that has been found so far
         self._read: set[str] = set()  # those of them that it does not merely call
         self._unwatched: list[tuple[Any, set[str]]] = []  # objects, with their other attributes
         self._classes: set[type] = set()
@@ -157,7 +157,7 @@ class Reach:
         if not self.is_users(function):
             return
         names, home = names_in(code), function.__globals__
-        self._named |= names.all | (CONSTRUCTORS if names.all & {"type", "replace"} else set())
+        self.named |= names.all | (CONSTRUCTORS if names.all & {"type", "replace"} else set())
         self._read |= names.values
         self._unwatched.append((function, set(vars(function))))
         for key in ("__code__", "__defaults__", "__kwdefaults__"):
@@ -216,16 +216,16 @@ class Reach:
             # A bound method, a property, a dict's view or the like: all it holds may be used.
             self._follow(tuple(x for x in gc.get_referents(item) if x is not own), name, True)
             if isinstance(item, (operator.attrgetter, operator.methodcaller)):
-                self._named.add("getattr")
+                self.named.add("getattr")
         if kind.__dictoffset__:
             self.namespaces.append(own)
         self._watch_attributes(item, used)
         self._unwatched.append((item, (set(own) | slots) - used))
 
     def _watch_named(self) -> None:
-        reads_any = not ANY_ATTRIBUTE.isdisjoint(self._named)
+        reads_any = not ANY_ATTRIBUTE.isdisjoint(self.named)
         for owner, unwatched in self._unwatched:
-            names = unwatched & self._named
+            names = unwatched & self.named
             # A counter `self.step` is not what `opt.step()` means.
             names -= {x for x in names - self._read if type(_namespace(owner).get(x)) is int}
             author = owner if isinstance(owner, (type, ModuleType, FunctionType)) else type(owner)

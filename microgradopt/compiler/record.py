@@ -101,7 +101,7 @@ def _attempt(
             raise _undone(reach, kept or changes)
         reach, guard = after, Guard(after, live)
     elif not variant.writes_to(call.inputs() + variant.live):
-        compare_with_eager(call, recording, result, variant)
+        compare_with_eager(call, recording, variant, reach.named)
         _keep_equal_values(reach)
     variant.is_confirmed, variant.had_side_effects = False, bool(changes)
     variant.attach(recording.state, guard.holds, reach.tensors)

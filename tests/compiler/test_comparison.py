@@ -13,6 +13,7 @@ import microgradopt as mg
     [
         lambda x: x + 1 if type(x) is np.ndarray else x,
         lambda x: x + 1 if isinstance(x, mg.Tensor) else x,
+        lambda x: x**2 if isinstance(x, np.ndarray) else x**3,
         lambda x: x + hasattr(x, "grad"),
         lambda x: x + np.isscalar(x.sum()),
         lambda x: x + time.perf_counter_ns() % 10**6,

@@ -38,7 +38,6 @@ class Recording(Eager):
         self.grads_read: dict[Tensor, Variable | None] = {}
         self.grads: dict[Tensor, Array] = {}  # what `.grad` holds, as the function sees it
         self.rebound: set[Tensor] = set()  # those given a new array, which leaves the old one alone
-        self.values_after: dict[Tensor, Array] = {}  # of those that the function changed
         self.failure: Exception | None = None  # if the function catches it, it branches on values
         self._outer = active_recording()
         self._first_serial = next_serial()
@@ -57,7 +56,6 @@ class Recording(Eager):
             for tensor, variable in zip(self.state, self.program.state):
                 if tensor.serial in self._values_before:
                     self.program.updates[variable] = self._variables[tensor.serial]
-                    self.values_after[tensor] = tensor.value
                     tensor.value = self._values_before[tensor.serial]
 
     def argument(self, example: Array, name: str | None = None) -> Tensor:

@@ -21,7 +21,12 @@ def test_training_is_as_in_eager_code(optimizer, rows, width):
         width = 4
 
     def losses(jit):
-        layers = [nn.Linear(3, width, bias=False, seed=0), nn.BatchNorm(width), nn.GELU(), nn.Dropout(0.1, seed=0)]
+        layers = [
+            nn.Linear(3, width, bias=False, seed=0),
+            nn.BatchNorm(width),
+            nn.GELU(),
+            nn.Dropout(0.1, seed=0),
+        ]
         model = nn.Sequential(*layers, nn.Linear(width, 1, seed=1))
         options = {"epochs": 3, "batch_size": None, "sample_weight": 1.0 + np.arange(rows) % 3}
         return mg.fit(model, *data(rows), optimizer=optimizer, jit=jit, warn=False, **options).loss
