@@ -23,8 +23,8 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
     def fixed(self) -> list[Any]:
-        """The arguments that a recording is made for."""
-        return [x for x in leaves((self.args, self.kwargs)) if not is_input(x)]
+        """The arguments that a recording is made for, and classes such as a named tuple's."""
+        return _fixed((self.args, self.kwargs))
 
     def inputs(self) -> list[np.ndarray]:
         return [np.asarray(value_of(x)) for x in leaves((self.args, self.kwargs)) if is_input(x)]
@@ -44,6 +44,13 @@ class Call(NamedTuple):
         if list(map(id, leaves((self.args, self.kwargs)))) != list(map(id, before)):
             raise SideEffectError("a list or dict that it is passed")
         return result
+
+
+def _fixed(x: Any) -> list[Any]:
+    if not isinstance(x, (tuple, list, dict)):
+        return [] if is_input(x) else [x]
+    parts = [y for part in (x.values() if isinstance(x, dict) else x) for y in _fixed(part)]
+    return parts if type(x) in (tuple, list, dict) else [type(x), *parts]
 
 
 def is_input(x: Any) -> bool:

@@ -13,7 +13,9 @@ from .arguments import Call
 from .simplify import hashable
 from .variant import ARRAY, Variant, finisher_for
 
-TYPE_QUESTIONS = {"isinstance", "type", "hasattr", "getattr", "isscalar", "__class__"}
+# Code with these names may ask for a type, or hand work to a thread, where it is not recorded.
+SUSPECT = {"isinstance", "type", "hasattr", "getattr", "isscalar", "__class__"}
+SUSPECT |= {"Thread", "submit", "map", "delayed"}
 
 
 def compare_with_eager(call: Call, recording: Recording, variant: Variant, names: set[str]) -> None:
@@ -21,7 +23,7 @@ def compare_with_eager(call: Call, recording: Recording, variant: Variant, names
     eager = _compare(call, recording, variant)
     places = zip(eager, leaves(variant.template))
     variant.finishers = [finisher_for(y) for y, place in places if place is ARRAY]
-    if names & TYPE_QUESTIONS:  # both of its branches may give the same at 0, or at 1
+    if names & SUSPECT:  # it could agree at these arguments alone
         moved = Call(call.function, *tree_map(_moved, (call.args, call.kwargs)))
         with suppress(ArithmeticError, LookupError, ValueError), np.errstate(all="ignore"):
             _compare(moved, recording, variant)
@@ -44,8 +46,8 @@ def _compare(call: Call, recording: Recording, variant: Variant) -> list[Any]:
     if len(eager) != len(template) or not same_rest or (gap and gap > _rounding_error(values)):
         raise RecordingError(
             "the function gives another result under jit than it does eagerly. It may draw random "
-            "numbers, read a clock, or ask for the type of a value, which is a Tensor while it is "
-            "recorded: do that outside the function"
+            "numbers, read a clock, use threads, or ask for the type of a value, which is a Tensor "
+            "while it is recorded: do that outside the function"
         )
     return eager
 

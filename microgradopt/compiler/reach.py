@@ -100,7 +100,8 @@ class Reach:
                 self._own_packages |= {installed_package(item)} - {STANDARD, "numpy"}
 
     def _follow(self, item: Any, name: str, pinned: bool = False) -> None:
-        if isinstance(item, PLAIN) and type(item).__module__ in ("builtins", "numpy"):
+        is_plain = isinstance(item, PLAIN) and not isinstance(item, np.void)  # that is a view
+        if is_plain and is_written_in_c(type(item)):
             return
         if isinstance(item, (tuple, partial)):  # these can be rebuilt around another item
             for part in item if isinstance(item, tuple) else (item.func, item.args, item.keywords):
@@ -123,6 +124,7 @@ class Reach:
         if isinstance(item, Tensor):
             self.tensors.append(item)
             self._watch(item, "requires_grad", name, is_attribute=True)
+            self._unwatched.append((item, {"name"}))
         elif isinstance(item, FunctionType):
             self._visit_function(item)
         elif isinstance(item, ModuleType):
@@ -217,6 +219,8 @@ class Reach:
             self._follow(tuple(x for x in gc.get_referents(item) if x is not own), name, True)
             if isinstance(item, (operator.attrgetter, operator.methodcaller)):
                 self.named.add("getattr")
+        if self.is_users(kind):
+            self.places.append(Place(item, "__class__", item.__class__, True, name))
         if kind.__dictoffset__:
             self.namespaces.append(own)
         self._watch_attributes(item, used)

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import types
+import typing
 
 import numpy as np
 import pandas as pd
@@ -107,3 +108,15 @@ def test_python_numbers_fail_as_in_python(jit, f, error):
     assert [compiled(2.0) for _ in range(3)] == [0.5] * 3
     with pytest.raises(error):
         compiled(0.0)
+
+
+def test_the_methods_of_a_named_tuple(jit):
+    scales = [1.0]
+
+    class Weights(typing.NamedTuple):
+        w: np.ndarray
+
+        def scaled(self):
+            return self.w * scales[0]
+
+    assert_follows(jit, lambda x: x.scaled(), lambda: scales.insert(0, 2.0), Weights(np.ones(2)))

@@ -1,6 +1,7 @@
 """A recording is checked against an eager run."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import microgradopt as mg
         lambda x: x + 1 if type(x) is np.ndarray else x,
         lambda x: x + 1 if isinstance(x, mg.Tensor) else x,
         lambda x: x**2 if isinstance(x, np.ndarray) else x**3,
+        lambda x: ThreadPoolExecutor(1).submit(lambda: 2 * x).result(),
         lambda x: x + hasattr(x, "grad"),
         lambda x: x + np.isscalar(x.sum()),
         lambda x: x + time.perf_counter_ns() % 10**6,
