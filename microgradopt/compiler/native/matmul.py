@@ -30,7 +30,7 @@ class MatmulKernel(NamedTuple):
         """Eight running sums keep two multipliers busy, when each takes four cycles to answer."""
         tiles = math.ceil(height / self.rows) * math.ceil(width / (self.lanes * self.vectors))
         loads, products = self.rows + self.vectors, self.rows * self.vectors
-        return tiles * (depth * max(4, loads / 2, products / 2) + 2 * products)
+        return tiles * (depth * max(4.1, loads / 2, products / 2) + 2 * products + 8)
 
     def write(self, function: Function) -> None:
         stack, height, depth, width = function.words(4)

@@ -89,10 +89,9 @@ def _parts(a: View, b: View, vector_bytes: int) -> list[Part]:
     packs = depth > 4 * PANEL_DEPTH or (height > 16 and claimed >= PACK_FROM)
 
     def kernel(vectors: int) -> MatmulKernel:
-        tall = 8 if vectors == 1 or vector_bytes == 64 else 12 // vectors
-        spare_rows = -height % tall - -height % 4
-        rows = 1 if vectors == 8 else 4 if spare_rows > height / 8 else tall
-        return MatmulKernel(a.dtype, lanes, rows, vectors, packs)
+        tall = 1 if vectors == 8 else 8 if vectors == 1 or vector_bytes == 64 else 12 // vectors
+        options = [MatmulKernel(a.dtype, lanes, rows, vectors, packs) for rows in (tall, min(tall, 4))]
+        return min(options, key=lambda option: option.cycles(height, depth, width))
 
     vectors = 8 if height == 1 and count >= 8 else 3 if count % 6 == 3 else min(count, 2)
     if count % vectors != 1:
