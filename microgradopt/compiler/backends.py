@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from ..engine.tracing.program import Program
-from .native import NativeProgram
+from .native import NativeExecutable, NativeProgram
 from .source import Source
 
 # Takes the arguments and the state, updates the state in place, and returns new result arrays.
@@ -42,7 +42,7 @@ def choose_backend(backend: str | None) -> str:
 def compile_program(program: Program, backend: str) -> Callable[[], Executable]:
     """Do the costly work once. The result makes executables, each with memory of its own."""
     if backend == "native":
-        return NativeProgram(program).executable
+        return partial(NativeExecutable, NativeProgram(program))
 
     source = Source(program, "program")
     exec(compile(source.code, "<microgradopt.jit>", "exec"), source.namespace)

@@ -22,13 +22,14 @@ Axis = tuple[Variable, int]
 class Batch(NamedTuple):
     rows: int  # an axis may be a multiple of this long, as after (rows, n) is reshaped to (rows·n,)
     axis: dict[Variable, int]  # of each value that has it
-    row_wise: set[Variable]  # the outputs of the instructions that can run on a block of rows
+    row_wise: dict[Variable, Kind]  # the outputs of the instructions that can run on a block
 
 
 def find_batch(instructions: list[Instruction], updated: Collection[Variable]) -> Batch:
     """No axis of `updated` values is chosen: those are the weights' dimensions."""
     dimensions: Partition[Axis] = Partition()
-    labelled = [_labelled_axes(step) for step in instructions]
+    kinds = {step.output: kind_of(step) for step in instructions}
+    labelled = [_labelled_axes(step, kinds[step.output]) for step in instructions]
     for axes in labelled:
         first: dict[Hashable, Axis] = {}
         for axis, label in axes:
@@ -45,23 +46,23 @@ def find_batch(instructions: list[Instruction], updated: Collection[Variable]) -
             if len(labels) == 1 and None not in labels:  # not so if rows are paired with rows
                 cut = [axis for d, axis, _ in uses if d == dimension]
                 found[dimension].append((step, cut))
-                data[dimension] += sum(x.size for x, _ in cut) * (kind_of(step) is not Kind.VIEW)
+                data[dimension] += sum(x.size for x, _ in cut) * (kinds[step.output] != Kind.VIEW)
 
     steps = found[data.most_common(1)[0][0]] if data else []
     cut = [axis for _, axes in steps for axis in axes]
     rows = math.gcd(*(x.shape[k] for x, k in cut))
-    return Batch(rows, dict(cut), {step.output for step, _ in steps})
+    return Batch(rows, dict(cut), {step.output: kinds[step.output] for step, _ in steps})
 
 
-def _labelled_axes(step: Instruction) -> list[tuple[Axis, Hashable]]:
+def _labelled_axes(step: Instruction, kind: Kind) -> list[tuple[Axis, Hashable]]:
     """An axis of length 1 is broadcast, and belongs to no dimension."""
-    operands = zip([*step.inputs, step.output], _labels(step))
+    operands = zip([*step.inputs, step.output], _labels(step, kind))
     return [((x, k), labels[k]) for x, labels in operands for k, n in enumerate(x.shape) if n > 1]
 
 
-def _labels(step: Instruction) -> Sequence[Labels]:
+def _labels(step: Instruction, kind: Kind) -> Sequence[Labels]:
     """For each input and then the output. A label that the output lacks is summed over."""
-    op, settings, kind = step.op, step.settings, kind_of(step)
+    op, settings = step.op, step.settings
     shapes = [x.shape for x in (*step.inputs, step.output)]
     source, out = shapes[0], shapes[-1]
     if kind is Kind.MAP or (kind is Kind.VIEW and op is ops.broadcast_to):

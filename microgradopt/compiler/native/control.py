@@ -3,19 +3,7 @@
 from dataclasses import dataclass
 
 from .ir import Function, Type, Value
-from .views import ARENA, BOARD
-
-
-@dataclass(frozen=True)
-class EntryKernel:
-    """Python's way in. It is given a call, a frame, and the helper threads' board or 0."""
-
-    def write(self, function: Function) -> None:
-        call, board = function.arguments, function.thread
-        function.frame.word(BOARD).store(board)
-        function.thread = board.like(0)
-        error = function.call(call, function.frame)
-        function.return_if(error != 0, error)
+from .views import ARENA
 
 
 @dataclass(frozen=True)
@@ -93,4 +81,4 @@ class RowsKernel:
         function.loop(count, 1, move_row)
 
 
-ENTRY, SEQUENCE, SWEEP = EntryKernel(), SequenceKernel(), SweepKernel()
+SEQUENCE, SWEEP = SequenceKernel(), SweepKernel()

@@ -216,7 +216,7 @@ class Function:
 
     def text(self, name: str, attributes: str) -> str:
         body = "\n".join(self._lines)
-        parameters = "i64 %arguments, i64 %frame, i64 %thread"
+        parameters = f"{self.arguments}, {self.frame}, {self.thread}"
         return f"define i64 @{name}({parameters}) {attributes} {{\n{body}\nret i64 0\n}}\n"
 
     def _fresh(self) -> str:

@@ -59,7 +59,7 @@ class Machine:
             for kernel, name in names.items():
                 self.addresses[kernel] = self._engine.get_function_address(name)
 
-    def callable(self, kernel: Kernel) -> Callable[[int, int, int], int]:
+    def callable(self, kernel: Kernel) -> Callable[..., int]:
         """The kernel as a Python function. Other threads run while it does."""
         self.compile([kernel])
         return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self.addresses[kernel])

@@ -9,7 +9,7 @@ from ...engine import bookkeeping, ops
 from ...engine.tracing.program import Instruction, Variable
 from .calls import Calls, NumPyCall
 from .formulas import REDUCTIONS
-from .fusion import Kind, known_exponent, loop_shape, operand_dtypes, schedule
+from .fusion import Kind, is_column_sum, known_exponent, loop_shape, operand_dtypes, schedule
 from .ir import DType
 from .layout import Output
 from .loops import Compute
@@ -146,7 +146,7 @@ class Plan:
         return self._reshaped(out, step.output.shape)
 
     def _column_sums(self, step: Instruction) -> View | None:
-        if step.op is not ops.total or step.settings["axis"] != (0,):
+        if not is_column_sum(step):
             return None
         sums = column_sums(self.calls, self.view(step.inputs[0]), step.output.dtype)
         return sums and self._reshaped(sums, step.output.shape)
@@ -190,6 +190,7 @@ class Plan:
     def _leave_to_numpy(self, step: Instruction) -> View:
         op, inputs, settings, output = step
 
+        @np.errstate(all="ignore")
         def run(*arrays: np.ndarray) -> None:
             values = [array.item() if x.weak else array for x, array in zip(inputs, arrays)]
             result = op.forward(*values, **settings)

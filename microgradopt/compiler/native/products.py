@@ -51,7 +51,7 @@ def product(
 
 def column_sums(calls: Calls, x: View, dtype: DType) -> View | None:
     """The sum of a matrix's rows, if it suits the kernel that keeps such sums in registers."""
-    if len(x.shape) != 2 or x.dtype.kind != "f" or x.strides[1] != x.dtype.itemsize:
+    if not _has_adjacent_columns(x):
         return None
     (height, width), out = x.shape, View.new(dtype, x.shape[1:])
     lanes = min(calls.vector_bytes // 8, 2 ** int(math.log2(width)))
@@ -90,7 +90,9 @@ def _parts(a: View, b: View, vector_bytes: int) -> list[Part]:
 
     def kernel(vectors: int) -> MatmulKernel:
         tall = 1 if vectors == 8 else 8 if vectors == 1 or vector_bytes == 64 else 12 // vectors
-        options = [MatmulKernel(a.dtype, lanes, rows, vectors, packs) for rows in (tall, min(tall, 4))]
+        options = [
+            MatmulKernel(a.dtype, lanes, rows, vectors, packs) for rows in (tall, min(tall, 4))
+        ]
         return min(options, key=lambda option: option.cycles(height, depth, width))
 
     vectors = 8 if height == 1 and count >= 8 else 3 if count % 6 == 3 else min(count, 2)

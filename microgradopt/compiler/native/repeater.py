@@ -1,6 +1,6 @@
 """Running programs over and over with no Python in between: whole epochs in one native call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Repeater:
         self._bytes = np.array([[x.buffer.size for x in views] for views in self._streamed])
         self._cursors = slice(FIRST_ARRAY, FIRST_ARRAY + streams + 1)
         self._frame = np.zeros(self._cursors.stop + sum(p.slots for p in self._programs), np.int64)
-        self._tables: dict[tuple[tuple[int, ...], int], tuple[Table, int]] = {}
+        self._tables: dict[tuple[tuple[int, ...], int], tuple[Table, Callable[[], int]]] = {}
 
     def __call__(self, streams: Sequence[np.ndarray], rounds: int) -> np.ndarray:
         dtypes = [x.dtype for x in self._streamed[0]]
@@ -52,15 +52,19 @@ class Repeater:
         return results
 
     def _repeat(self, times: np.ndarray, rounds: int, cycles_a_round: float) -> None:
-        most, frame = max(1, int(CYCLES_A_CALL / cycles_a_round)), self._frame.ctypes.data
+        most = max(1, int(CYCLES_A_CALL / cycles_a_round))
         program, runs, size = self._programs[times.argmax()], int(times.sum()), times @ self._bytes
         for start in range(0, rounds, most):
             key = _, count = tuple(times), min(most, rounds - start)
             if key not in self._tables:
-                call = self._rounds(times, count)
+                call = sequence([self._rounds(times, count)])
                 table = Table([call], program.machine)
-                self._tables[key] = table, table.address(call)
-            program.run(self._tables[key][1], frame, count * runs)
+                self._tables[key] = (
+                    table,
+                    program.runner(table.addresses[call], self._frame, count * runs),
+                )
+            if error := self._tables[key][1]():
+                program.raise_error(error)
             self._frame[self._cursors] += count * size
 
     def _rounds(self, times: np.ndarray, count: int) -> KernelCall:

@@ -10,10 +10,11 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
+from ...engine import ops
 from ...engine.tracing.program import Instruction, Variable
 from .axes import Batch
 from .formulas import CYCLES
-from .fusion import Kind, kind_of
+from .fusion import Kind
 
 BLOCK_BYTES = 2**18  # of activations, to stay in a core's own cache
 SMALLEST_HALF = 12_000  # cycles; with less, passing data between two cores costs more than it saves
@@ -78,15 +79,14 @@ def _cheap_values(instructions: list[Instruction], batch: Batch) -> set[Variable
     from_labels: set[Variable] = set()
     for step in instructions:
         floats = {x for x in step.inputs if x in batch.axis and x.dtype.kind == "f"}
-        if kind_of(step) is Kind.MAP and floats <= from_labels:
+        if batch.row_wise.get(step.output) is Kind.MAP and floats <= from_labels:
             from_labels.add(step.output)
-    views = {step.output for step in instructions if kind_of(step) is Kind.VIEW}
-    return (views | from_labels) & batch.row_wise
+    return from_labels | {x for x, kind in batch.row_wise.items() if kind is Kind.VIEW}
 
 
 def _blocks(steps: list[Instruction], batch: Batch) -> Blocks | None:
     """None if the stage is too small to gain from blocks."""
-    steps = [step for step in steps if kind_of(step) is not Kind.VIEW]
+    steps = [step for step in steps if batch.row_wise[step.output] is not Kind.VIEW]
     values = {x for step in steps for x in (*step.inputs, step.output)}
     cycles = sum(map(_cycles, steps))
     # Every block reads all the weights and adds to all the sums, so it must be large beside them.
@@ -112,9 +112,7 @@ def _bytes(x: Variable) -> int:
 
 def _cycles(step: Instruction) -> float:
     """Roughly, with vectors of 32 bytes."""
-    if kind_of(step) is Kind.MATMUL:
+    if step.op is ops.matmul:
         return _bytes(step.output) / 32 * step.inputs[0].shape[-1] / 2
-    largest = (
-        step.output if kind_of(step) is Kind.TAKE else max(*step.inputs, step.output, key=_bytes)
-    )
+    largest = step.output if step.op is ops.index else max(*step.inputs, step.output, key=_bytes)
     return _bytes(largest) / 32 * CYCLES.get(step.op, 1)

@@ -46,18 +46,13 @@ class Table:
         self._pointers: list[int] = []  # the words that hold the position of another call
         for call in calls:
             self._write(call)
-        machine.compile(call.kernel for call in self._positions)
+        kernels = [call.kernel for call in self._positions]
+        machine.compile(kernels)
         self._array = np.array(self._words, np.int64)
-        self._start: int = self._array.ctypes.data
-        self._array[self._pointers] = self._start + 8 * self._array[self._pointers]
-        for call, position in self._positions.items():
-            self._array[position] = machine.addresses[call.kernel]
-
-    def address(self, call: KernelCall) -> int:
-        return self._start + 8 * self._positions[call]
-
-    def calls(self) -> Iterator[KernelCall]:
-        return iter(self._positions)
+        start: int = self._array.ctypes.data
+        self._array[self._pointers] = start + 8 * self._array[self._pointers]
+        self._array[list(self._positions.values())] = [machine.addresses[k] for k in kernels]
+        self.addresses = {call: start + 8 * position for call, position in self._positions.items()}
 
     def _write(self, call: KernelCall) -> None:
         for x in call.operands:

@@ -6,7 +6,6 @@ too, claims them one at a time. So a helper that is late or absent costs nothing
 """
 
 import math
-import os
 import threading
 import time
 from dataclasses import dataclass
@@ -159,11 +158,7 @@ class Pace:
         self.wants_help = (pace[True] <= pace[False]) != is_trial
 
 
-def team_of(machine: Machine) -> Team:
-    """Threads do not survive a fork, so each process has a team of its own."""
-    return _team(machine, os.getpid())
-
-
 @cache
-def _team(machine: Machine, process: int) -> Team:
+def team_of(machine: Machine, process: int) -> Team:
+    """Threads do not survive a fork, so each process has a team of its own."""
     return Team(machine)

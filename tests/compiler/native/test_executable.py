@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 import microgradopt as mg
-from microgradopt.compiler.native import NativeProgram
+from microgradopt.compiler.native import NativeExecutable, NativeProgram
 
 from .support import native, recorded, whole_numbers
 
@@ -42,7 +42,7 @@ def test_executables_of_one_program_run_side_by_side(use_machine):
     results = {}
 
     def work(k):
-        run = program.executable()
+        run = NativeExecutable(program)
         results[k] = [run([x + k, w], [])[0] for _ in range(20)]
 
     threads = [threading.Thread(target=work, args=[k]) for k in range(4)]

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 import pytest
 
-from microgradopt.compiler.native import NativeProgram, stages
+from microgradopt.compiler.native import NativeExecutable, NativeProgram, stages
 
 from .support import WIDTHS, in_a_new_process, native, recorded
 
@@ -49,7 +49,7 @@ def test_long_float32_sums_do_not_drift(shape, is_in_blocks, monkeypatch):
     def sums(x):
         return [y.sum(axis) for y in (x, x.T, 3 * x, x[::2]) for axis in (None, 0, -1)]
 
-    compiled = NativeProgram(recorded(sums, np.ones_like(x))).executable()
+    compiled = NativeExecutable(NativeProgram(recorded(sums, np.ones_like(x))))
     for got, exact in zip(compiled([x], []), sums(x.astype(float))):
         assert got.dtype == np.float32
         np.testing.assert_allclose(got, exact, rtol=3e-7)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from microgradopt.compiler.native import NativeProgram, Repeater, repeater
+from microgradopt.compiler.native import NativeExecutable, NativeProgram, Repeater, repeater
 
 from .support import recorded
 
@@ -13,7 +13,9 @@ from .support import recorded
 def test_each_run_reads_the_next_piece_of_each_stream(runs, cycles_a_call, monkeypatch):
     monkeypatch.setattr(repeater, "CYCLES_A_CALL", cycles_a_call)
     programs = [recorded(lambda x, c: x.sum() * c, np.ones(n), np.ones(())) for _, n in runs]
-    repeat = Repeater([NativeProgram(p).executable() for p in programs], [k for k, _ in runs], 2)
+    repeat = Repeater(
+        [NativeExecutable(NativeProgram(p)) for p in programs], [k for k, _ in runs], 2
+    )
     sizes = [n for k, n in runs for _ in range(k)] * 5
     x, factors = np.arange(float(sum(sizes))), np.arange(float(len(sizes)))
     expected = [piece.sum() for piece in np.split(x, np.cumsum(sizes)[:-1])] * factors

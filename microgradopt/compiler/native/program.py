@@ -1,0 +1,91 @@
+"""From a recorded program to a table of calls, and running those with or without helpers."""
+
+import ctypes
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+from typing import NoReturn
+
+import numpy as np
+
+from ...engine.tracing.program import Program
+from . import machine
+from .axes import find_batch
+from .blocks import plan_stages
+from .calls import Call, Calls, Errors, KernelCall, sequence
+from .control import SEQUENCE
+from .cores import this_thread
+from .plan import Plan
+from .rewrites import copy_of, reuse_exponentials
+from .stages import split
+from .table import Table, allocate
+from .team import PARALLEL, Pace, team_of
+from .views import BOARD, FIRST_ARRAY, View
+
+
+class NativeProgram:
+    """All that is costly to make: the calls and their kernels. Threads may share it."""
+
+    def __init__(self, program: Program) -> None:
+        self.machine = machine.this_machine()
+        self.errors: Errors = {}
+        # The arguments, the state and the results each lie where a slot of the frame points.
+        results = [copy_of(y) for y in program.results]
+        updates = [copy_of(y) for y in program.updates.values()]
+        arrays = program.arguments + program.state + [copy.output for copy in results]
+        views = {
+            x: View.new(x.dtype, x.shape).in_slot(k) for k, x in enumerate(arrays, FIRST_ARRAY)
+        }
+        self.slots = FIRST_ARRAY + len(arrays)
+        self.arguments = [views[x] for x in program.arguments]
+        self.state = [views[x] for x in program.state]
+        self.results = [views.pop(copy.output) for copy in results]
+        places = self.results + [views[x] for x in program.updates]
+        targets = {copy.output: place for copy, place in zip(results + updates, places)}
+
+        instructions = reuse_exponentials(program.instructions) + results + updates
+        batch = find_batch(instructions, [copy.output for copy in updates])
+        plan = Plan(Calls(self.machine.vector_bytes, self.errors), views, targets)
+        calls = plan_stages(plan, split(instructions, batch), batch, self.machine.cores)
+        self.arena_size = allocate(calls)
+
+        # Python is needed only between one stretch of kernel calls and the next.
+        self.stretches: list[Call] = []
+        for is_kernel, group in groupby(calls, lambda call: isinstance(call, KernelCall)):
+            members = list(group)
+            self.stretches += [sequence(members)] if is_kernel else members
+        native = [call for call in self.stretches if isinstance(call, KernelCall)]
+        self.table = Table(native, self.machine)
+        self.cycles = sum(call.cycles for call in native)
+        is_all_native = len(native) == len(self.stretches) == 1
+        self.address = self.table.addresses[native[0]] if is_all_native else 0
+
+        tasks = [len(call.operands) - 3 for call in self.table.addresses if call.kernel == PARALLEL]
+        self._helpers = min(max(tasks, default=1), self.machine.cores) - 1
+        self._cycles_a_task = self.cycles / max(sum(tasks), 1)
+        self._pace = Pace()
+        self._sequence = self.machine.callable(SEQUENCE)
+
+    def runner(self, call: int, frame: np.ndarray, times: int = 1) -> Callable[[], int]:
+        """A function that makes the sequence at this address, which is so many runs."""
+        run = partial(self._sequence, *map(ctypes.c_int64, [call + 8, frame.ctypes.data, 0]))
+        return partial(self._run_with_helpers, run, frame, times) if self._helpers else run
+
+    def raise_error(self, number: int) -> NoReturn:
+        kind, message = list(self.errors)[number - 1]
+        raise kind(message)
+
+    def _run_with_helpers(self, run: Callable[[], int], frame: np.ndarray, times: int) -> int:
+        team = team_of(self.machine, os.getpid())
+        if this_thread.works_alone or team.hired.locked():
+            frame[BOARD] = 0
+            return run()
+        with team.hired:
+            began, wants_help = time.perf_counter(), self._pace.wants_help
+            team.wake(self._helpers * wants_help, self._cycles_a_task)
+            frame[BOARD] = team.board * wants_help
+            error = run()
+            self._pace.add(time.perf_counter() - began, times)
+        return error
