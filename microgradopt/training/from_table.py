@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -17,7 +18,7 @@ from ..optim.checks import whole
 from ..second_order import LevenbergMarquardt
 from .fit import fit
 from .history import History
-from .methods import make_optimizer, method_name
+from .methods import is_first_order, make_optimizer, method_name
 from .predictions import Expanding
 from .saving import attach_preprocessing
 from .scores import accuracy, r_squared
@@ -104,15 +105,29 @@ def train(
     """
     if batch_size not in ("auto", None):
         whole("the batch size", batch_size)
-    stepper = make_optimizer(optimizer, model.parameters(), lr)
-    l2 = _choose_l2(examples, model, seed) if l2 is None else l2
-    options: dict[str, Any] = {"l2": l2, "seed": seed, "progress": progress}
-    if curve and len(examples.held_out):
-        options["validation"] = _data(examples, model, examples.held_out, stepper)[1:3]
-    history = _fit(examples, model, examples.training, stepper, epochs, batch_size, **options)
+    # Single precision is quicker, and a first-order rule's noise is far above its rounding.
+    with _in_precision(model, np.float32 if is_first_order(optimizer) else np.float64):
+        stepper = make_optimizer(optimizer, model.parameters(), lr)
+        l2 = _choose_l2(examples, model, seed) if l2 is None else l2
+        options: dict[str, Any] = {"l2": l2, "seed": seed, "progress": progress}
+        if curve and len(examples.held_out):
+            options["validation"] = _data(examples, model, examples.held_out, stepper)[1:3]
+        history = _fit(examples, model, examples.training, stepper, epochs, batch_size, **options)
     attach_preprocessing(model, examples.preprocessing)
     scores = _scores(examples, model) if len(examples.held_out) else {}
     return Trained(examples, model, history, l2, scores)
+
+
+@contextmanager
+def _in_precision(model: nn.Module, dtype: type) -> Iterator[None]:
+    before = {p: p.dtype for p in model.parameters()}
+    for p in before:
+        p.data = p.data.astype(dtype)
+    try:
+        yield
+    finally:
+        for p, own in before.items():
+            p.data = p.data.astype(own)
 
 
 def _fit(
