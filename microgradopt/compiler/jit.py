@@ -43,13 +43,12 @@ class Jitted:
         if active_recording() or mode.differentiating:  # the outer transform must see every op
             return self.__wrapped__(*args, **kwargs)
         variant, inputs = self.prepare(args, kwargs)
-        if not variant.writes_to(inputs + variant.live):
-            try:
-                return variant.run(inputs)
-            except (ArithmeticError, LookupError, ValueError):
-                # Nothing has changed. An eager run can name the op to blame, or catch the error.
-                if not variant.is_compiled:
-                    raise
+        executable = variant.executable
+        try:
+            if not variant.writes_to(inputs + variant.live):
+                return variant.run(executable, inputs)
+        except (ArithmeticError, LookupError, ValueError):
+            pass  # nothing has changed, and an eager run can name the op to blame
         result = self.__wrapped__(*args, **kwargs)
         return tree_map(lambda y: y.detach() if isinstance(y, Tensor) else y, result)
 

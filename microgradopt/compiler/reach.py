@@ -66,6 +66,8 @@ class Place(NamedTuple):
 
 
 class Reach:
+    """The places that these objects can read, and what was in them."""
+
     def __init__(self, *roots: Any) -> None:
         self.found: dict[int, Any] = {}  # by id
         self.names: dict[int, str] = {}  # under which each was found, for messages
@@ -119,7 +121,9 @@ class Reach:
 
     def _visit(self, item: Any) -> None:
         kind, name = type(item), self.names[id(item)]
-        if isinstance(item, io.IOBase) or kind in (tuple, partial, object):
+        if isinstance(item, CONTAINERS):
+            self._visit_container(item, name)
+        if isinstance(item, io.IOBase) or kind in (tuple, partial, object, *CONTAINERS):
             return
         if isinstance(item, Tensor):
             self.tensors.append(item)
@@ -187,34 +191,26 @@ class Reach:
                 self._unwatched.append((base, set(vars(base)) - called))
                 self._watch_attributes(base, set(vars(base)) & called)
 
+    def _visit_container(self, container: Any, name: str) -> None:
+        self.containers.append(container)
+        can_swap, is_mapping = isinstance(container, (list, dict)), isinstance(container, Mapping)
+        for key, value in container.items() if is_mapping else enumerate(container):
+            if can_swap and isinstance(value, (np.ndarray, tuple, partial)):
+                self.places.append(Place(container, key, value, False, f"{name}[{key!r}]"))
+            self._follow(value, name, pinned=not can_swap)
+            self._follow(key, name)
+
     def _visit_object(self, item: Any, name: str) -> None:
         kind: Any = type(item)
         own = _namespace(item)
         self._visit_class(kind)
-        if isinstance(item, CONTAINERS):
-            self.containers.append(item)
-            for key, value in item.items() if isinstance(item, Mapping) else enumerate(item):
-                can_swap = isinstance(item, (list, dict))
-                if can_swap and isinstance(value, (np.ndarray, tuple, partial)):
-                    self.places.append(Place(item, key, value, False, f"{name}[{key!r}]"))
-                self._follow(value, name, pinned=not can_swap)
-                self._follow(key, name)
-            if kind in CONTAINERS:
-                return
-        slots = {
-            key
-            for base in filter(self.is_users, kind.__mro__)
-            for key, x in vars(base).items()
-            if isinstance(x, MemberDescriptorType)
-        }
         used = {key for key, x in own.items() if isinstance(x, FunctionType)}
-        if is_ours(kind) and "__wrapped__" in own:  # another jitted function
+        if is_ours(kind) and "__wrapped__" in own:  # of another jitted function, only that counts
             self._adopt([item.__wrapped__])
-            self._watch_attributes(item, {"__wrapped__"})
-            return
+            return self._watch_attributes(item, {"__wrapped__"})
         if our_names(kind):
             used.update(attributes_we_use(item))
-        elif is_written_in_c(kind):
+        elif is_written_in_c(kind) and not isinstance(item, CONTAINERS):
             # A bound method, a property, a dict's view or the like: all it holds may be used.
             self._follow(tuple(x for x in gc.get_referents(item) if x is not own), name, True)
             if isinstance(item, (operator.attrgetter, operator.methodcaller)):
@@ -223,8 +219,10 @@ class Reach:
             self.places.append(Place(item, "__class__", item.__class__, True, name))
         if kind.__dictoffset__:
             self.namespaces.append(own)
+        members = [x for base in filter(self.is_users, kind.__mro__) for x in vars(base).values()]
+        slots = [x.__name__ for x in members if isinstance(x, MemberDescriptorType)]
         self._watch_attributes(item, used)
-        self._unwatched.append((item, (set(own) | slots) - used))
+        self._unwatched.append((item, {*own, *slots} - used))
 
     def _watch_named(self) -> None:
         reads_any = not ANY_ATTRIBUTE.isdisjoint(self.named)

@@ -100,11 +100,11 @@ def _attempt(
         if kept or is_repeat:
             raise _undone(reach, kept or changes)
         reach, guard = after, Guard(after, live)
-    elif not variant.writes_to(call.inputs() + variant.live):
+    variant = variant.on(recording.state, guard.holds, reach.tensors)
+    if not changes and not variant.writes_to(call.inputs() + variant.live):
         compare_with_eager(call, recording, variant, reach.named)
         _keep_equal_values(reach)
     variant.is_confirmed, variant.had_side_effects = False, bool(changes)
-    variant.attach(recording.state, guard.holds, reach.tensors)
     return variant
 
 

@@ -98,21 +98,19 @@ def reused(call: Call, signature: Hashable, backend: str) -> Variant | None:
     key, tensors = (structure.key, signature, backend), structure.tensors
     if found := _programs.pop(key, None):
         _programs[key] = found
-        return found[0].attached_to([tensors[k] for k in found[1]], structure.holds, tensors)
+        return found[0].on([tensors[k] for k in found[1]], structure.holds, tensors)
 
     recording = Sketch("jit", fuses=backend == "native")
     with recording.open():
         result = call.with_stand_ins(recording).run()
-    variant = Variant(recording, result, {}, backend)
+    variant = Variant(recording, result, {}, backend).on(recording.state, structure.holds, tensors)
     position = {tensor: k for k, tensor in enumerate(tensors)}
     if not structure.holds() or not position.keys() >= set(variant.tensors):
         return None
-    constants = {
-        x for step in variant.program.instructions for x in step.inputs if x.value is not None
-    }
-    is_small = sum(x.size * x.dtype.itemsize for x in constants) <= LARGEST_CONSTANTS
+    read = {x for step in variant.program.instructions for x in step.inputs}
+    is_small = sum(getattr(x.value, "nbytes", 0) for x in read) <= LARGEST_CONSTANTS
     if is_small and not (variant.needs_python or call.fixed()):
-        _programs[key] = variant.attached_to([], bool), [position[x] for x in variant.tensors]
+        _programs[key] = variant.on([], bool, []), [position[x] for x in variant.tensors]
         if len(_programs) > MOST_PROGRAMS:
             del _programs[next(iter(_programs))]
-    return variant.attached_to(variant.tensors, structure.holds, tensors)
+    return variant

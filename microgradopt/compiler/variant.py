@@ -1,7 +1,7 @@
 """One recording of a function: a program, and the Tensors and arrays on which it runs."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from operator import attrgetter, is_
 from typing import Any
@@ -25,6 +25,12 @@ ARRAY = object()  # in the template of a result, the place of an array
 
 class Variant:
     """The program's arguments are the caller's, then arrays that it closes over, then gradients."""
+
+    tensors: list[Tensor]  # one for each variable of the program's state
+    _guard: Callable[[], bool]
+    _watched: list[Tensor]
+    _layouts: list[tuple[Any, ...]]
+    _executable: Executable | None
 
     def __init__(
         self, recording: Recording, result: Any, live: Mapping[Variable, np.ndarray], backend: str
@@ -52,23 +58,14 @@ class Variant:
         program.arguments = [x for x in program.arguments if x not in unused]
         program.arguments += [x for x in self._grads_read.values() if x is not None]
         self._compiled = cache(partial(compile_program, program, backend))
-        self.attach(recording.state, lambda: True)
 
-    def attach(
-        self, tensors: list[Tensor], guard: Callable[[], bool], others: Iterable[Tensor] = ()
-    ) -> None:
-        """Run on these Tensors while the guard holds, and they and the others keep their shapes."""
-        self.tensors, self._guard = tensors, guard
-        self._watched = list(dict.fromkeys([*tensors, *others]))
-        self._layouts = [(x.shape, x.dtype) for x in self._watched]
-        self._executable: Executable | None = None
-        self._adopt_state()
-
-    def attached_to(
-        self, tensors: list[Tensor], guard: Callable[[], bool], others: Iterable[Tensor] = ()
-    ) -> "Variant":
+    def on(self, state: list[Tensor], guard: Callable[[], bool], others: list[Tensor]) -> "Variant":
+        """A copy that runs on this state, while the guard holds and no Tensor changes its shape."""
         twin = copy.copy(self)
-        twin.attach(tensors, guard, others)
+        twin.tensors, twin._guard, twin._executable = state, guard, None
+        twin._watched = list(dict.fromkeys(state + others))
+        twin._layouts = [(x.shape, x.dtype) for x in twin._watched]
+        twin._adopt_state()
         return twin
 
     def _adopt_state(self) -> None:
@@ -89,10 +86,6 @@ class Variant:
         if self._executable is None:
             self._executable = self._compiled()()
         return self._executable
-
-    @property
-    def is_compiled(self) -> bool:
-        return self._executable is not None
 
     def is_current(self) -> bool:
         """Would the function, run now, still do what the program does?"""
@@ -121,14 +114,14 @@ class Variant:
         """Is there more to a call than running the program?"""
         return self.uses_grads or bool(self._rebound) or self.writes_to(self.live)
 
-    def run(self, inputs: list[np.ndarray]) -> Any:
+    def run(self, executable: Executable, inputs: list[np.ndarray]) -> Any:
         if self.live or self._grads_read:
             inputs = inputs + self.hidden_arguments()
         if self._rebound:  # after `p.data = new`, whoever holds the old array keeps the old values
             for tensor in self._rebound:
                 tensor.value = tensor.value.copy()
             self._adopt_state()
-        arrays = (self._executable or self.executable)(inputs, self.state)
+        arrays = executable(inputs, self.state)
         if self.uses_grads:
             for tensor in self._grads_cleared:
                 tensor._grad = None

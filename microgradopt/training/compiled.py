@@ -124,11 +124,11 @@ def _step(task: Any, optimizer: FirstOrder, is_full: bool, *inputs: Array) -> Te
 
 @using(grad_enabled=False, evaluating=True)
 def compiled_predict(model: Module, X: np.ndarray) -> np.ndarray:
-    """The outputs of a model that treats each row alone, for at least `PREDICTED_AT_ONCE` rows.
+    """The outputs of a model that treats each row alone.
 
-    The last piece overlaps the one before it, so that one program serves any number of rows.
+    The last piece overlaps the one before it, so that one program serves any large number of rows.
     """
-    forward, last = Jitted(model), len(X) - PREDICTED_AT_ONCE
+    forward, last = Jitted(model), max(len(X) - PREDICTED_AT_ONCE, 0)
     end = np.asarray(forward(X[last:]))
     outputs = np.empty((len(X), *end.shape[1:]), end.dtype)
     for start in range(0, last, PREDICTED_AT_ONCE):

@@ -1,5 +1,6 @@
 """Closed-over arrays, side effects, and functions for which no one program can stand."""
 
+import collections
 import functools
 import random
 import types
@@ -257,3 +258,8 @@ def test_threads_may_record_functions_that_share_an_array():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(12))) == [[10.0 + k] * 4 for k in range(12)]
     assert type(A) is np.ndarray
+
+
+def test_a_large_array_in_an_ordered_dict():
+    table = collections.OrderedDict(A=np.ones(200_000))
+    assert_follows(mg.jit, lambda x: np.sum(x * table["A"]), lambda: table["A"].fill(2), 1.0)

@@ -74,7 +74,7 @@ def test_a_schedule_may_keep_any_state():
     np.testing.assert_allclose(losses(None), losses(False))
 
 
-@pytest.mark.parametrize("rows", [PREDICTED_AT_ONCE, 2 * PREDICTED_AT_ONCE + 5])
+@pytest.mark.parametrize("rows", [3, PREDICTED_AT_ONCE, 2 * PREDICTED_AT_ONCE + 5])
 def test_predictions(rows):
     model, X = (
         nn.MLP([3, 5, 2], dropout=0.5, seed=0),
