@@ -13,20 +13,25 @@ def training(rows=2000, width=32, epochs=10):
     return lambda: mg.fit(mg.nn.MLP([2, width, 32, 2], seed=0), X, y, epochs=epochs)
 
 
-def chain(x, length):
+def chain(length):
     """Ops in no repeating order, so that each stretch of them needs a kernel of its own."""
     steps = [np.tanh, np.abs, lambda x: x * 1.01, lambda x: x + 0.1, lambda x: x - 0.2]
-    for which in np.random.default_rng().integers(len(steps), size=length):
-        x = steps[which](x)
-    return x.sum()
+    order = np.random.default_rng().integers(len(steps), size=length).tolist()
+
+    def f(x):
+        for which in order:
+            x = steps[which](x)
+        return x.sum()
+
+    return f
 
 
 def backward(length):
-    return lambda: chain(mg.Tensor(np.ones(8), requires_grad=True), length).backward()
+    return lambda: chain(length)(mg.Tensor(np.ones(8), requires_grad=True)).backward()
 
 
 def compiling(length, backend):
-    return lambda: mg.jit(lambda x: chain(x, length), backend=backend)(np.ones(8))
+    return lambda: mg.jit(chain(length), backend=backend)(np.ones(8))
 
 
 JOBS = {
