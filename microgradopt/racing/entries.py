@@ -21,15 +21,13 @@ class Entry(NamedTuple):
     settings: dict[str, Any]  # for the optimizer
     batching: dict[str, Any]  # for `fit`: a batch_size of its own, if it has one
 
-    def finished(self, status: str, message: str, figures: Any, path: Any, rows: Any = ()) -> Run:
+    def finished(self, status: str, message: str, figures: Any, trail: Any) -> Run:
         """`figures` has a row for the steps, evaluations, seconds, losses and validation losses."""
-        figures, path = np.array(figures, float), np.reshape(path, (len(path), -1))
+        figures = np.array(figures, float)
         curves = dict(zip(["loss", "validation loss"], figures[3:, None]))
         status = Status.OUT_OF_STEPS if Status(status).ran_out else Status(status)
         about = self.name, method_name(self.method), self.lr, status, message
-        return Run(
-            *about, curves, dict(zip(AGAINST, figures)), path, np.array(rows or range(len(path)))
-        )
+        return Run(*about, curves, dict(zip(AGAINST, figures)), trail)
 
 
 def entries_for(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:

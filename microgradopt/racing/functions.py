@@ -61,7 +61,9 @@ class FunctionContest:
             return self._refusal(entry, str(error))
         trace = result.trace
         figures = trace.iteration, trace.evaluations, trace.seconds, trace.loss
-        return entry.finished(result.status, result.message, figures, result.path)
+        trail = range(len(result.path)), result.path
+        return entry.finished(result.status, result.message, figures, lambda: trail)
 
     def _refusal(self, entry: Entry, why: str) -> Run:
-        return entry.finished(Status.REFUSED, why, [[0], [0], [0], self.first], self.start)
+        figures = [0], [0], [0], self.first
+        return entry.finished(Status.REFUSED, why, figures, lambda: ([0], self.start))

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from threading import Event
 from typing import Any
 
@@ -16,11 +16,11 @@ from ..engine.flat import read_flat
 from ..nn import Module, mse
 from ..optim.checks import whole
 from ..second_order.stopping.status import Status
-from ..training.fit import fit
+from ..training.fit import DEFAULT_BATCH, fit
 from ..training.history import History
 from ..training.methods import FIRST_ORDER, make_optimizer
 from ..training.path import Thinned
-from ..training.task import ROWS_AT_ONCE, Task
+from ..training.task import ROWS_AT_ONCE, Task, is_library_model
 from ..training.validation import split
 from ..viz.surface import heights_of
 from .entries import Entry
@@ -28,7 +28,9 @@ from .records import Run, median_of
 from .threads import side_by_side
 
 CONTOUR_ROWS = 500  # the contours are of the loss on this many of the rows
-SMALL = 200_000  # rows × weights, below which an epoch is quicker than a look at it from Python
+# Work is counted in rows × weights. A step costs so much besides, and below so much in an epoch
+# a run spends more time in Python than in machine code.
+STEP_WORK, LITTLE_WORK = 2000, 1e6
 
 
 class ModelContest:
@@ -46,53 +48,61 @@ class ModelContest:
         self.options: Any = {"epochs": epochs, "progress": False, "warn": False, **options}
         first = self.starts[0][1]
         fit(first, X, y, epochs=0, progress=False, **options)  # checks all, notes X's column names
-        task = Task(first, X, y, options.get("loss"), options.get("l2", 0.0))
+        task = Task(
+            first, copy.deepcopy(X), copy.deepcopy(y), options.get("loss"), options.get("l2", 0.0)
+        )
         self.task, self.held_out = split(task, validation, seed)
         if self.held_out:
             self.held_out.l2 = 0  # as in `fit`, the validation loss has no penalty
         self.metric, self.has_residuals = task.metric, task.loss is mse
-        sample = self.task.on_rows(
-            np.random.default_rng(0).permutation(len(self.task))[:CONTOUR_ROWS]
-        )
-        self.landscape = heights_of(sample.objective, first.parameters()), None, ()
+        sample = np.random.default_rng(0).permutation(len(self.task))[:CONTOUR_ROWS]
+        loss = self.task.on_rows(sample).objective
+        self.landscape = heights_of(loss, first.parameters()), None, ()
 
-        compiles = task.is_library_code and options.get("jit") is not False
+        is_ours = task.is_library_code and all(is_library_model(x) for _, x in self.starts)
+        compiles, tensors = (
+            is_ours and options.get("jit") is not False,
+            first.named_tensors().values(),
+        )
         self._backend = choose_backend(options.get("backend")) if compiles else None
-        tensors = first.named_tensors().values()
-        self._is_small = len(task) * sum(x.size for x in tensors) < SMALL
-        self._is_plain = compiles and not self.held_out and all(x.requires_grad for x in tensors)
+        self._work = len(self.task) * sum(x.size for x in tensors)
+        self._is_plain = is_ours and not self.held_out and all(x.requires_grad for x in tensors)
         self._warmed_up: set[str] = set()
 
     def run_all(self, entries: list[Entry]) -> Iterator[Run]:
         """Each entry's run: the median of its runs on all the seeds."""
         jobs, is_native = [], []
-        for entry in entries:
+        sizes = [(self.options | x.batching).get("batch_size", DEFAULT_BATCH) for x in entries]
+        # Watching takes time. So that times compare, all the methods are watched, or none is.
+        self._is_plain &= not any(sizes) and all(x.method in FIRST_ORDER for x in entries)
+        self._is_plain &= self._work < LITTLE_WORK and not any(callable(x.lr) for x in entries)
+        train = self._unwatched if self._is_plain else self._watched
+        for entry, size in zip(entries, sizes):
             if entry.name not in self._warmed_up:  # or the first in line would pay for compiling
                 self._warmed_up.add(entry.name)
-                (at_once := Event()).set()
-                self._train(entry, *self.starts[0], True, at_once)
+                (after_one_epoch := Event()).set()
+                self._watched(entry, *self.starts[0], after_one_epoch)
+            steps = len(self.task) / size if isinstance(size, int) else 1
+            is_heavy = self._work + STEP_WORK * steps > LITTLE_WORK or self._is_plain
             is_ours = self._backend == "native" and entry.method in FIRST_ORDER
-            is_full = (self.options | entry.batching).get("batch_size", "auto") is None
-            for k, start in enumerate(self.starts):
-                # A step on all the rows, without dropout, reports the loss by itself. Then only
-                # the first seed, whose path is drawn, needs a look after each epoch.
-                watch = not (k and is_ours and is_full and self._is_plain and self._is_small)
-                jobs.append(partial(self._train, entry, *start, watch))
-                is_native.append(
-                    is_ours and not callable(entry.lr) and not (watch and self._is_small)
-                )
+            jobs += [partial(train, entry, *start) for start in self.starts]
+            is_native += [is_heavy and is_ours and not callable(entry.lr)] * len(self.starts)
         runs = side_by_side(jobs, is_native)
         return (median_of([next(runs) for _ in self.starts]) for _ in entries)
 
+    def _fit(self, model: Module, entry: Entry, **more: Any) -> History:
+        model.columns_, model.targets_ = self.task.model.columns_, self.task.model.targets_
+        optimizer = make_optimizer(entry.method, model.parameters(), entry.lr, **entry.settings)
+        options = self.options | entry.batching | more
+        return fit(model, self.task.X, self.task.y, optimizer=optimizer, **options)
+
     @np.errstate(all="ignore")
-    def _train(self, entry: Entry, seed: int, start: Module, watch: bool, cancelled: Event) -> Run:
+    def _watched(self, entry: Entry, seed: int, start: Module, cancelled: Event) -> Run:
         model = copy.deepcopy(start)
-        model.columns_, parameters = self.task.model.columns_, model.parameters()
-        measures = [
-            self._measure(part, model, watch) for part in (self.task, self.held_out) if part
-        ]
+        measures = [self._measure(task, model) for task in (self.task, self.held_out) if task]
+        parameters = model.parameters()
         path: Thinned[tuple[int, np.ndarray]] = Thinned(sum(p.size for p in parameters))
-        rows: Any = []  # epoch, evaluations, seconds, loss, and perhaps the validation loss
+        rows = []  # epoch, evaluations, seconds, loss, and perhaps the validation loss
 
         def look(epoch: int, evaluations: int, seconds: float) -> None:
             losses = [float(measure()[0]) for measure in measures]
@@ -102,43 +112,58 @@ class ModelContest:
             path.add((epoch, read_flat(parameters)))
 
         def after_epoch(history: History) -> bool:
-            epoch = (
-                history.epochs
-            )  # a first-order one goes over the data once, whatever the batches
-            look(epoch, getattr(history.optimizer, "evaluations", epoch), history.seconds[-1])
+            # A first-order epoch goes over the data once, whatever the batches.
+            evaluations = getattr(history.optimizer, "evaluations", history.epochs)
+            look(history.epochs, evaluations, history.seconds[-1])
             return cancelled.is_set()
 
         look(0, 0, 0)
-        options = self.options | entry.batching | {"seed": seed, "callbacks": [after_epoch] * watch}
         try:
-            optimizer = make_optimizer(entry.method, parameters, entry.lr, **entry.settings)
-            history = fit(model, self.task.X, self.task.y, optimizer=optimizer, **options)
-            status, message = history.stopped, ""
+            status, message = self._fit(model, entry, seed=seed, callbacks=after_epoch).stopped, ""
         except FloatingPointError as error:
-            if not watch:  # again, to see how far it gets
-                return self._train(entry, seed, start, True, cancelled)
             status, message = Status.DIVERGED, str(error)
         except ValueError as error:  # too many weights for this method, or the wrong loss
             if entry.method != "lm" and not isinstance(error, MemoryError):
                 raise
             status, message = Status.REFUSED, str(error)
-        if not watch:
-            look(history.epochs, 0, 0)
-            count, losses = np.arange(history.epochs + 1), [*history.loss, rows[-1][3]]
-            rows = np.column_stack([count, count, [0, *history.seconds], losses])
-        epochs, points = zip(*path.items)
-        run = entry.finished(status, message, np.transpose(rows), points, epochs)
+        trail = [np.array(part) for part in zip(*path.items)]
+        run = entry.finished(status, message, np.transpose(rows), lambda: trail)
         run.model, run.score = model.eval(), float(measures[0]()[1])
         run.val_score = float(measures[1]()[1]) if self.held_out else None
         return run
 
-    def _measure(self, task: Task, model: Module, is_often: bool) -> Callable[[], Any]:
-        """A function that gives this model's loss and score on the task's rows."""
-        task = copy.copy(task)
-        task.model = model
-        if self._backend and is_often and len(task) <= ROWS_AT_ONCE:
-            return Jitted(partial(_loss_and_score, task), self._backend)
-        return partial(_loss_and_score, task)
+    @np.errstate(all="ignore")
+    def _unwatched(self, entry: Entry, seed: int, start: Module, cancelled: Event) -> Run:
+        """On a tiny net, a look after each epoch takes longer than the epoch. But with no dropout,
+        a step on all the rows reports the loss itself. If the path is wanted, the run is repeated.
+        """
+        model, again = copy.deepcopy(start), partial(self._watched, entry, seed, start, Event())
+        try:
+            history = self._fit(model, entry)
+        except FloatingPointError:
+            return again()
+        epochs, (last, score) = (
+            np.arange(history.epochs + 1),
+            _loss_and_score(_on(self.task, model)),
+        )
+        figures = epochs, epochs, [0, *history.seconds], [*history.loss, float(last)]
+        run = entry.finished(history.stopped, "", figures, cache(lambda: again().trail()))
+        run.model, run.score = model, float(score)
+        return run
+
+    def _measure(self, task: Task, model: Module) -> Callable[[], Any]:
+        measure = partial(_loss_and_score, _on(task, model))
+        return (
+            Jitted(measure, self._backend)
+            if self._backend and len(task) <= ROWS_AT_ONCE
+            else measure
+        )
+
+
+def _on(task: Task, model: Module) -> Task:
+    task = copy.copy(task)
+    task.model = model
+    return task
 
 
 def _loss_and_score(task: Task) -> tuple[Any, Any]:

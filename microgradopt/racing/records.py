@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import mode
@@ -27,8 +27,7 @@ class Run:
     message: str  # why it stopped
     curves: dict[str, np.ndarray]  # "loss", and perhaps "validation loss": a row for each seed
     progress: dict[str, np.ndarray]  # the steps, evaluations and time spent, along the curves
-    path: np.ndarray  # flat points, a row each; with several seeds, the first one's
-    path_rows: np.ndarray  # where along the curves each of them was reached
+    trail: Callable[[], Any]  # gives some places along the curves, and the point at each
     model: Any = None  # in a race on a model, this method's trained copy
     score: float | None = None  # and its accuracy or R² on the training rows
     val_score: float | None = None
@@ -44,8 +43,14 @@ class Run:
         return np.asarray(np.median(self.curves.get("validation loss", [[]]), 0))
 
     @property
+    def path(self) -> np.ndarray:
+        """Flat points, a row each. With several seeds, they are the first one's."""
+        places, points = self.trail()
+        return np.reshape(points, (len(places), -1))
+
+    @property
     def path_losses(self) -> np.ndarray:
-        return self.curves["loss"].take(self.path_rows)
+        return self.curves["loss"].take(self.trail()[0])
 
     @property
     def diverged(self) -> bool:

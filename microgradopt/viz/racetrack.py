@@ -73,7 +73,7 @@ class Racetrack:
         curtains = [x.axvspan(0, 0, -1, 2, fc=(1, 1, 1, 0.8), ec=GREY) for x in panels]
         moving = [*chain(*zip(*trails)), *curtains, title := ax.set_title("0", loc="right")]
         points = [line.get_xydata() for line, _ in trails]
-        clocks = [x.progress[against][x.path_rows] for x in self.runs]
+        clocks = [x.progress[against][x.trail()[0]] for x in self.runs]
         # The film keeps pace with the curves' axis, so on a logarithmic one it starts slowly.
         scale, end = (
             panels[0].xaxis.get_transform(),

@@ -72,6 +72,16 @@ def test_each_seed_is_the_fit_that_it_stands_for(batch_size):
     np.testing.assert_array_equal(run.losses, np.median([each.losses for each in run.seeds], 0))
 
 
+def test_a_path_asked_for_later_is_the_one_that_was_run():
+    rows = X.copy()
+    run = race(net, rows, y, ["adam"], lr=0.1, steps=6, seeds=2, batch_size=None)["adam"].seeds[1]
+    rows[:] = 0
+    assert len(run.path) == 7
+    np.testing.assert_array_equal(
+        run.path[-1], np.concatenate([p.data for p in run.model.parameters()], axis=None)
+    )
+
+
 def test_seeds_redraw_the_weights_alike_for_every_method():
     model = net(0)
     first, again = (race(model, X, y, ["sgd", "bfgs"], lr=0.1, steps=2, seeds=3) for _ in range(2))
@@ -93,13 +103,14 @@ def test_validation_is_that_of_fit(validation):
 def test_seeds_that_diverge_are_counted():
     def wild(seed):
         model = nn.MLP([2, 4, 1], seed=seed)
-        model[0].weight.data *= 1e3 if seed == 2 else 1
+        model[0].weight.data *= 1e100 if seed == 2 else 1
         return model
 
     result = race(
         wild, X, y * 1.0, ["sgd"], lr=0.05, steps=200, seeds=3, batch_size=None, loss="mse"
     )
-    assert [each.status for each in result["sgd"].seeds][:2] == ["out of steps"] * 2
+    assert [each.status for each in result["sgd"].seeds] == ["out of steps"] * 2 + ["diverged"]
+    assert "2 out of steps, 1 diverged" in str(result)
     assert np.isfinite(result["sgd"].loss)
 
 

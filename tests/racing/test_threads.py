@@ -25,7 +25,7 @@ def test_threads_change_no_bit(threads_used, monkeypatch):
     pytest.importorskip("llvmlite")
     problem = (
         nn.MLP([2, 32, 32, 2], dropout=0.1, seed=0),
-        *datasets.moons(300),
+        *datasets.moons(1000),
         ["adam", "lbfgs", "sgd"],
     )
     together = race(*problem, lr=[0.01, 0.1], steps=4, seeds=2)
@@ -44,7 +44,7 @@ def test_a_users_own_code_stays_in_the_calling_thread(threads_used):
         callers.add(threading.get_ident())
         return x
 
-    problem, model = datasets.moons(300), nn.MLP([2, 32, 32, 2], seed=0)
+    problem, model = datasets.moons(1000), nn.MLP([2, 32, 32, 2], seed=0)
     options = {"methods": ["sgd", "adam"], "steps": 2, "seeds": 2}
     race(nn.Sequential(model, note), *problem, lr=0.1, jit=True, **options)
     race(model, *problem, lr=0.1, loss=lambda out, y: note(nn.cross_entropy(out, y)), **options)
