@@ -46,7 +46,9 @@ def find_batch(instructions: list[Instruction], updated: Collection[Variable]) -
             if len(labels) == 1 and None not in labels:  # not so if rows are paired with rows
                 cut = [axis for d, axis, _ in uses if d == dimension]
                 found[dimension].append((step, cut))
-                data[dimension] += sum(x.size for x, _ in cut) * (kinds[step.output] != Kind.VIEW)
+                data[dimension] += sum(x.size + (k == 0) for x, k in cut) * (
+                    kinds[step.output] != Kind.VIEW
+                )
 
     steps = found[data.most_common(1)[0][0]] if data else []
     cut = [axis for _, axes in steps for axis in axes]

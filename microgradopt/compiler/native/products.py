@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from ...engine import ops
 from .calls import Calls, Cut, Operands
 from .ir import DType
-from .layout import cycles_to_turn
+from .layout import Output, cycles_to_turn
+from .loops import Compute
 from .matmul import PANEL_DEPTH, ColumnSumsKernel, MatmulKernel
 from .views import View, collapse
 
@@ -26,6 +28,15 @@ def product(
     """max(AB + addend, floor), for two stacks of matrices of shapes (..., M, K) and (..., K, N)."""
     vector_bytes, height, width = calls.vector_bytes, a.shape[-2], b.shape[-1]
     out = target or View.new(a.dtype, (*a.shape[:-1], width))
+
+    # A long row times a vector is best summed along the row.
+    for x, y in [(a, b), (b.mT, a.mT)]:
+        is_long = _has_adjacent_columns(x) and x.shape[-1] * x.dtype.itemsize >= 4 * vector_bytes
+        if is_long and y.shape[-1] == 1 and not target and not addend and floor == -math.inf:
+            sums = Output(2, a.dtype, None, ops.total, (len(x.shape) - 1,))
+            multiply = Compute(ops.multiply, (0, 1), (a.dtype, a.dtype))
+            (result,) = calls.loop(x.shape, [x, y.mT], [multiply], [sums])
+            return result if x is a else result.mT
 
     # The same product can be formed as (BᵀAᵀ)ᵀ, with vectors running down the columns.
     # What comes next will want vectors along the rows, unless those are too short for that.
@@ -117,20 +128,22 @@ def _call_kernel(calls: Calls, part: Part, matrices: list[View], floor: float) -
     _, axes = collapse(c.shape, range(len(stack)), [x.strides for x in matrices])
     if len(axes) > 1:  # the kernel has only one loop over the stack
         a, b = calls.contiguous(a), calls.contiguous(b)
-    b, c, d = (x.moved(-1, first) for x in (b, c, d))
-    limit = View.of_constant(floor, a.dtype)
+    limit, span = View.of_constant(floor, a.dtype), kernel.lanes * kernel.vectors
 
-    def for_rows(start: int, stop: int) -> Operands:
-        words: Operands = [1, stop - start, depth, last - first]
-        for x in (a.moved(-2, start), b, c.moved(-2, start), d.moved(-2, start)):
-            words += [x, 0, *x.strides[-2:]]
+    def operands(matrices: range, rows: range, columns: range) -> Operands:
+        words: Operands = [len(matrices), len(rows), depth, len(columns)]
+        i, j = rows.start, columns.start
+        for x, row, column in [(a, i, 0), (b, 0, j), (c, i, j), (d, i, j)]:
+            step = x.strides[axes[-1]] if axes else 0
+            corner = x.offset + matrices.start * step + row * x.strides[-2] + column * x.strides[-1]
+            words += [x._replace(offset=corner), step, *x.strides[-2:]]
         return [*words, limit]
 
-    def for_matrices(start: int, stop: int) -> Operands:
-        words: Operands = [stop - start, height, depth, last - first]
-        for x in (a, b, c, d):
-            words += [x.moved(axes[-1], start), x.strides[axes[-1]], *x.strides[-2:]]
-        return [*words, limit]
+    # Threads share the longest of the three ranges.
+    whole = [range(math.prod(stack)), range(height), range(first, last)]
+    k = 0 if axes else 1 if height >= last - first else 2
 
-    cut = Cut(for_matrices, math.prod(stack), 1) if axes else Cut(for_rows, height, kernel.rows)
-    calls.add(kernel, cut, _cycles(part, a), [c])
+    def piece(start: int, stop: int) -> Operands:
+        return operands(*whole[:k], whole[k][start:stop], *whole[k + 1 :])
+
+    calls.add(kernel, Cut(piece, len(whole[k]), (1, kernel.rows, span)[k]), _cycles(part, a), [c])

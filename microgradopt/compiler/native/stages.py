@@ -17,6 +17,7 @@ from .formulas import CYCLES
 from .fusion import Kind
 
 BLOCK_BYTES = 2**18  # of activations, to stay in a core's own cache
+CACHE_BYTES = 2**20
 SMALLEST_HALF = 12_000  # cycles; with less, passing data between two cores costs more than it saves
 SMALLEST_SHARE = 60_000  # cycles, where there are more shares than two
 MOST_SHARES = 32
@@ -95,7 +96,7 @@ def _blocks(steps: list[Instruction], batch: Batch) -> Blocks | None:
     stored = sum(_bytes(x) for x in values if x in batch.axis) / 3  # most never leave registers
 
     most = min(cycles / max(SMALLEST_SHARE, fixed), MOST_SUM_BYTES / (sums + 1), MOST_SHARES)
-    if cycles / 2 >= max(SMALLEST_HALF, fixed / 8):
+    if cycles / 2 >= max(SMALLEST_HALF, fixed / 8 if fixed < CACHE_BYTES else fixed):
         most = max(most, 2)
     shares = 2 ** int(math.log2(max(most, 1)))
     count = shares * math.ceil(stored / shares / max(BLOCK_BYTES, 2 * fixed))
