@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Hashable
+from operator import itemgetter
 from types import MethodType
 from typing import Any
 
@@ -23,6 +24,7 @@ from .variant import Variant
 
 MOST_SIGNATURES = 32  # kinds of arguments remembered; the oldest is forgotten first
 MOST_VARIANTS = 4  # recordings for each kind: in training and evaluation mode, say
+_switches = itemgetter("grad_enabled", "check_nan", "evaluating")
 _recording = ProcessLock()  # one at a time: functions can share the Tensors and arrays in them
 
 
@@ -45,7 +47,7 @@ class Jitted:
         variant, inputs = self.prepare(args, kwargs)
         executable = variant.executable
         try:
-            if not variant.writes_to(inputs + variant.live):
+            if not (variant.written and variant.writes_to(inputs + variant.live)):
                 return variant.run(executable, inputs)
         except (ArithmeticError, LookupError, ValueError):
             pass  # nothing has changed, and an eager run can name the op to blame
@@ -57,8 +59,11 @@ class Jitted:
     ) -> tuple[Variant, list[np.ndarray]]:
         """The recording that serves this call, made now if there is none, and its inputs."""
         inputs: list[np.ndarray] = []
-        kinds = [signature_of(x, inputs) for x in ((*args, kwargs) if kwargs else args)]
-        signature = (mode.grad_enabled, mode.check_nan, mode.evaluating, not kwargs, *kinds)
+        signature: tuple[Any, ...] = _switches(vars(mode))
+        for x in args:
+            signature += (signature_of(x, inputs),)
+        if kwargs:
+            signature += ("by name", signature_of(kwargs, inputs))
         variant = self._find(signature)
         if variant is None or not variant.is_confirmed:
             with _recording:

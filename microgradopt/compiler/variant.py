@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from operator import attrgetter, is_
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from .backends import Executable, compile_program
 from .guards import DELETED
 from .simplify import simplify
 
-_value = attrgetter("value")
 NUMERIC = (Tensor, np.ndarray, np.generic)
 ARRAY = object()  # in the template of a result, the place of an array
 
@@ -77,8 +76,8 @@ class Variant:
             tensor.value = array if is_plain and array.flags.aligned else np.array(array, order="C")
             if is_written:
                 self.written.append(tensor)
-        self._written_memory = {id(_owner(x.value)) for x in self.written}
-        self._values = list(map(_value, self._watched))
+        self._written_memory = set(_owners([x.value for x in self.written]))
+        self._values = [x.value for x in self._watched]
         self.state: list[np.ndarray] = self._values[: len(self.tensors)]
 
     @property
@@ -94,7 +93,7 @@ class Variant:
                 return False
         except DELETED:
             return False
-        if not all(map(is_, map(_value, self._watched), self._values)):  # after `p.data = ...`
+        if not all(map(is_, [x.value for x in self._watched], self._values)):  # `p.data = ...`
             if [(x.shape, x.dtype) for x in self._watched] != self._layouts:
                 return False
             self._adopt_state()
@@ -107,7 +106,7 @@ class Variant:
 
     def writes_to(self, arrays: list[np.ndarray]) -> bool:
         """A program updates its state only at the end, so it would read such an array too early."""
-        return not self._written_memory.isdisjoint(map(id, map(_owner, arrays)))
+        return not self._written_memory.isdisjoint(_owners(arrays))
 
     @property
     def needs_python(self) -> bool:
@@ -142,9 +141,9 @@ def finisher_for(y: Array) -> Callable[[np.ndarray], Any]:
     return np.asarray if y.ndim or type(y) is np.ndarray else lambda array: np.asarray(array)[()]
 
 
-def _owner(array: np.ndarray) -> Any:
-    """The same for an array and for all views of it."""
-    return array if array.base is None else array.base
+def _owners(arrays: list[np.ndarray]) -> list[int]:
+    """An id that is the same for an array and for all views of it."""
+    return [id(x if x.base is None else x.base) for x in arrays]
 
 
 def _fits(x: Array, variable: Any) -> bool:
