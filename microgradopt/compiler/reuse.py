@@ -15,13 +15,14 @@ import numpy as np
 
 from ..engine.tensor import Tensor
 from ..engine.tracing.sketch import Sketch
-from .arguments import Call
+from .arguments import Call, is_input
 from .names import attributes_we_use, is_ours
 from .simplify import hashable
 from .variant import Variant
 
 MOST_PROGRAMS = 64  # the one that was used longest ago is forgotten first
 LARGEST_CONSTANTS = 2**20  # bytes in a program that is kept
+LARGEST_SETTING = 1024  # elements of an array that counts as a setting, as class weights do
 BY_VALUE = (type(None), bool, int, str, range, np.ufunc)
 _requires_grad = attrgetter("requires_grad")
 _programs: dict[Hashable, tuple[Variant, list[int]]] = {}  # with the positions of their Tensors
@@ -39,6 +40,7 @@ class Structure:
         self._seen: dict[int, tuple[int, Any]] = {}
         self._views: list[Any] = []  # of the contents of each list, dict and object
         self._cells: list[Any] = []
+        self._arrays: list[tuple[np.ndarray, bytes]] = []
         self.key = self._describe(roots)
         self._before = self._contents()
 
@@ -48,7 +50,8 @@ class Structure:
 
     def holds(self) -> bool:
         now = self._contents()
-        return len(now) == len(self._before) and all(map(is_, now, self._before))
+        is_same = len(now) == len(self._before) and all(map(is_, now, self._before))
+        return is_same and all(x.tobytes() == before for x, before in self._arrays)
 
     def _describe(self, item: Any) -> Any:
         kind: Any = type(item)
@@ -64,6 +67,9 @@ class Structure:
         if kind is Tensor and item.op is None:
             self.tensors.append(item)
             return item.shape, item.dtype, item.requires_grad, item.name
+        if kind is np.ndarray and is_input(item) and item.size <= LARGEST_SETTING:
+            self._arrays.append((item, item.tobytes()))
+            return hashable(item)
         if kind is list:
             self._views.append(item)
             return kind, *map(self._describe, item)

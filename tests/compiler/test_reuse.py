@@ -102,3 +102,15 @@ def test_the_cache_is_bounded_and_keeps_no_data(recordings, monkeypatch):
     assert len(reuse._programs) == 3
     data = weakref.ref(data)
     assert data() is None
+
+
+def test_an_array_among_the_settings_may_change(recordings):
+    def losses(**options):
+        weights = np.array([1.0, 2.0])
+        loss = functools.partial(nn.cross_entropy, class_weights=weights)
+        return train(0, loss=loss, callbacks=lambda _: weights.put(0, 5), **options)
+
+    np.testing.assert_allclose(losses(), losses(jit=False))
+    recordings.clear()
+    losses()
+    assert not recordings
