@@ -28,9 +28,8 @@ from .records import Run, median_of
 from .threads import side_by_side
 
 CONTOUR_ROWS = 500  # the contours are of the loss on this many of the rows
-# Work is counted in rows × weights. A step costs so much besides, and below so much in an epoch
-# a run spends more time in Python than in machine code.
-STEP_WORK, LITTLE_WORK = 2000, 1e6
+LITTLE_WORK = 1e6  # rows × weights; in a smaller epoch, watching from Python takes most of the time
+STEP_WORK = 2000  # the fixed cost of a step, in the same unit
 
 
 class ModelContest:
@@ -48,25 +47,23 @@ class ModelContest:
         self.options: Any = {"epochs": epochs, "progress": False, "warn": False, **options}
         first = self.starts[0][1]
         fit(first, X, y, epochs=0, progress=False, **options)  # checks all, notes X's column names
-        task = Task(
-            first, copy.deepcopy(X), copy.deepcopy(y), options.get("loss"), options.get("l2", 0.0)
-        )
+        X, y = copy.deepcopy((X, y))  # pictures are drawn from them later
+        task = Task(first, X, y, options.get("loss"), options.get("l2", 0.0))
         self.task, self.held_out = split(task, validation, seed)
         if self.held_out:
-            self.held_out.l2 = 0  # as in `fit`, the validation loss has no penalty
+            self.held_out.has_l2 = False  # as in `fit`, the validation loss has no penalty
         self.metric, self.has_residuals = task.metric, task.loss is mse
         sample = np.random.default_rng(0).permutation(len(self.task))[:CONTOUR_ROWS]
         loss = self.task.on_rows(sample).objective
         self.landscape = heights_of(loss, first.parameters()), None, ()
 
         is_ours = task.is_library_code and all(is_library_model(x) for _, x in self.starts)
-        compiles, tensors = (
-            is_ours and options.get("jit") is not False,
-            first.named_tensors().values(),
-        )
+        compiles = is_ours and options.get("jit") is not False
         self._backend = choose_backend(options.get("backend")) if compiles else None
+        tensors = first.named_tensors().values()
         self._work = len(self.task) * sum(x.size for x in tensors)
-        self._is_plain = is_ours and not self.held_out and all(x.requires_grad for x in tensors)
+        has_state = not all(x.requires_grad for x in tensors)  # as dropout and BatchNorm have
+        self._watches = has_state or not is_ours or bool(self.held_out) or self._work > LITTLE_WORK
         self._warmed_up: set[str] = set()
 
     def run_all(self, entries: list[Entry]) -> Iterator[Run]:
@@ -74,16 +71,16 @@ class ModelContest:
         jobs, is_native = [], []
         sizes = [(self.options | x.batching).get("batch_size", DEFAULT_BATCH) for x in entries]
         # Watching takes time. So that times compare, all the methods are watched, or none is.
-        self._is_plain &= not any(sizes) and all(x.method in FIRST_ORDER for x in entries)
-        self._is_plain &= self._work < LITTLE_WORK and not any(callable(x.lr) for x in entries)
-        train = self._unwatched if self._is_plain else self._watched
+        self._watches |= any(sizes) or any(x.method not in FIRST_ORDER for x in entries)
+        self._watches |= any(callable(x.lr) for x in entries)
+        train = self._watched if self._watches else self._unwatched
         for entry, size in zip(entries, sizes):
             if entry.name not in self._warmed_up:  # or the first in line would pay for compiling
                 self._warmed_up.add(entry.name)
                 (after_one_epoch := Event()).set()
                 self._watched(entry, *self.starts[0], after_one_epoch)
             steps = len(self.task) / size if isinstance(size, int) else 1
-            is_heavy = self._work + STEP_WORK * steps > LITTLE_WORK or self._is_plain
+            is_heavy = self._work + STEP_WORK * steps > LITTLE_WORK or not self._watches
             is_ours = self._backend == "native" and entry.method in FIRST_ORDER
             jobs += [partial(train, entry, *start) for start in self.starts]
             is_native += [is_heavy and is_ours and not callable(entry.lr)] * len(self.starts)
@@ -142,10 +139,8 @@ class ModelContest:
             history = self._fit(model, entry)
         except FloatingPointError:
             return again()
-        epochs, (last, score) = (
-            np.arange(history.epochs + 1),
-            _loss_and_score(_on(self.task, model)),
-        )
+        last, score = _loss_and_score(_on(self.task, model))
+        epochs = np.arange(history.epochs + 1)
         figures = epochs, epochs, [0, *history.seconds], [*history.loss, float(last)]
         run = entry.finished(history.stopped, "", figures, cache(lambda: again().trail()))
         run.model, run.score = model, float(score)
@@ -153,11 +148,8 @@ class ModelContest:
 
     def _measure(self, task: Task, model: Module) -> Callable[[], Any]:
         measure = partial(_loss_and_score, _on(task, model))
-        return (
-            Jitted(measure, self._backend)
-            if self._backend and len(task) <= ROWS_AT_ONCE
-            else measure
-        )
+        compiles = self._backend and len(task) <= ROWS_AT_ONCE
+        return Jitted(measure, self._backend) if compiles else measure
 
 
 def _on(task: Task, model: Module) -> Task:

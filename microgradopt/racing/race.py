@@ -60,15 +60,15 @@ def race(
     takes = (ModelContest if is_model else FunctionContest).takes
     if unknown := set(options) - set(takes):
         raise TypeError(f"this race takes lr, steps, {', '.join(takes)}; and not {unknown}")
-    contest = (
-        ModelContest(f, x0, y, steps, seeds, options)
-        if is_model
-        else FunctionContest(f, x0, steps, options)
-    )
+    if is_model:
+        contest: Any = ModelContest(f, x0, y, steps, seeds, options)
+    else:
+        contest = FunctionContest(f, x0, steps, options)
     sweeps = [Sweep(entry) for entry in entries_for(methods, lr, contest.has_residuals)]
     notes = [SEARCH] * any(sweep.is_searching for sweep in sweeps)
     runs, step_name = compete(contest, sweeps), "epochs" if is_model else "steps"
-    result = Race(runs, step_name, *contest.landscape, contest.metric, notes)
+    heights, bounds, minima = contest.landscape
+    result = Race(runs, step_name, heights, bounds, minima, contest.metric, notes)
     if not quiet:
         print(result)
         result.printed_in = notebook_cell()

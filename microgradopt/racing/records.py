@@ -46,7 +46,7 @@ class Run:
     def path(self) -> np.ndarray:
         """Flat points, a row each. With several seeds, they are the first one's."""
         places, points = self.trail()
-        return np.reshape(points, (len(places), -1))
+        return np.asarray(points.reshape(len(places), -1))
 
     @property
     def path_losses(self) -> np.ndarray:

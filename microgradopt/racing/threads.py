@@ -36,7 +36,6 @@ def _timed(job: Job, cancelled: threading.Event) -> Run:
     wall, working = time.perf_counter(), time.thread_time()
     with one_core():
         run = job(cancelled)
-    run.progress["time"] *= (
-        min((time.thread_time() - working) / (time.perf_counter() - wall), 1) or 1
-    )
+    share = (time.thread_time() - working) / (time.perf_counter() - wall)
+    run.progress["time"] *= min(share, 1) or 1  # a coarse clock may not have moved
     return run

@@ -8,7 +8,6 @@ import io
 import json
 from collections.abc import Callable
 from importlib.resources import files
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,7 +65,7 @@ class Film:
         from PIL import Image
 
         pictures = []
-        for before, frame in pairwise([CLEAR, *self.frames]):
+        for before, frame in zip([CLEAR, *self.frames], self.frames):
             change = Image.fromarray(np.where(np.equal(frame, before), CLEAR, frame))
             change.putpalette(bytes(frame.getpalette()).ljust(3 * 256, b"\0"))
             change.save(file := io.BytesIO(), "png", transparency=CLEAR)

@@ -27,7 +27,8 @@ class _Plane:
     def __init__(self, model: Any, X: Any, y: Any, points: int) -> None:
         X = model.in_fitted_order(X) if hasattr(model, "in_fitted_order") else X
         self.names = list(map(style.literal, getattr(X, "columns", ("x₁", "x₂"))))
-        self.model, self.X, self.y = _, X, y = model, numbers(X), numbers(y).ravel()
+        X, y = numbers(X), numbers(y).ravel()
+        self.model, self.X, self.y = model, X, y
         if X.shape != (len(y), 2) or not len(y) or not np.isfinite(X).all():
             raise ValueError(
                 "a decision boundary needs a finite X of two columns, and a label for each row: "
@@ -49,9 +50,10 @@ class _Plane:
         """Where a single output is cut. `fit` knew the loss, and leaves the answer on the model."""
         if (known := getattr(self.model, "threshold_", None)) is not None:
             return float(known)
-        # An output that is nearer the labels than their mean is estimates them. Others are logits.
-        errors = _outputs(self.model, self.X)[:, 0] - self.y
-        return self.middle if np.mean(errors**2) < np.var(self.y) else 0.0
+        # Probabilities, and outputs that fit the labels, are cut midway. Others are logits.
+        outputs = _outputs(self.model, self.X)[:, 0]
+        fits = np.mean((outputs - self.y) ** 2) < np.var(self.y)
+        return self.middle if fits or np.all((outputs >= 0) & (outputs <= 1)) else 0.0
 
     def draw_regions(self, ax: Axes, outputs: np.ndarray, cut: float) -> list[Any]:
         """Each class's colour where it leads: white where it ties, and deeper as it grows sure."""
@@ -75,15 +77,11 @@ class _Plane:
         return drawn
 
     def draw_samples(self, ax: Axes) -> list[Any]:
-        dots, classes, size = [], self.classes, 5.5 if len(self.X) <= 300 else 3
-        for k in np.unique(classes):
-            look: dict[str, Any] = {
-                "c": style.COLOURS[k % len(style.COLOURS)],
-                "mec": "white",
-                "mew": 0.6,
-            }
-            look |= {"ms": size, "label": f"class {self.y[classes == k][0]:g}"}
-            dots += ax.plot(*self.X[classes == k].T, MARKERS[k % len(MARKERS)], **look)
+        dots, size = [], 5.5 if len(self.X) <= 300 else 3
+        for k in np.unique(self.classes):
+            mine, colour = self.classes == k, style.COLOURS[k % len(style.COLOURS)]
+            dots += ax.plot(*self.X[mine].T, MARKERS[k % len(MARKERS)], c=colour, ms=size)
+            dots[-1].set(label=f"class {self.y[mine][0]:g}", mec="white", mew=0.6)
         ax.set(xlabel=self.names[0], xlim=self.xs[[0, -1]])
         ax.set(ylabel=self.names[1], ylim=self.ys[[0, -1]])
         legend(ax, dots, beside=True)

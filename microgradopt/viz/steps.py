@@ -59,7 +59,7 @@ def line_search(
     lines += ax.plot(steps, start.value + steps * start.slope, ":", c=BLACK, label="tangent at 0")
     bound = start.value + rule.c1 * steps * start.slope
     lines += ax.plot(steps, bound, "--", c=BLUE, label=f"φ(0) + c₁αφ′(0), c₁ = {rule.c1:g}")
-    conditions = [("Armijo: gains enough", rule.gains_enough, BLUE)]
+    conditions: list[Any] = [("Armijo: gains enough", rule.gains_enough, BLUE)]
     if hasattr(rule, "c2"):
         conditions += [(f"Wolfe: flat enough, c₂ = {rule.c2:g}", rule.is_flat_enough, style.GREEN)]
     for row, (name, holds, colour) in enumerate(conditions):
@@ -118,7 +118,7 @@ def _draw_model(ax: Axes, f: Any, here: np.ndarray, there: np.ndarray, name: str
         levels = model(flat) + (value - model(flat) or 1) * np.array([-4, -1, 0.25, 1, 4])
         grid = survey(model, xs, ys)
         ax.contour(*grid, np.sort(levels), colors=RED, linewidths=1, linestyles="solid")
-        lines, ends = ax.plot([], [], c=RED, lw=1, label="quadratic model"), [x, x + move]
+        lines, ends = ax.plot([], [], c=RED, lw=1, label="quadratic model"), np.array([x, x + move])
         lines += ax.plot(*flat, "+", c=RED, ms=14, mew=2, label="where its slope is 0")
     else:
         along = np.linspace(-0.8, 2, 200)
@@ -128,7 +128,7 @@ def _draw_model(ax: Axes, f: Any, here: np.ndarray, there: np.ndarray, name: str
         lines += ax.plot(across, model(line), c=RED, lw=1.3, label="quadratic model")
         ends = np.column_stack([np.interp([0, 1], along, across), heights(np.array([x, x + move]))])
         ax.set(ylim=padded([*model(line), *ends[:, 1]], 0.1), xlabel="x" if x.size == 1 else "α")
-    lines += ax.plot(*np.transpose(ends), "o-", c=BLACK, markevery=[1], label="step taken")
+    lines += ax.plot(*ends.T, "o-", c=BLACK, markevery=[1], label="step taken")
     ax.plot(*ends[0], "o", c="white", mec=BLACK)
     kind = SHAPES.get((np.sign(curvatures[0]), np.sign(curvatures[-1])), "singular")
     ax.set_title(f"{name}: f = {value:.3g}, the model is {kind}", size=10)

@@ -55,6 +55,12 @@ def test_one_output_is_cut_where_its_loss_cuts_it(loss, low, high, remembered):
     assert np.mean((red > blue) == labels) > 0.97
 
 
+def test_probabilities_from_an_untrained_model_are_cut_at_a_half():
+    ax = new_axes()
+    viz.decision_boundary(lambda X: mg.sigmoid(-X[:, 0]), *datasets.moons(), ax)
+    np.testing.assert_allclose(ax.collections[0].get_paths()[0].vertices[:, 0], 0, atol=1e-4)
+
+
 def test_the_shade_deepens_with_confidence():
     X, ax = np.array([[0.0, 0], [1, 1], [3, 0], [-3, 1]]), new_axes()
     viz.decision_boundary(lambda rows: rows[:, 0], X, [0, 1, 1, 0], ax)
