@@ -50,7 +50,7 @@ class Run:
 
     @property
     def path_losses(self) -> np.ndarray:
-        return self.curves["loss"].take(self.trail()[0])
+        return np.asarray(self.curves["loss"][0, self.trail()[0]])
 
     @property
     def diverged(self) -> bool:
