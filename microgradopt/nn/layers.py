@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..engine.tracing.recording import lift
 from .losses import require_codes
-from .module import Module
+from .module import Module, brief
 
 Seed: TypeAlias = "int | np.random.Generator | None"
 
@@ -76,7 +77,9 @@ class Linear(Module):
         return product if self.bias is None else product + self.bias
 
     def __repr__(self) -> str:
-        return f"Linear{self.weight.shape}"
+        inputs, outputs = self.weight.shape
+        bias = ", bias=False" if self.bias is None else ""
+        return f"{type(self).__name__}({inputs}, {outputs}{bias})"
 
 
 class Embedding(Module):
@@ -106,9 +109,6 @@ class Flatten(Module):
     def forward(self, x: Array) -> Array:
         x = lift(x)
         return x.reshape(len(x), math.prod(x.shape[1:]))
-
-    def __repr__(self) -> str:
-        return "Flatten()"
 
 
 class Dropout(Module):
@@ -143,9 +143,6 @@ class Activation(Module):
 
     def forward(self, x: Array) -> Array:
         return type(self).function(x)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
 
 
 class ReLU(Activation):
@@ -221,6 +218,7 @@ class Sequential(Module):
         part = Sequential(self.layers[position])
         part.training = self.training
         part.columns_ = self.columns_ if part.layers[:1] == self.layers[:1] else ()
+        part.threshold_ = self.threshold_ if part.layers[-1:] == self.layers[-1:] else None
         return part
 
     def __iter__(self) -> Iterator[Any]:
@@ -230,7 +228,7 @@ class Sequential(Module):
         return len(self.layers)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
+        return f"{type(self).__name__}({', '.join(map(brief, self.layers))})"
 
 
 class MLP(Sequential):
@@ -257,15 +255,12 @@ class MLP(Sequential):
             raise ValueError(f"unknown activation {activation!r}: choose from {list(ACTIVATIONS)}")
         # Two generators, so that adding dropout does not change the starting weights.
         for_weights, for_masks = np.random.default_rng(seed).spawn(2)
+        linear = partial(Linear, seed=for_weights, dtype=dtype)
         layers: list[Module] = []
         for inputs, outputs in pairwise(sizes[:-1]):
-            layers += [
-                Linear(inputs, outputs, gain=kind.gain, seed=for_weights, dtype=dtype),
-                kind(),
-            ]
-            if dropout:
-                layers.append(Dropout(dropout, seed=for_masks))
-        layers.append(Linear(sizes[-2], sizes[-1], seed=for_weights, dtype=dtype))
+            layers += [linear(inputs, outputs, gain=kind.gain), kind()]
+            layers += [Dropout(dropout, seed=for_masks)] if dropout else []
+        layers.append(linear(sizes[-2], sizes[-1]))
         # An offset shared by all its inputs would saturate a layer, so its bias starts opposed.
         for layer in layers[1:]:
             if isinstance(layer, Linear) and kind.centre:

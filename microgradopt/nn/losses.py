@@ -4,14 +4,17 @@ With `sample_weight`, one number w for each row, the mean is Σ w·loss / Σ w.
 """
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ..engine import bookkeeping, ops
 from ..engine.marks import marked
 from ..engine.ops import Array
+from ..engine.tensor import Tensor
 from ..engine.tracing.recording import lift
+
+T = TypeVar("T", Tensor, Any)  # the loss of a Tensor is a Tensor, and of an array a number
 
 
 def _matched(prediction: Array, target: Array) -> tuple[Array, Array]:
@@ -30,23 +33,24 @@ def _matched(prediction: Array, target: Array) -> tuple[Array, Array]:
     return prediction, target if target.dtype == dtype else target.astype(dtype)
 
 
-def _sum(x: Array) -> Array:
-    return ops.total(x, axis=tuple(range(x.ndim)), keepdims=False)
+def _sum_over(x: Array, count: Array) -> Tensor:
+    """Σx / count."""
+    mean: Tensor = ops.total(x, axis=tuple(range(x.ndim)), keepdims=False) / count
+    return mean
 
 
-def _mean(losses: Array, sample_weight: Array) -> Array:
+def _mean(losses: Array, sample_weight: Array) -> Tensor:
     if sample_weight is None:
-        return _sum(losses) / losses.size
+        return _sum_over(losses, losses.size)
     w = _row_weights(sample_weight, losses)
-    return _share((w * losses).sum(), w.sum() * (losses.size // w.size))
+    return _sum_over(w * losses, _total_weight(w) * (losses.size // w.size))
 
 
-def _share(total: Array, weight: Array) -> Array:
-    """A batch whose rows all weigh nothing has the loss 0."""
-    return total / ops.where(weight == 0, 1, weight)
+def _total_weight(w: Array) -> Array:
+    return ops.where(w.sum() == 0, 1, w.sum())  # so rows that all weigh nothing have the loss 0
 
 
-def _weights(name: str, given: Array, count: int, dtype: DTypeLike) -> Array:
+def _weights(name: str, given: Array, count: int, dtype: np.dtype) -> Array:
     weights = lift(given).astype(dtype)
     if weights.shape != (count,):
         raise ValueError(f"{name} needs {count} weights here, not shape {weights.shape}")
@@ -67,21 +71,19 @@ def residuals(prediction: Array, target: Array) -> Array:
 
 
 @marked
-def mse(prediction: Array, target: Array, *, sample_weight: Array = None) -> Array:
+def mse(prediction: T, target: Array, *, sample_weight: Array = None) -> T:
     """Mean squared error: mean (prediction − target)²."""
     return _mean(residuals(prediction, target) ** 2, sample_weight)
 
 
 @marked
-def mae(prediction: Array, target: Array, *, sample_weight: Array = None) -> Array:
+def mae(prediction: T, target: Array, *, sample_weight: Array = None) -> T:
     """Mean absolute error: mean |prediction − target|."""
     return _mean(abs(residuals(prediction, target)), sample_weight)
 
 
 @marked
-def huber(
-    prediction: Array, target: Array, delta: float = 1.0, *, sample_weight: Array = None
-) -> Array:
+def huber(prediction: T, target: Array, delta: float = 1.0, *, sample_weight: Array = None) -> T:
     """The mean of ½r² where the residual r is within ±δ, and of δ(|r| − ½δ) beyond."""
     if not delta > 0:
         raise ValueError(f"huber's delta must be positive, not {delta}")
@@ -91,7 +93,7 @@ def huber(
 
 
 @marked
-def binary_cross_entropy(logits: Array, target: Array, *, sample_weight: Array = None) -> Array:
+def binary_cross_entropy(logits: T, target: Array, *, sample_weight: Array = None) -> T:
     """−mean [t·ln p + (1 − t)·ln(1 − p)], with p = sigmoid(z), as softplus(z) − t·z."""
     z, t = _matched(logits, target)
     message = "binary cross-entropy needs targets from 0 to 1"
@@ -101,8 +103,8 @@ def binary_cross_entropy(logits: Array, target: Array, *, sample_weight: Array =
 
 @marked
 def cross_entropy(
-    logits: Array, labels: Array, class_weights: Array = None, *, sample_weight: Array = None
-) -> Array:
+    logits: T, labels: Array, class_weights: Array = None, *, sample_weight: Array = None
+) -> T:
     """−mean ln softmax(logits)[label], for logits of shape (rows, classes) and labels 0, 1, 2, ...
 
     With `class_weights`, one for each class, the mean weighs each row by its label's weight.
@@ -123,14 +125,14 @@ def cross_entropy(
     log_p = ops.log_softmax(logits, axis=(logits.ndim - 1,))
     picked = ops.where(is_label, log_p, 0)  # a product would make 0·(−∞) of an impossible class
     if class_weights is None and sample_weight is None:
-        return _sum(picked) / -labels.size
+        return _sum_over(picked, -labels.size)
 
     w = is_label.astype(log_p.dtype)
     if class_weights is not None:
         w = w * _weights("class_weights", class_weights, classes, log_p.dtype)
     if sample_weight is not None:
         w = w * _row_weights(sample_weight, log_p)
-    return -_share((w * picked).sum(), w.sum())
+    return _sum_over(w * picked, -_total_weight(w))
 
 
 def require_codes(labels: Array, classes: int, message: str) -> None:

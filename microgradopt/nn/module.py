@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from reprlib import recursive_repr
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -53,16 +54,13 @@ class Module:
         """A DataFrame with its columns as they were in `fit`. Anything else is left as it is."""
         return in_order(X, self.columns_)
 
-    def members(self) -> dict[str, Any]:
-        """This Module, under the name '', and all that it holds, by paths such as 'layers.0'."""
-        return walk(self, inside)
-
     def named_modules(self) -> dict[str, "Module"]:
-        return {path: x for path, x in self.members().items() if isinstance(x, Module)}
+        """This Module, under the name '', and all that it holds."""
+        return {path: x for path, x in members(self).items() if isinstance(x, Module)}
 
     def named_tensors(self) -> dict[str, Tensor]:
         """The parameters, and the Tensors that are not trained, such as a dropout's counter."""
-        return {path: x for path, x in self.members().items() if is_leaf(x)}
+        return {path: x for path, x in members(self).items() if is_leaf(x)}
 
     def named_parameters(self) -> dict[str, Tensor]:
         """The trainable Tensors, by their place in the model, such as 'layers.0.weight'."""
@@ -70,7 +68,7 @@ class Module:
 
     def parameters(self) -> list[Tensor]:
         """The trainable Tensors. One that is used twice is listed once."""
-        tensors = {path: x for path, x in self.members().items() if isinstance(x, Tensor)}
+        tensors = {path: x for path, x in members(self).items() if isinstance(x, Tensor)}
         found = [x for x in tensors.values() if x.op is None and x.requires_grad]
         for path, x in tensors.items():
             # A kept activation comes from the model's weights, and `Tensor(...) * 0.1` from none.
@@ -87,27 +85,29 @@ class Module:
 
     def state_dict(self) -> State:
         """A snapshot of every Tensor and array, which later training leaves unchanged."""
-        members = self.members()
-        kept = {path: x for path, x in members.items() if is_leaf(x) or is_array(x)}
+        found = members(self)
+        kept = {path: x for path, x in found.items() if is_leaf(x) or is_array(x)}
         state = State({path: np.array(x.data if is_leaf(x) else x) for path, x in kept.items()})
-        fixed = [path for path, x in kept.items() if getattr(x, "requires_grad", False)]
-        fixed += [path for path in kept if is_layer(members[path.rpartition(".")[0]])]
-        state.optional = frozenset(kept).difference(fixed)
+        state.optional = frozenset(
+            path
+            for path, x in kept.items()
+            if not (is_leaf(x) and (x.requires_grad or is_layer(found[path.rpartition(".")[0]])))
+        )
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Set the Tensors and arrays from a snapshot. If a part does not fit, none is changed."""
         tensors, optional = self.named_tensors(), getattr(state, "optional", ())
-        own = {path: x for path, x in self.members().items() if is_array(x)}
+        own = {path: x for path, x in members(self).items() if is_array(x)}
         others = [path for path in state if path in own or path in optional]
         arrays = {path: np.asarray(state[path]) for path in others if path not in tensors}
         for path in arrays.keys() & own.keys():  # a kept batch may differ, but only in its rows
-            here, there = own[path], arrays[path]
+            here, there = np.asarray(own[path]), arrays[path]
             if min(here.size, there.size) > 1 and here.shape[-1] != there.shape[-1]:
                 raise ValueError(f"{path} has shape {here.shape} here, but {there.shape} there")
         load_tensors(tensors, {path: x for path, x in state.items() if path not in arrays})
         for path, array in arrays.items():
-            put(self, path, array, inside)
+            put(self, path, array)
 
     @property
     def training(self) -> bool:
@@ -135,14 +135,29 @@ class Module:
     @recursive_repr()
     def __repr__(self) -> str:
         shown = {k: x for k, x in vars(self).items() if not (k in vars(Module) or k[0] == "_")}
-        return f"{type(self).__name__}({', '.join(f'{k}={_brief(x)}' for k, x in shown.items())})"
+        return f"{type(self).__name__}({', '.join(f'{k}={brief(x)}' for k, x in shown.items())})"
+
+
+def members(model: Module) -> dict[str, Any]:
+    return walk(model, inside)
 
 
 def inside(item: Any) -> Any:
-    """What a Module or a container holds; None for anything else."""
+    """What a Module, a container, or a helper of the user's holds; None for anything else."""
     if isinstance(item, Module):
         return vars(item)
-    return item if isinstance(item, CONTAINERS) else None
+    if isinstance(item, CONTAINERS):
+        return item
+    return None if isinstance(item, Tensor) or not _is_helper(item) else vars(item)
+
+
+def _is_helper(item: Any) -> bool:
+    """An object that keeps arrays or parameters for a model, such as a scaler. No logger does."""
+    if isinstance(item, (type, ModuleType)) or type(item).__module__.startswith("microgradopt."):
+        return False
+    held = getattr(item, "__dict__", {}).values()
+    has_parameters = bool(held) and hasattr(type(item), "parameters")
+    return has_parameters or any(isinstance(x, (np.ndarray, Tensor)) for x in held)
 
 
 def is_leaf(item: Any) -> bool:
@@ -151,8 +166,7 @@ def is_leaf(item: Any) -> bool:
 
 def is_layer(item: Any) -> bool:
     """Is it one of this library's own layers, running none of the user's code?"""
-    is_ours = type(item).__module__.startswith("microgradopt.nn.")
-    return is_ours and "forward" not in vars(item)
+    return type(item).__module__.startswith("microgradopt.nn.") and "forward" not in vars(item)
 
 
 def not_a_leaf(path: str, x: Any) -> ValueError:
@@ -163,14 +177,14 @@ def not_a_leaf(path: str, x: Any) -> ValueError:
     )
 
 
-def _brief(item: Any) -> str:
+def brief(item: Any) -> str:
     """Layers and settings in full, arrays by their shapes, and the rest by their types."""
     if isinstance(item, (Tensor, np.ndarray)):
         return f"{type(item).__name__}(shape={item.shape})"
     if isinstance(item, (list, tuple)) and len(item) <= 20:
-        return f"[{', '.join(map(_brief, item))}]"
+        return f"[{', '.join(map(brief, item))}]"
     if isinstance(item, dict) and len(item) <= 20:
-        return f"{{{', '.join(f'{key!r}: {_brief(x)}' for key, x in item.items())}}}"
+        return f"{{{', '.join(f'{key!r}: {brief(x)}' for key, x in item.items())}}}"
     if isinstance(item, (Module, np.generic)) or type(item) in PLAIN:
         return repr(item)
     return str(getattr(item, "__name__", f"<{type(item).__name__}>"))

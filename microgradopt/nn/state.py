@@ -30,32 +30,41 @@ def walk(root: Any, inside: Callable[[Any], Any]) -> dict[str, Any]:
             found[path] = item
             if held := inside(item):
                 prefix = f"{path}." if path else ""
-                pairs = list(held.items() if isinstance(held, dict) else enumerate(held))
-                unvisited += [(f"{prefix}{k}", x) for k, x in pairs[::-1] if type(x) not in PLAIN]
+                parts = reversed(pairs(held))
+                unvisited += [(f"{prefix}{k}", x) for k, x in parts if type(x) not in PLAIN]
     return found
 
 
+def pairs(held: Any) -> list[tuple[Any, Any]]:
+    return list(held.items() if isinstance(held, dict) else enumerate(held))
+
+
 def is_array(item: Any) -> bool:
-    return isinstance(item, (np.ndarray, np.generic)) and item.dtype.kind in "biuf"
+    """Is it an array of real numbers, NumPy's or pandas'?"""
+    is_numpy = isinstance(item, (np.ndarray, np.generic))
+    return (is_numpy or hasattr(type(item), "iloc")) and np.asarray(item).dtype.kind in "biuf"
 
 
-def put(item: Any, path: str, array: np.ndarray, inside: Callable[[Any], Any]) -> Any:
+def put(item: Any, path: str, array: np.ndarray) -> Any:
     """`item`, with a copy of the array at this path. Lists and dicts are made as needed."""
     if not path:
-        if isinstance(item, np.ndarray):  # one that is right already may be a view, or shared
-            return item if np.array_equal(item, array) else array.copy()
-        if array.ndim:
+        if is_array(item) and np.array_equal(item, array):  # it may be a view, or shared
+            return item
+        if hasattr(item, "iloc") and item.shape == array.shape:  # it keeps its labels
+            return type(item)(array.copy(), *item.axes)
+        if array.ndim or isinstance(item, np.ndarray):
             return array.copy()
         return array.item() if type(item) in PLAIN else array[()]
-    first, held = path.partition(".")[0], inside(item)
+    first = path.partition(".")[0]
+    held = item if isinstance(item, CONTAINERS) else getattr(item, "__dict__", None)
     if held is None:
         item = held = [] if first.isdigit() else {}
     if isinstance(held, dict):
         new_key = int(first) if first.isdigit() else first
         key = next((k for k in held if f"{path}.".startswith(f"{k}.")), new_key)
-        held[key] = put(held.get(key), path[len(str(key)) + 1 :], array, inside)
+        held[key] = put(held.get(key), path[len(str(key)) + 1 :], array)
         return item
     items = list(held) if isinstance(held, tuple) else held
     items.extend([None] * (int(first) + 1 - len(items)))
-    items[int(first)] = put(items[int(first)], path[len(first) + 1 :], array, inside)
+    items[int(first)] = put(items[int(first)], path[len(first) + 1 :], array)
     return getattr(item, "_make", tuple)(items) if isinstance(item, tuple) else item

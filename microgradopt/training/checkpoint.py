@@ -1,21 +1,20 @@
 """Going back to how a model and its optimizer were."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..engine.modes import mode
 from ..engine.tensor import Tensor
 from ..nn import Module
-from ..nn.module import inside, is_leaf
+from ..nn.module import inside, is_leaf, members
 
 
-def checkpoint(model: Module, others: Iterable[Tensor] = ()) -> Callable[[], None]:
+def checkpoint(model: Module, *others: Tensor) -> Callable[[], None]:
     """A function that gives the model, and these other Tensors, the state that they have now."""
     saved: list[tuple[Any, Any]] = []
-    for item in [*model.members().values(), *others]:
+    for item in {id(x): x for x in [*members(model).values(), *others]}.values():
         if is_leaf(item):
             saved.append((item, np.array(item.value)))
         elif isinstance(item, np.random.Generator):
@@ -44,24 +43,6 @@ def checkpoint(model: Module, others: Iterable[Tensor] = ()) -> Callable[[], Non
                 item.extend(old)
 
     return go_back
-
-
-class Rewindable(Module):
-    """A model whose whole state `random.rewound` puts back, as it does a dropout's stream.
-
-    So all the trials of a line search see the same state, and it moves once a step.
-    """
-
-    def __init__(self, model: Module) -> None:
-        self.model = model
-
-    def forward(self, x: Tensor) -> Tensor:
-        if mode.draws is not None and self not in mode.draws:
-            mode.draws[self] = checkpoint(self.model)
-        return self.model(x)
-
-    def assign(self, go_back: Callable[[], None]) -> None:
-        go_back()
 
 
 def _is_log(items: Any, old: Any) -> bool:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import nn, optim
 from ..engine.tensor import Tensor
+from ..nn.state import State
 
 Description = dict[str, Any]
 
@@ -58,10 +59,10 @@ def describe_model(model: nn.Module) -> Description | None:
         description: Description = describe(model)
     except UsersOwn:
         return None
-    return description if len(described) == len(model.state_dict()) else None
+    return description if len(described) == len(names) else None
 
 
-def build_model(description: Description, state: Mapping[str, np.ndarray]) -> nn.Module:
+def build_model(description: Description, state: State) -> nn.Module:
     """The described model. A Tensor that is named twice is shared, as it was when saved."""
     types = {kind.__name__: kind for kind in LAYERS}
     tensors: dict[str, Tensor] = {}
@@ -87,7 +88,7 @@ def build_model(description: Description, state: Mapping[str, np.ndarray]) -> nn
         return layer
 
     model = build(description)
-    if not isinstance(model, nn.Module) or tensors.keys() != state.keys():
+    if not isinstance(model, nn.Module) or tensors.keys() != state.keys() - state.optional:
         raise ValueError("its layers and its weights do not match")
     return model
 

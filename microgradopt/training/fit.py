@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,21 +11,19 @@ from numpy.typing import ArrayLike
 
 from ..compiler.backends import choose_backend
 from ..engine.boundary import value_of
-from ..nn import BatchNorm, Module
+from ..nn import Module
 from ..optim import Optimizer
 from ..optim.checks import non_negative, whole
 from ..second_order import Solver
 from ..second_order.stopping.status import Status
 from .batches import Batches
-from .checkpoint import Rewindable
-from .gradient_epochs import GradientEpochs
 from .history import History, means_stop
 from .loop import train
 from .loss_choice import OF_LOGITS, Loss, log_loss
 from .methods import Method, make_optimizer, method_name
-from .solver_epochs import SolverEpochs
 from .task import Task, outputs_of
-from .trial import changes_its_own_loss, try_a_step
+from .trainers import GradientTrainer, SolverTrainer
+from .trial import try_a_step
 from .validation import Validator, split
 from .verdict import warn_if_worse_than_a_constant
 
@@ -73,82 +72,37 @@ def fit(
     True
     """
     epochs, l2 = whole("epochs", epochs, 0), non_negative("l2", l2)
-    if patience is not None and whole("patience", patience) and not validation:
+    task, held_out = split(Task(model, X, y, loss, l2, sample_weight), validation, seed)
+    if patience is not None and whole("patience", patience) and not held_out:
         raise ValueError("patience watches the validation loss: pass validation=0.2 or (X, y) too")
-    task = Task(model, X, y, loss, l2, sample_weight)
-    if task.has_library_loss:  # the trial step looks at any other
-        task.check_targets()
-    task, held_out = split(task, validation, seed)
     try_a_step(task, getattr(optimizer, "parameters", []))
 
-    stepper = _optimizer_for(task, optimizer, lr)
-    is_solver = isinstance(stepper, Solver)
-    if batch_size == "auto":
-        batch_size = None if is_solver else DEFAULT_BATCH
-    size = None if batch_size is None else whole("batch_size", batch_size)
-    batches = Batches(len(task), size, replacement, seed)
-    if jit is None:
-        jit = task.is_library_code and type(stepper).__module__.startswith("microgradopt.")
-    backend = choose_backend(backend) if jit else None
-    if is_solver and not task.is_library_code and changes_its_own_loss(task):
-        task.model, backend = Rewindable(model), None  # Python must undo each trial
-    trainer = (SolverEpochs if is_solver else GradientEpochs)(task, stepper, batches, backend)
-    validator = Validator(held_out, patience, backend) if held_out else None
+    optimizer = _optimizer_for(task, optimizer, lr)
+    batches = Batches(len(task), _batch_size(batch_size, optimizer), replacement, seed)
+    trainer = _trainer_for(task, optimizer, batches, jit, backend)
+    validator = Validator(held_out, patience, trainer.backend) if held_out else None
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-    history = History(model, stepper, task.metric)
+    history = History(model, optimizer, task.metric)
 
     def run_epochs(left: int) -> list[float]:
-        losses = trainer.run(1 if validator or callbacks or is_solver else left)
-        history.stopped = Status(trainer.stopped or history.stopped)
+        losses = trainer.run(1 if validator or callbacks else left)
+        history.stopped = trainer.stopped or history.stopped
         return losses
 
-    def call_back(history: History) -> None:
-        for callback in callbacks:
-            if means_stop(callback(history)):
-                history.stopped = Status.CALLBACK
-        if not model.training:  # one of them had a look, and left it so
-            model.train()
+    with _training(task, history, validator), _progress_bar(progress, epochs) as show:
+        watchers = [validator, show, *[partial(_call_back, each) for each in callbacks]]
+        train(run_epochs, epochs, list(filter(None, watchers)), history)
 
-    model.columns_, model.targets_, model.threshold_ = task.columns, task.targets, task.cut
-    with _training(model, is_solver and batches.is_full), _progress_bar(progress, epochs) as show:
-        try:
-            train(run_epochs, epochs, list(filter(None, [validator, show, call_back])), history)
-        except KeyboardInterrupt as interrupt:
-            history.stopped, vars(interrupt)["history"] = Status.INTERRUPTED, history
-            raise
-        finally:
-            if validator:
-                validator.restore_best()
-
-    outputs = value_of(outputs_of(model, task.X, may_compile=jit))
+    # On many rows NumPy would wake BLAS's threads, which then spin and slow the next native run.
+    outputs = value_of(outputs_of(model, task.X, trainer.backend == "native" and len(task) >= 1000))
     history.score = float(task.score(outputs, task.y.value, value_of(task.sample_weight)))
     if warn and epochs:
         warn_if_worse_than_a_constant(task, outputs)
     return history
 
 
-@contextmanager
-def _training(model: Module, with_exact_statistics: bool) -> Iterator[None]:
-    """Training mode, and then evaluation mode.
-
-    A solver's step can change every activation, so BatchNorm's running averages would lag far
-    behind. But a full batch's statistics are exact, and with a momentum of 1 each step takes them.
-    """
-    modules = model.named_modules().values() if with_exact_statistics else ()
-    momenta = {m: m.momentum for m in modules if isinstance(m, BatchNorm) and m.momentum}
-    for layer in momenta:
-        layer.momentum = 1.0
-    model.train()
-    try:
-        yield
-    finally:
-        for layer, momentum in momenta.items():
-            layer.momentum = momentum
-        model.eval()
-
-
-def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Any:
-    parameters = task.model.named_parameters().values()
+def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Optimizer:
+    parameters = task.model.parameters()
     if not isinstance(optimizer, Optimizer):
         is_cross_entropy = getattr(task.loss, "func", task.loss) in (*OF_LOGITS, log_loss)
         if lr is None and method_name(optimizer) == "sgd" and is_cross_entropy:
@@ -159,6 +113,44 @@ def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Any:
     if lr is not None:
         raise ValueError("lr goes with a method's name: an Optimizer has its own, in `opt.lr`")
     return optimizer
+
+
+def _batch_size(wanted: int | str | None, optimizer: Optimizer) -> int | None:
+    if wanted == "auto":
+        return None if isinstance(optimizer, Solver) else DEFAULT_BATCH
+    return None if wanted is None else whole("batch_size", wanted)
+
+
+def _trainer_for(
+    task: Task, optimizer: Any, batches: Batches, jit: bool | None, backend: str | None
+) -> GradientTrainer | SolverTrainer:
+    if jit is None:
+        jit = task.is_library_code and type(optimizer).__module__.startswith("microgradopt.")
+    kind = SolverTrainer if isinstance(optimizer, Solver) else GradientTrainer
+    return kind(task, optimizer, batches, choose_backend(backend) if jit else None)
+
+
+@contextmanager
+def _training(task: Task, history: History, validator: Validator | None) -> Iterator[None]:
+    """However training ends, the model is left ready to use, with its best weights."""
+    model = task.model.train()
+    model.columns_, model.targets_, model.threshold_ = task.columns, task.targets, task.cut
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        history.stopped, vars(interrupt)["history"] = Status.INTERRUPTED, history
+        raise
+    finally:
+        if validator:
+            validator.restore_best()
+        model.eval()
+
+
+def _call_back(callback: Callback, history: History) -> None:
+    if means_stop(callback(history)):
+        history.stopped = Status.CALLBACK
+    if not history.model.training:  # it had a look, and left the model so
+        history.model.train()
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def train(
 ) -> None:
     """Run epochs into the history, until they are used up or something stops the run.
 
-    `run_epochs(left)` runs one epoch or, if compiled, up to `left`, and returns their mean losses.
+    `run_epochs(left)` runs from one epoch to `left` of them, and returns their mean losses.
     """
     while history.epochs < epochs and history.stopped.ran_out:
         start = time.perf_counter()

@@ -12,7 +12,7 @@ from ..engine.modes import using
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
 from ..nn.losses import LOSSES
-from .trial import on_few_rows
+from .spreading import on_few_rows
 
 Loss = Callable[..., Array]  # of (prediction, target)
 OF_LOGITS = (nn.cross_entropy, nn.binary_cross_entropy)
@@ -111,7 +111,7 @@ def _cut_of(loss: Loss, sample: Array, y: Tensor, is_weighted: bool) -> float:
             return np.array([[np.sum(loss(p, t, **w)).item() for t in labels] for p in predictions])
 
     try:
-        losses = on_few_rows(losses_on, 2, len(y))
+        _, losses = on_few_rows(losses_on, 2, len(y))
         allowed = np.isfinite(losses).all(1)
         halfway = outputs[allowed][losses[allowed].argmin(0)].mean()
     except (ValueError, IndexError, ArithmeticError):  # it needs both labels at once, to rank them

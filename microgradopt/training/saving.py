@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, overload
@@ -13,8 +12,8 @@ import numpy as np
 from ..datasets.tables.preprocessing import Preprocessing
 from ..files import FilePath, write_file
 from ..nn import Module
-from ..nn.module import is_layer
-from ..nn.state import State, is_array
+from ..nn.module import inside, is_layer, members
+from ..nn.state import State, is_array, pairs
 from ..optim import Optimizer
 from .checkpoint import checkpoint
 from .descriptions import build_model, build_optimizer, describe_model, describe_optimizer
@@ -22,6 +21,7 @@ from .descriptions import build_model, build_optimizer, describe_model, describe
 FORMAT = 1
 HEADER = "microgradopt"  # the array that holds the description, as JSON
 UNFITTED = {"columns_": (), "targets_": (), "threshold_": None}  # what `fit` sets on a model
+MOST_NUMBERS = 100  # a longer list of plain numbers is a log, and is not saved
 MAX_BYTES, MAX_HEADER_BYTES = 2 * 10**9, 10**8  # unpacked
 
 
@@ -134,13 +134,15 @@ def attach_preprocessing(model: Module, preprocessing: Preprocessing) -> None:
 
 
 def _numbers(model: Module) -> dict[str, np.ndarray]:
-    """The plain numbers in the user's own Modules: one may be a running mean, or a count."""
-    own = {path: module for path, module in model.named_modules().items() if not is_layer(module)}
+    """The plain numbers that the user's own code keeps: one may be a running mean, or a count."""
     return {
-        f"{path}.{name}".lstrip("."): np.array(x)
-        for path, module in own.items()
-        for name, x in vars(module).items()
-        if type(x) in (bool, int, float) and name not in vars(Module) and is_array(np.array(x))
+        f"{path}.{key}".lstrip("."): np.array(x)
+        for path, item in members(model).items()
+        if (held := inside(item)) and not is_layer(item)
+        if isinstance(item, Module) or len(held) <= MOST_NUMBERS
+        for key, x in pairs(held)
+        if type(x) in (bool, int, float) and is_array(np.array(x))
+        if not (isinstance(item, Module) and key in vars(Module))
     }
 
 
@@ -190,9 +192,6 @@ def _check_size(total: int, header: int) -> None:
 def _errors_mean_damage(path: FilePath) -> Iterator[None]:
     try:
         yield
-    except (
-        zipfile.BadZipFile, zlib.error, ArithmeticError, AttributeError, EOFError, LookupError,
-        MemoryError, OSError, RuntimeError, TypeError, ValueError,
-    ) as error:  # fmt: skip
+    except Exception as error:  # zipfile, zlib, json and NumPy each have errors of their own
         cause = f"{type(error).__name__}: {error}"
         raise ValueError(f"{path} is truncated or damaged ({cause})") from error

@@ -11,14 +11,14 @@ from .. import nn
 from ..engine import no_grad
 from ..engine.modes import using
 from ..engine.ops import Array
-from ..engine.tensor import Tensor, wrap
+from ..engine.tensor import Tensor, as_tensor, wrap
 from ..nn.columns import in_order, names_of
 from ..nn.losses import residuals
-from ..nn.module import is_layer
+from ..nn.module import is_layer, is_leaf, members
 from .data import checked, checked_weights
 from .loss_choice import Loss, choose_loss, is_library_loss
 from .scores import accuracy, r_squared
-from .trial import checked_graph
+from .spreading import checked_graph
 
 ROWS_AT_ONCE = 8192  # predictions are made in pieces, so that memory does not grow with the data
 COMPILED_ROWS = 4 * ROWS_AT_ONCE  # fewer would not repay compiling
@@ -85,10 +85,10 @@ class Task:
         """The parameters that L2 applies to: all but the biases and a normalisation's scales."""
         if not self.has_l2:
             return []
-        modules = self.model.named_modules().values()
-        scales = {m.weight for m in modules if isinstance(m, (nn.LayerNorm, nn.BatchNorm))}
-        named = self.model.named_parameters()
-        return [p for name, p in named.items() if not name.endswith("bias") and p not in scales]
+        found = members(self.model)
+        scales = {m.weight for m in found.values() if isinstance(m, nn.LayerNorm)}
+        weights = [x for name, x in found.items() if is_leaf(x) and not name.endswith("bias")]
+        return [x for x in weights if x.requires_grad and x not in scales]
 
     def measure(self) -> tuple[Array, Array]:
         """The loss, without dropout or L2, and the score."""
@@ -102,12 +102,22 @@ class Task:
             return accuracy(outputs, y, w, self.cut or 0.0)
         return r_squared(outputs, y, w)
 
+    def trial(self, n: int) -> tuple[Tensor, Tensor]:
+        """The outputs and the loss on n rows, with their graph."""
+        X, y, w = self.batch(np.arange(n) % len(self))
+        with using(grad_enabled=True), np.errstate(all="ignore"):
+            outputs = as_tensor(self.model(X))
+            if (loss := self.loss_of(outputs, y, w)) is None:
+                raise TypeError("the loss function returned None: it must return the mean loss")
+            return outputs, as_tensor(loss)
+
     def check_targets(self) -> None:
         """Do they suit the loss? A bad label, in whichever row, shows now and not in training."""
         if not self.has_library_loss:
             with using(evaluating=True):
-                checked_graph(self)
-        for start in range(0, len(self) if self.has_library_loss else 0, ROWS_AT_ONCE):
+                checked_graph(self.trial, len(self))
+            return
+        for start in range(0, len(self), ROWS_AT_ONCE):
             y = self.y.value[start : start + ROWS_AT_ONCE]
             self.loss(np.zeros((len(y), *self.output_shape)), y)
 
@@ -151,18 +161,19 @@ def evaluate(
 ) -> Score:
     """The model's loss on this data, and its accuracy or, for a regression, R²."""
     task = Task(model, X, y, loss, sample_weight=sample_weight)
-    if loss is None and model.threshold_ is not None:  # it is cut as the loss that trained it was
-        if model.threshold_ and task.loss is nn.binary_cross_entropy:  # its outputs are no logits
-            task.loss = nn.mse
-        task.cut = model.threshold_
-        task.metric = "accuracy" if np.isin(task.y.value, (-1, 0, 1)).all() else task.metric
+    if model.threshold_ is not None and (loss is None or task.cut is None):
+        task.cut = model.threshold_  # it is cut as the loss that trained it was
+        if task.cut and loss is None:  # its outputs are no logits
+            task.loss = nn.mse if task.loss is nn.binary_cross_entropy else task.loss
+        if task.cut in (0, 0.5) and np.isin(task.y.value, (-1, 0, 1)).all():
+            task.metric = "accuracy"
     if not task.has_library_loss:
         task.check_targets()
     return Score(*map(float, task.measure()))
 
 
-def outputs_of(model: nn.Module, X: Tensor, may_compile: bool = True) -> Array:
-    if may_compile and len(X) >= COMPILED_ROWS and is_library_model(model):
+def outputs_of(model: nn.Module, X: Tensor, jit: bool | None = None) -> Array:
+    if (len(X) >= COMPILED_ROWS if jit is None else jit) and is_library_model(model):
         from .compiled import compiled_predict  # only now: the compiler is slow to import
 
         return compiled_predict(model, X.value)
@@ -193,4 +204,5 @@ def _as_inputs(model: nn.Module, X: ArrayLike, dtype: np.dtype) -> np.ndarray:
 def _dtype(model: nn.Module) -> np.dtype:
     if not isinstance(model, nn.Module):
         raise TypeError(f"the model must be an nn.Module, not {type(model).__name__}")
-    return next((p.dtype for p in model.named_parameters().values()), np.dtype(np.float64))
+    weights = model.named_parameters() or model.named_tensors()  # they may all be frozen
+    return next((w.dtype for w in weights.values() if w.dtype.kind == "f"), np.dtype(np.float64))

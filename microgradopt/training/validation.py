@@ -31,7 +31,7 @@ class Validator:
         history.val_score.append(score)
         if loss < self._lowest:
             if self._patience:
-                self.restore_best = checkpoint(history.model)
+                self.restore_best = checkpoint(history.model, *history.optimizer.parameters)
             self._lowest, history.best_epoch = loss, history.epochs - 1
         if self._patience and history.epochs - 1 - (history.best_epoch or 0) >= self._patience:
             history.stopped = Status.PATIENCE
@@ -44,7 +44,7 @@ def split(task: Task, validation: Any, seed: int | None) -> tuple[Task, Task | N
         held_out.set_data(*validation)
         held_out.check_targets()
         return task, held_out
-    if validation is None or validation == 0:
+    if validation is None or np.array_equal(validation, 0):
         return task, None
     if not isinstance(validation, (float, np.floating)) or not 0 < validation < 1 or len(task) < 2:
         raise ValueError(

@@ -1,9 +1,11 @@
 """A Module's state, its mode and its repr."""
 
+import logging
 import threading
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
@@ -44,6 +46,35 @@ def test_state_of_every_form_is_saved(tmp_path):
         loaded = mg.load(tmp_path / "model.npz", target)
         assert_array_equal(mg.predict(loaded, X), mg.predict(model, X))
         assert type(loaded.count) is int
+
+
+class Scaler:
+    def __init__(self, rows):
+        self.mean, self.count = rows.mean(0), len(rows)
+
+
+class Prepared(nn.Module):
+    def __init__(self, rows):
+        self.scaler, self.spread = Scaler(rows), pd.DataFrame(rows, columns=["a", "b"]).std()
+        self.limits, self.stats = [float(rows.min())], {"top": float(rows.max())}
+        self.logger = logging.getLogger()
+
+
+def test_state_in_helpers_series_and_containers_is_saved(tmp_path):
+    saved = Prepared(X)
+    mg.save(saved, tmp_path / "model.npz")
+    loaded = mg.load(tmp_path / "model.npz", Prepared(X[:5] + 1))
+    assert_equal(vars(loaded.scaler), vars(saved.scaler))
+    assert loaded.spread.equals(saved.spread)
+    assert (loaded.limits, loaded.stats) == (saved.limits, saved.stats)
+    assert set(saved.state_dict()) == {"scaler.mean", "spread"}
+
+
+def test_an_array_set_on_a_library_model_is_saved_with_it(tmp_path):
+    model = nn.MLP([2, 2])
+    model.mean = X.mean(0)
+    mg.save(model, tmp_path / "model.npz")
+    assert_array_equal(mg.load(tmp_path / "model.npz").mean, model.mean)
 
 
 def test_state_of_every_form_comes_back_with_the_best_weights():
@@ -100,3 +131,8 @@ def test_a_module_of_ones_own_shows_what_it_holds():
 
     shown = "Net(blocks=[Linear(2, 3)], act=tanh, width=3, gain=Tensor(shape=(3,)), me=...)"
     assert repr(Net().eval()) == shown
+
+
+def test_layers_show_their_settings():
+    model = nn.Sequential(nn.Linear(2, 3, bias=False), nn.LeakyReLU(0.2), nn.relu, nn.Tanh())
+    assert repr(model) == "Sequential(Linear(2, 3, bias=False), LeakyReLU(slope=0.2), relu, Tanh())"

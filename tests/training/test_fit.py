@@ -16,6 +16,7 @@ from sklearn import linear_model, metrics
 import microgradopt as mg
 from microgradopt import datasets, nn, optim
 from microgradopt.training import task
+from microgradopt.training.batches import Batches
 
 NAMES = ["sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam", "adamw"]
 WAYS = [{"jit": False}, {"backend": "numpy"}, {"backend": "native"}]
@@ -116,6 +117,31 @@ def test_divergence_names_the_step_and_keeps_the_last_finite_weights(way):
         run(reference, epochs=step - 1)
     assert step > 10 and np.isfinite(weights(model)).all()
     assert_array_equal(weights(model), weights(reference))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_divergence_within_an_epoch_keeps_the_last_finite_step(way):
+    def start():
+        model = nn.Sequential(nn.Dropout(0.1, seed=0), nn.Linear(2, 1, seed=0))
+        return model, optim.Momentum(model.parameters(), 50)
+
+    (model, optimizer), (by_hand, stepper) = start(), start()
+    with pytest.raises(FloatingPointError, match="loss is infinite") as error:
+        mg.fit(model, X, X[:, 0], optimizer=optimizer, batch_size=1, **way)
+    assert f"step {optimizer.steps + 1}:" in str(error.value) and optimizer.steps % len(X)
+    for row in Batches(len(X), 1, False, 0).draw(0, 100)[: optimizer.steps]:
+        stepper.step(lambda row=row: nn.mse(by_hand(X[[row]]), X[[row], 0]))
+    assert_allclose(weights(model), weights(by_hand))
+    assert model[0].stream.item() == by_hand[0].stream.item()
+
+
+def test_divergence_is_named_even_if_it_makes_ones_own_code_fail():
+    def loss(p, t):
+        assert np.isfinite(p.data).all()
+        return nn.mse(p, t)
+
+    with pytest.raises(FloatingPointError, match="diverged at step"):
+        mg.fit(nn.Linear(2, 1, seed=0), X, X[:, 0], loss, "sgd", lr=1e6, batch_size=1)
 
 
 def test_an_interrupted_run_ends_at_a_whole_epoch():
@@ -275,6 +301,7 @@ def spoil(array, value):
         ({"X": X[:0], "y": Y[:0]}, "no rows"),
         ({"validation": (X, spoil(Y, 2))}, "labels"),
         ({"validation": 1.5}, "validation"),
+        ({"validation": np.arange(5), "patience": 3}, "validation"),
         ({"loss": "hinge"}, "unknown loss"),
         ({"optimizer": "eve"}, "unknown method"),
         ({"batch_size": 0}, "batch_size"),

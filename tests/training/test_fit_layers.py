@@ -56,6 +56,13 @@ def test_a_solver_on_all_the_rows_leaves_their_exact_statistics(method):
     assert model[3].momentum == 0.1
 
 
+def test_a_callback_sees_the_layers_own_momentum():
+    seen, model = [], net(nn.BatchNorm, 1)
+    look = [lambda history: seen.append(model[3].momentum)]  # as `save` would
+    mg.fit(model, PAIRS, LARGER, optimizer="lbfgs", epochs=2, callbacks=look)
+    assert seen == [0.1, 0.1]
+
+
 def test_l2_spares_a_normalisations_scale():
     model = net(nn.LayerNorm)
     plain, penalised = (

@@ -45,6 +45,9 @@ def test_a_single_output_is_cut_where_its_loss_cuts_it(ending, y, loss, cut, tmp
     loaded = mg.load(tmp_path / "model.npz", net(*ending))
     assert loaded.threshold_ == cut
     assert mg.evaluate(loaded, X, y).score == mg.evaluate(loaded, X, y, loss).score == expected
+    one_class = LABELS == 0
+    expected = np.mean(mg.predict(loaded, X[one_class]) <= cut)
+    assert mg.evaluate(loaded, X[one_class], y[one_class], loss).score == expected
 
 
 def test_two_values_that_are_no_labels_keep_their_r_squared():

@@ -59,6 +59,32 @@ def test_spreading_is_found_in_few_rows_in_held_out_rows_and_in_the_model():
         mg.fit(Skipping(2, 1), X, TARGET, squares)
 
 
+@pytest.mark.parametrize(
+    "pick", [lambda p, t: p[:, t], lambda p, t: np.take(p, t, axis=1), lambda p, t: p.T[t]]
+)
+def test_indexing_that_picks_every_label_in_every_row_is_refused(pick):
+    with pytest.raises(ValueError, match=r"np\.arange"):
+        mg.fit(net(2), X, LABELS, lambda p, t: -pick(nn.log_softmax(p), t).mean())
+
+    def by_its_diagonal(p, t):
+        return -np.diag(np.log(pick(nn.softmax(p), t))).mean()
+
+    own, ours = (mg.fit(net(2), X, LABELS, loss, epochs=2).loss for loss in (by_its_diagonal, None))
+    assert own == pytest.approx(ours)
+
+
+def test_two_branches_of_a_model_that_spread_are_refused():
+    class Gated(nn.Module):
+        def __init__(self):
+            self.value, self.gate = net(), net()
+
+        def forward(self, x):
+            return self.value(x) * self.gate(x).ravel()
+
+    with pytest.raises(ValueError, match="ravel"):
+        mg.fit(Gated(), X, LABELS)  # its n outputs would pass for as many classes
+
+
 def test_weights_that_spread_are_refused():
     def loss(p, t, sample_weight):
         return np.mean(sample_weight * (p - t) ** 2)
@@ -123,7 +149,9 @@ def weight():
     [
         (Holding(weight() / 2), "held is the result of `divide`"),
         (Holding({"w": weight() @ weight()}, lambda held: held["w"]), "held.w is the result"),
-        (Holding(SimpleNamespace(w=weight()), lambda held: held.w), "held.w is used as a weight"),
+        (Holding(SimpleNamespace(w=[weight()]), lambda held: held.w[0]), "held.w.0 is used as a"),
+        (Holding(np.array([nn.Linear(2, 2)]), lambda held: held[0].weight), "held.0.weight is"),
+        (Holding(None, lambda held: nn.Linear(2, 2).weight), "a layer made in forward"),
         (Holding({weight()}, lambda held: next(iter(held))), "held.0 is used as a weight"),
     ],
 )
@@ -142,6 +170,28 @@ def test_a_layer_whose_weight_was_scaled_or_tied_by_arithmetic():
         optim.SGD(scaled.parameters())
     with pytest.raises(ValueError, match=r"layers\.2\.weight"):
         mg.fit(tied, X, X)
+
+
+def test_a_weight_in_a_plain_object_trains():
+    model = Holding(SimpleNamespace(w=weight()), lambda held: held.w)
+    mg.fit(model, X, TARGET, epochs=1)
+    assert not np.array_equal(model.held.w.data, np.eye(2))
+
+
+def test_a_model_may_list_its_own_parameters():
+    class Ensemble(nn.Module):
+        def __init__(self):
+            self.members = [net(), net()]
+
+        def forward(self, x):
+            return sum(member(x) for member in self.members)
+
+        def parameters(self):
+            return self.members[1].parameters()
+
+    left, trained = mg.fit(Ensemble(), X, TARGET, epochs=1).model.members
+    assert_equal(left.state_dict(), net().state_dict())
+    assert not np.array_equal(trained[0].weight.data, left[0].weight.data)
 
 
 def test_a_kept_activation_is_no_mistake():

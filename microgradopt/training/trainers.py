@@ -1,0 +1,134 @@
+"""Running epochs safely. A trainer's `run(most)` runs some, and returns their mean losses."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import numpy as np
+
+from ..engine.modes import mode, using
+from ..engine.nans import is_finite
+from ..engine.tensor import Tensor
+from ..nn import BatchNorm, Module
+from ..optim import FirstOrder
+from ..optim.closures import loss_and_gradients
+from ..second_order import Solver
+from .batches import Batches
+from .checkpoint import checkpoint
+from .compiled import CompiledEpochs
+from .loop import train_epoch
+from .solver_epochs import SolverEpochs
+from .task import Task
+from .trial import changes_its_own_loss, trying
+from .verdict import unscaled
+
+EAGER_SECONDS = 0.005  # of epochs between checkpoints, so that short ones do not pay for one each
+
+
+class GradientTrainer:
+    """A first-order rule runs unchecked, for speed. Epochs that diverge are undone and redone."""
+
+    stopped = None  # it never knows that it has finished
+
+    def __init__(self, task: Task, optimizer: FirstOrder, batches: Batches, backend: str | None):
+        """With no back end, the steps run eagerly."""
+        self.task, self.optimizer, self.batches, self.backend = task, optimizer, batches, backend
+        self._compiled = CompiledEpochs(task, optimizer, batches, backend) if backend else None
+
+    def run(self, most: int) -> list[float]:
+        if self._compiled is None:
+            with suppress(FloatingPointError), self._all_or_nothing() as losses:
+                end = time.perf_counter() + EAGER_SECONDS
+                while not losses or (len(losses) < most and time.perf_counter() < end):
+                    losses.append(train_epoch(self.task, self.optimizer, self.batches))
+            return losses or [self._step_by_step()]
+        epochs = min(most, self._compiled.most_epochs())
+        while epochs:
+            with suppress(FloatingPointError):
+                return list((self._compiled.run(epochs) * self.batches.shares).sum(1).tolist())
+            epochs //= 2  # close in on the epoch that diverges
+        return [self._step_by_step()]
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[list[float]]:
+        """The block lists its losses. If it fails, or leaves a NaN or an infinity, it is undone."""
+        weights, losses = self.optimizer.parameters, list[float]()
+        go_back = checkpoint(self.task.model, *weights, *self.optimizer.named_tensors().values())
+        try:
+            try:
+                with using(check_nan=False), np.errstate(all="ignore"):
+                    yield losses
+            finally:  # a NaN may also be why the user's code has failed
+                if not all(map(is_finite, [np.array(losses), *[w.value for w in weights]])):
+                    raise FloatingPointError("a weight would not be finite")
+        except BaseException:
+            go_back()
+            losses.clear()
+            raise
+
+    def _step_by_step(self) -> float:
+        """An epoch that stops just short of the step that diverges, and says why it does."""
+        epoch = []
+        for rows in self.batches.epoch(self.optimizer.steps):
+            objective = partial(self.task.objective, rows)
+            try:
+                with self._all_or_nothing() as losses:
+                    losses.append(self.optimizer.step(objective).item())
+            except FloatingPointError:
+                raise FloatingPointError(
+                    f"training diverged at step {self.optimizer.steps + 1}: "
+                    f"{self._cause(objective)}. The model keeps its last finite weights. "
+                    f"{unscaled(self.task)}Try a lower learning rate, or clip_norm"
+                ) from None
+            epoch += losses
+        return float(np.dot(epoch, self.batches.shares))
+
+    def _cause(self, objective: Callable[[], Tensor]) -> str:
+        try:
+            with trying(self.task.model), using(check_nan=True):
+                loss, _ = loss_and_gradients(objective, self.optimizer.parameters)
+        except FloatingPointError as error:  # it names the op that made a NaN
+            return str(error)
+        return "a weight would not be finite" if is_finite(loss.value) else "the loss is infinite"
+
+
+class SolverTrainer(SolverEpochs):
+    """A solver tries many weights in each step, but a model's running statistics must move once."""
+
+    def __init__(self, task: Task, solver: Solver, batches: Batches, backend: str | None):
+        modules = task.model.named_modules().values() if batches.is_full else ()
+        self._norms = [m for m in modules if isinstance(m, BatchNorm)]
+        if not task.is_library_code and changes_its_own_loss(task):
+            task, backend = copy.copy(task), None  # only Python can undo the user's changes
+            task.model = Rewindable(task.model)
+        self.backend = backend
+        super().__init__(task, solver, batches, backend)
+
+    def run(self, epochs: int) -> list[float]:
+        # One step can change every activation, so BatchNorm's averages would lag far behind. But a
+        # full batch's statistics are exact, and with a momentum of 1 each step takes them.
+        momenta = [layer.momentum for layer in self._norms]
+        for layer in self._norms:
+            layer.momentum = 1.0 if layer.momentum else 0.0
+        try:
+            return super().run(1)
+        finally:
+            for layer, momentum in zip(self._norms, momenta):
+                layer.momentum = momentum
+
+
+class Rewindable(Module):
+    """A model whose whole state `random.rewound` puts back, as it does a dropout's stream."""
+
+    def __init__(self, model: Module) -> None:
+        self.model = model
+
+    def forward(self, x: Tensor) -> Tensor:
+        if mode.draws is not None and self not in mode.draws:
+            mode.draws[self] = checkpoint(self.model)
+        return self.model(x)
+
+    def assign(self, go_back: Callable[[], None]) -> None:
+        go_back()
