@@ -67,6 +67,7 @@ class NativeExecutable:
         self._arrays[x.buffer.slot], self.frame[x.buffer.slot] = array, array.ctypes.data
 
     def _run(self) -> None:
+        self.program.count_runs(1)
         for stretch in self._stretches:
             if error := stretch():
                 self.program.raise_error(error)

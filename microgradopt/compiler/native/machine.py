@@ -42,26 +42,37 @@ class Machine:
         self.addresses: dict[Kernel, int] = {}
         # The kernels are written as they should run, so no optimisation pass is needed.
         target = llvm.Target.from_triple(llvm.get_process_triple())
-        cpu = target.create_target_machine(llvm.get_host_cpu_name(), has.flatten(), opt=1, jit=True)
-        self._parse = llvm.parse_assembly
-        self._engine = llvm.create_mcjit_compiler(self._parse(""), cpu)
-        self._numbers = itertools.count()
+        self._parse, self._numbers = llvm.parse_assembly, itertools.count()
+        self._engines = [
+            llvm.create_mcjit_compiler(
+                self._parse(""),
+                target.create_target_machine(
+                    llvm.get_host_cpu_name(), has.flatten(), opt, jit=True
+                ),
+            )
+            for opt in (0, 1)
+        ]
+        self._tuned: set[Kernel] = set()
 
-    def compile(self, kernels: Iterable[Kernel]) -> None:
-        """Add to `addresses` the kernels that it lacks."""
+    def compile(self, kernels: Iterable[Kernel], tuned: bool) -> None:
+        """Add these kernels to `addresses`. Tuned code gives the same bits, some times quicker.
+
+        But LLVM takes three times as long to make it.
+        """
         with _compiling:
-            new = [k for k in kernels if k not in self.addresses]
+            new = [k for k in kernels if k not in (self._tuned if tuned else self.addresses)]
             names = {kernel: f"kernel{next(self._numbers)}" for kernel in dict.fromkeys(new)}
             if not names:
                 return
-            self._engine.add_module(self._parse(module_text(names)))
-            self._engine.finalize_object()
-            for kernel, name in names.items():
-                self.addresses[kernel] = self._engine.get_function_address(name)
+            engine = self._engines[tuned]
+            engine.add_module(self._parse(module_text(names)))
+            engine.finalize_object()
+            self.addresses.update({k: engine.get_function_address(names[k]) for k in names})
+            self._tuned.update(names if tuned else ())
 
     def callable(self, kernel: Kernel) -> Callable[..., int]:
         """The kernel as a Python function. Other threads run while it does."""
-        self.compile([kernel])
+        self.compile([kernel], tuned=True)
         return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self.addresses[kernel])
 
 

@@ -1,6 +1,7 @@
 """From a recorded program to a table of calls, and running those with or without helpers."""
 
 import ctypes
+import math
 import os
 import time
 from collections.abc import Callable
@@ -23,6 +24,9 @@ from .stages import split
 from .table import Table, allocate
 from .team import PARALLEL, Pace, team_of
 from .views import BOARD, FIRST_ARRAY, View
+
+LONG_CALL = 1_000  # cycles; such a call has a tuned kernel from the start
+TUNE_AFTER = 5e7  # cycles spent in short calls, guessed to be a twentieth of all; then they do too
 
 
 class NativeProgram:
@@ -58,7 +62,9 @@ class NativeProgram:
             self.stretches += [sequence(members)] if is_kernel else members
         native = [call for call in self.stretches if isinstance(call, KernelCall)]
         self.table = Table(native, self.machine)
+        self.table.compile(tuned_from=LONG_CALL)
         self.cycles = sum(call.cycles for call in native)
+        self._runs_to_tuning = TUNE_AFTER / (LONG_CALL + self.cycles / 20)
         is_all_native = len(native) == len(self.stretches) == 1
         self.address = self.table.addresses[native[0]] if is_all_native else 0
 
@@ -72,6 +78,12 @@ class NativeProgram:
         """A function that makes the sequence at this address, which is so many runs."""
         run = partial(self._sequence, *map(ctypes.c_int64, [call + 8, frame.ctypes.data, 0]))
         return partial(self._run_with_helpers, run, frame, times) if self._helpers else run
+
+    def count_runs(self, runs: int) -> None:
+        self._runs_to_tuning -= runs
+        if self._runs_to_tuning < 0:
+            self._runs_to_tuning = math.inf
+            self.table.compile(tuned_from=0)
 
     def raise_error(self, number: int) -> NoReturn:
         kind, message = list(self.errors)[number - 1]

@@ -40,6 +40,8 @@ class Repeater:
             raise ValueError(f"the streams are too short for {rounds} rounds")
         self._frame[self._cursors] = [array.ctypes.data for array in arrays]
         self._frame[self._cursors.stop :] = np.concatenate([x.frame for x in self._executables])
+        for program, times in zip(self._programs, self._times.tolist()):
+            program.count_runs(rounds * times)
         cycles = np.array([program.cycles for program in self._programs])
         alone = np.eye(len(cycles), dtype=int)  # rounds of one run of one program
         if len(cycles) == 1:
@@ -59,6 +61,7 @@ class Repeater:
             if key not in self._tables:
                 call = sequence([self._rounds(times, count)])
                 table = Table([call], program.machine)
+                table.compile(tuned_from=0)
                 self._tables[key] = (
                     table,
                     program.runner(table.addresses[call], self._frame, count * runs),

@@ -38,7 +38,7 @@ def _buffers(call: Call) -> Iterator[Buffer]:
 
 
 class Table:
-    """Calls in memory: each is its kernel's address and then its operands. It never changes."""
+    """Calls in memory: each is its kernel's address and then its operands."""
 
     def __init__(self, calls: Sequence[KernelCall], machine: Machine) -> None:
         self._positions: dict[KernelCall, int] = {}
@@ -46,13 +46,17 @@ class Table:
         self._pointers: list[int] = []  # the words that hold the position of another call
         for call in calls:
             self._write(call)
-        kernels = [call.kernel for call in self._positions]
-        machine.compile(kernels)
-        self._array = np.array(self._words, np.int64)
+        self._machine, self._array = machine, np.array(self._words, np.int64)
         start: int = self._array.ctypes.data
         self._array[self._pointers] = start + 8 * self._array[self._pointers]
-        self._array[list(self._positions.values())] = [machine.addresses[k] for k in kernels]
         self.addresses = {call: start + 8 * position for call, position in self._positions.items()}
+
+    def compile(self, tuned_from: float) -> None:
+        """Fill in the kernels, tuned for calls of so many cycles. The table may be running."""
+        calls, machine = self._positions, self._machine
+        machine.compile([call.kernel for call in calls if call.cycles >= tuned_from], tuned=True)
+        machine.compile([call.kernel for call in calls], tuned=False)
+        self._array[list(calls.values())] = [machine.addresses[call.kernel] for call in calls]
 
     def _write(self, call: KernelCall) -> None:
         for x in call.operands:

@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from microgradopt.compiler import reuse
-from microgradopt.compiler.native import blocks, executable, machine, sharing, stages
+from microgradopt.compiler.native import blocks, executable, machine, program, sharing, stages
 
 make_machine = cache(machine.Machine)
 
@@ -13,6 +13,7 @@ def use_machine(monkeypatch):
     """`use_machine(bits, cores)`: from then on, compile as if for such a processor."""
 
     def use(bits="512", cores=2):
+        monkeypatch.setattr(program, "LONG_CALL", 1)  # so that the tuned code is what is tested
         monkeypatch.setattr(machine, "this_machine", lambda: make_machine(bits, cores))
         monkeypatch.setattr(reuse, "_programs", {})
 

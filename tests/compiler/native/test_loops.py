@@ -58,9 +58,12 @@ def test_long_float32_sums_do_not_drift(shape, is_in_blocks, monkeypatch):
 @pytest.mark.parametrize("bits", WIDTHS)
 def test_every_conversion_at_each_width(bits):
     code = """
+from microgradopt.compiler.native import program
+program.LONG_CALL = int(os.environ["LONG_CALL"])
 dtypes = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
 convert = mg.jit(lambda x: [x.astype(dtype) for dtype in dtypes], backend="native")
 for x in (np.arange(n).astype(dtype) for dtype in dtypes for n in (5, 19)):
     assert all(np.array_equal(y, x.astype(y.dtype)) for y in convert(x))
 """
-    in_a_new_process(code, MICROGRADOPT_VECTOR_BITS=bits)  # a fault in LLVM ends the process
+    for long_call in ["1", "1000"]:  # tuned and not; a fault in LLVM ends the process
+        in_a_new_process(code, MICROGRADOPT_VECTOR_BITS=bits, LONG_CALL=long_call)
