@@ -4,24 +4,20 @@ It is part of the interpreter, so that a recording can override each method and 
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
-from .backprop import Node, backprop
+from .backprop import Node, backprop, on_arrays, on_tensors
 from .boundary import Exits, own_array, plain, value_of
 from .modes import mode
-from .nans import are_equal
+from .nans import are_equal, past_missing_values
 from .ops import Array
 
 
 class Access:
     fuses = False  # do many elementwise ops cost no more calls than one?
-
-    def admit(self, tensor: Exits, data: ArrayLike, dtype: DTypeLike | None) -> Array:
-        """The value of a new leaf."""
-        return own_array(data, dtype, tensor.requires_grad)
 
     def require_known(self, tensor: Exits, purpose: str) -> None:
         """Python is about to act on the Tensor's values."""
@@ -68,19 +64,17 @@ class Access:
     def set_grad(self, tensor: Exits, new: Array) -> None:
         tensor._grad = new
 
-    def add_to_grads(self, gradients: dict[Any, Array]) -> None:
-        for x, g in gradients.items():
-            g = g if x._grad is None else x._grad + g
-            # One array can be the gradient of several nodes. A leaf's is its own, to change freely.
-            x._grad = g if x.op else np.array(g)
-
     def backprop(
         self, nodes: list[Any], seeds: dict[Any, Array], symbolic: bool = False, on_edge: Any = None
     ) -> Iterator[tuple[Any, Array]]:
+        """If `symbolic`, the rules are given Tensors, and the gradients have a graph."""
         for node in nodes if symbolic else ():
             if node.op:
                 node.inputs = tuple(map(self._as_saved, node.inputs, node.saved))
-        return backprop(nodes, seeds, symbolic, on_edge)
+        apply_rule = on_tensors if symbolic else on_arrays
+        if mode.skip_missing:
+            apply_rule = partial(past_missing_values, symbolic)
+        return backprop(nodes, seeds, apply_rule, on_edge)
 
     def _as_saved(self, x: Array, saved: Array) -> Array:
         """An input for a symbolic rule, which reads a leaf as it is now, not as it was saved."""

@@ -1,4 +1,10 @@
-"""Backpropagation: the chain rule, applied to a graph from its youngest node to its oldest."""
+"""Backpropagation: the chain rule, applied to a graph from its youngest node to its oldest.
+
+A node's gradient g is ∂L/∂node, for a loss L. The loss's own is 1. From a node's g, the rules of
+its op give a share to each input, and an input's g is the sum of the shares that it receives:
+
+    dict(backprop(ancestors([loss]), {loss: 1}))  # every node's gradient
+"""
 
 from __future__ import annotations
 
@@ -31,7 +37,7 @@ N = TypeVar("N", bound=Node)
 def ancestors(outputs: Sequence[N], since: int = 0) -> list[N]:
     """The nodes that carry a gradient back from `outputs`, oldest first.
 
-    The search does not look behind a node whose serial is below `since`.
+    A caller that wants no node older than the serial `since` can spare the search behind those.
     """
     found: set[Any] = {y for y in outputs if y.requires_grad}
     unvisited = list(found)
@@ -44,46 +50,51 @@ def ancestors(outputs: Sequence[N], since: int = 0) -> list[N]:
     return sorted(found, key=attrgetter("serial"))
 
 
+def on_arrays(node: Any, position: int, g: Array) -> Array:
+    """The share of g for the node's input at this position, as plain numbers."""
+    rule = node.op.rules[position]
+    if node.settings:
+        return rule(g, node.value, *node.saved, **node.settings)
+    return rule(g, node.value, *node.saved)
+
+
+def on_tensors(node: Any, position: int, g: Array) -> Array:
+    """The same rule, given the Tensors. Its share has a graph, so it has derivatives in turn."""
+    return node.op.rules[position](g, node, *node.inputs, **node.settings)
+
+
 def backprop(
     nodes: list[N],
     seeds: dict[N, Array],
-    symbolic: bool = False,
+    apply_rule: Callable[[N, int, Array], Array] = on_arrays,
     on_edge: Callable[[N, int, Array, Array, Array], None] | None = None,
 ) -> Iterator[tuple[N, Array]]:
-    """Yield each of `nodes`, youngest first, with its gradient g.
+    """Yield each of `nodes`, youngest first, with its gradient. `seeds` are those of the outputs.
 
-    `seeds` start the chain: for a loss L, that is {L: 1}. Each node hands a share of its g to each
-    input. Whatever used a node is younger than it, so by its turn all of its shares have arrived.
-
-    The rules are given arrays or, if `symbolic`, the Tensors themselves. Then the gradients have a
-    graph of their own, and can be differentiated in turn. `on_edge` is told of every share, which
-    is how a picture follows along.
+    Whatever used a node is younger than it, so by its turn all of its shares have arrived.
+    `on_edge` is told of every share, which is how a picture follows along.
     """
-    pending: dict[Any, Array] = dict.fromkeys(nodes) | seeds  # each node's gradient so far
+    sums: dict[Any, Array] = dict.fromkeys(nodes) | seeds  # None, until a first share arrives
     for node in reversed(nodes):
-        g = pending.pop(node)
+        g = sums.pop(node)
         yield node, g
-        if node.op is None:
-            continue
-        given = (g, node, *node.inputs) if symbolic else (g, node.value, *node.saved)
         for position, x in enumerate(node.inputs):
-            if isinstance(x, Node) and x.requires_grad and x in pending:
-                rule = node.op.rules[position]
-                share = total = rule(*given, **node.settings) if node.settings else rule(*given)
+            if isinstance(x, Node) and x.requires_grad and x in sums:  # x is one of `nodes`
+                share = total = apply_rule(node, position, g)
                 if share.shape != x.value.shape or share.dtype != x.value.dtype:
                     total = unbroadcast(share, x.value, node.op)
-                if pending[x] is not None:  # x was used more than once, so its shares add up
-                    total = pending[x] + total
-                pending[x] = total
+                if sums[x] is not None:  # x was used more than once, so its shares add up
+                    total = sums[x] + total
+                sums[x] = total
                 if on_edge:
                     on_edge(node, position, g, share, total)
 
 
-def unbroadcast(g: Array, x: Array, op: Op) -> Array:
+def unbroadcast(g: Array, x: Array, op: Op | None) -> Array:
     """Give g the shape and dtype of x. An element that NumPy copied gets its copies' gradients."""
     if g.ndim > x.ndim:  # broadcasting put new axes in front
         g = ops.total(g, axis=tuple(range(g.ndim - x.ndim)), keepdims=False)
     if g.shape != x.shape and g.ndim == x.ndim:  # and it stretched the axes of length 1
         g = ops.total(g, axis=tuple(k for k, n in enumerate(x.shape) if n == 1), keepdims=True)
-    check_gradient_fits(g, x, op.name)
+    check_gradient_fits(g, x, op)  # an error if a user's own rule gave some other shape
     return g if g.dtype == x.dtype else ops.astype(g, dtype=x.dtype)

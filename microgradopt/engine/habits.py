@@ -1,7 +1,10 @@
 """What people write out of habit from PyTorch, micrograd or SciPy, and what to write here."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NoReturn
+import functools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 # A method starts with a dot, and a keyword ends in "=". Names that share advice share a row.
 ADVICE = {
@@ -11,6 +14,14 @@ ADVICE = {
     ".permute .t": "t.transpose(*axes), or t.T",
     ".clamp": "t.clip(low, high)",
     ".clone": "t.copy()",
+    ".expand .expand_as": "np.broadcast_to(t, shape)",
+    ".norm .sort .split .tril": "NumPy's function, as in np.linalg.norm(t) and np.sort(t)",
+    ".masked_fill .masked_fill_": "np.where(mask, value, t)",
+    ".gather": "np.take_along_axis(t, indices, axis)",
+    ".grad_fn ._prev ._op": "t.op, and t.inputs",
+    ".retain_grad retain_graph=": "nothing: the graph and every node's grad are kept",
+    "create_graph= autograd": "mg.gradients(y, [x]), whose results have a graph",
+    "start_dim=": "t.reshape(len(t), -1)",
     ".pow": "t ** power",
     ".mm .matmul": "a @ b",
     ".dim .numel": "t.ndim, or t.size",
@@ -22,7 +33,7 @@ ADVICE = {
     "keepdim=": "keepdims=",
     "unbiased=": "ddof=1 for the unbiased estimate",
     "tensor from_numpy Value Parameter": "mg.Tensor(data, requires_grad=True)",
-    "zeros ones randn arange cat stack exp log tanh": "NumPy's function, which takes Tensors",
+    "zeros ones randn arange cat stack exp log tanh matmul": "NumPy's function: it takes Tensors",
     "manual_seed": "seed= where a layer is made, and in fit",
     "compile": "mg.jit(f)",
     "draw_dot": "mg.draw(y)",
@@ -35,6 +46,7 @@ ADVICE = {
     "Softmax LogSoftmax Softplus functional": "a function: nn.softmax, nn.softplus, nn.relu, ...",
     "ModuleList ModuleDict ParameterList": "a plain list or dict",
     "BatchNorm1d": "nn.BatchNorm(size)",
+    "Conv1d Conv2d": "a Module that multiplies the windows of sliding_window_view",
     "Neuron Layer": "nn.Linear(inputs, outputs)",
     "MLP(inputs,sizes)": "all the sizes in one list, as in nn.MLP([2, 16, 1])",
     "Adagrad": "optim.AdaGrad",
@@ -68,6 +80,18 @@ def refuse_keywords(keywords: Iterable[str]) -> None:
     for keyword in keywords:
         if cure := advice(f"{keyword}="):
             raise TypeError(f"there is no {keyword}= here{cure}")
+
+
+def explains_keywords(function: F) -> F:
+    """The function, with advice for a keyword that is a known habit."""
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            refuse_keywords(kwargs)
+        return function(*args, **kwargs)
+
+    return cast(F, checked)
 
 
 def no_attribute(module: str, name: str) -> NoReturn:

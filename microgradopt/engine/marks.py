@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, TypeVar, cast
 
 from .boundary import Exits
 from .modes import next_serial
 from .ops import Array
 
-P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def mark(out: Array, maker: Any, entry: int) -> None:
@@ -17,14 +17,14 @@ def mark(out: Array, maker: Any, entry: int) -> None:
         out.layers = (*getattr(out, "layers", ()), (maker, entry))
 
 
-def marked(function: Callable[P, Array]) -> Callable[P, Array]:
+def marked(function: F) -> F:
     """The function, with its result marked as made by it."""
 
     @functools.wraps(function)
-    def marking(*args: P.args, **kwargs: P.kwargs) -> Array:
+    def marking(*args: Any, **kwargs: Any) -> Array:
         entry = next_serial()
         out = function(*args, **kwargs)
         mark(out, marking, entry)
         return out
 
-    return marking
+    return cast(F, marking)

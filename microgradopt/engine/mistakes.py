@@ -11,14 +11,14 @@ def check_rules(name: str, rules: Sequence[Callable[..., Any]]) -> None:
             raise TypeError(f"each rule of `{name}` takes g, the output, and then the inputs")
 
 
-def check_gradient_fits(g: Any, x: Any, name: str) -> None:
+def check_gradient_fits(g: Any, x: Any, op: Any) -> None:
     if g.shape != x.shape:
         raise ValueError(
-            f"the rule of `{name}` gave a gradient of shape {g.shape} "
+            f"the rule of `{op.name}` gave a gradient of shape {g.shape} "
             f"for an input of shape {x.shape}"
         )
     if g.dtype.kind == "c" or x.dtype.kind != "f":
         raise TypeError(
-            f"only real floats have derivatives, but `{name}` has a {g.dtype} gradient "
+            f"only real floats have derivatives, but `{op.name}` has a {g.dtype} gradient "
             f"for an input of dtype {x.dtype}"
         )

@@ -13,6 +13,7 @@ class Mode(threading.local):
         self.grad_enabled = True  # do results remember how they were made?
         self.differentiating = False  # is `grad`, or one of its kin, running a function?
         self.check_nan = True  # is a NaN loss or gradient an error?
+        self.skip_missing = False  # does backprop look out for NaN that the loss has left out?
         self.evaluating = False  # do Modules act as in evaluation, whatever their own flag?
         self.steady: Any = None  # the `SteadyData` that says which arrays need no copy
         self.draws: dict[Any, Any] | None = None  # where random streams stood, to rewind them

@@ -1,6 +1,11 @@
-"""Finding the op that made a NaN. The test is made once, on the results; the search only then."""
+"""NaN: passing over a missing value, and finding the op that made any other.
 
+The test is made once, on the results of a backward pass. All else happens only if that fails.
+"""
+
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -43,18 +48,36 @@ def are_equal(a: Array, b: Array) -> bool:
     return np.array_equal(a, b) or np.array_equal(a, b, equal_nan=True)
 
 
-def check_for_nan(
-    outputs: list[Any],
-    gradients: dict[Any, Array],
-    all_gradients: Callable[[], dict[Any, Array]],
+# np.nanmean and its kin leave this mark in a graph, so a recording is ready for gaps in later data.
+may_have_gaps = ops.pointwise("identity", ops.identity, lambda g, out, x: g, composite=True)
+
+
+def past_missing_values(symbolic: bool, node: Any, position: int, g: Array) -> Array:
+    """A rule's share, where a NaN that the loss leaves out, as np.nanmean does, adds nothing.
+
+    Such an element has g = 0, but its rule would answer 0 × NaN. A NaN that the op itself made,
+    as √−1, is no missing value, and is still reported.
+    """
+    out, inputs = (node, node.inputs) if symbolic else (node.value, node.saved)
+    if node.op is ops.matmul:  # a NaN spoils a whole row of the product, so all of it is left out
+        inputs = [ops.where(x != x, 0, x) for x in inputs]
+    share = node.op.rules[position](g, out, *inputs, **node.settings)
+    if not node.op.elementwise:
+        return share
+    was_missing = functools.reduce(operator.or_, [x != x for x in inputs])
+    share = ops.where(was_missing & (out != out) & (g == 0), 0, share)
+    return may_have_gaps(share) if symbolic else share  # and so is the next derivative's
+
+
+def report_nan(
+    outputs: list[Any], gradients: dict[Any, Array], all_gradients: dict[Any, Array]
 ) -> None:
-    """Raise FloatingPointError, naming the op to blame, if an output or a gradient holds a NaN."""
-    for y in outputs:
-        if has_nan(y):
-            raise FloatingPointError(f"the result is NaN: {_blame_value(y)}")
+    """Raise FloatingPointError, naming the op to blame for a NaN in an output or a gradient."""
+    for y in filter(has_nan, outputs):
+        raise FloatingPointError(f"the result is NaN: {_blame_value(y)}")
     for x, g in gradients.items():
         if has_nan(g):
-            cause = _blame_gradient(x, all_gradients())
+            cause = _blame_gradient(x, all_gradients)
             raise FloatingPointError(f"the gradient of {x.name or 'an input'} is NaN: {cause}")
 
 
@@ -97,11 +120,8 @@ def _gradient_origin(
 ) -> Exits | None:
     """Follow x's bad gradient towards the loss, to the node whose rule made it from a good one."""
     for node in reversed(gradients):  # oldest first, so each step of the walk lies ahead
-        if node.op is None:
-            continue
-        g = gradients[node]
-        rules = [rule for rule, used in zip(node.op.rules, node.inputs) if used is x]
-        if any(is_bad(rule(g, node.value, *node.saved, **node.settings)) for rule in rules):
+        g, uses = gradients[node], [k for k, used in enumerate(node.inputs) if used is x]
+        if any(is_bad(past_missing_values(False, node, k, g)) for k in uses):
             if not is_bad(g):
                 return node
             x = node

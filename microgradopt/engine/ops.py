@@ -38,8 +38,9 @@ class Op:
 
     Keyword arguments of a call are settings: the forward function and the rules all receive them,
     and they have no derivative. An op with no rules gives a constant, as a comparison does.
-    Two promises only make it quicker elsewhere: `elementwise`, that each output element depends
-    only on the matching input elements, and `composite`, that `forward` also works on Tensors.
+    Backprop needs no more. Two optional promises let other code run an op faster: `elementwise`,
+    that each output element depends only on the matching input elements, and `composite`, that
+    `forward` also works on Tensors.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Op:
         elementwise: bool = False,
         composite: bool = False,
     ) -> None:
-        check_rules(name, rules)
+        check_rules(name, rules)  # an error if one takes too few arguments
         self.name = name
         self.forward = forward
         self.rules = rules
@@ -59,7 +60,7 @@ class Op:
 
     def __call__(self, *inputs: Array, **settings: Any) -> Array:
         for x in inputs:
-            if hasattr(x, "apply_op"):  # a Tensor, which wants to remember what was done to it
+            if hasattr(x, "apply_op"):  # a Tensor: it calls `forward`, and remembers having done so
                 return x.apply_op(self, inputs, settings)
         return self.forward(*inputs, **settings)
 
@@ -67,20 +68,20 @@ class Op:
         return f"Op({self.name!r})"
 
 
-pointwise = partial(Op, elementwise=True)
+pointwise = partial(Op, elementwise=True)  # short for Op(..., elementwise=True)
 
 # ---- Arithmetic ----------------------------------------------------------------------------------
 
 
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     # y·x^(y−1), except that x⁰ is flat at x = 0 too, where the formula reads 0·∞.
-    if isinstance(y, (int, float)):
+    if isinstance(y, (int, float)):  # one exponent for all, as in x**2
         return g * (y * x ** (y - 1 if y else 0))
     return g * (y * x ** where((x == 0) & (y == 0), 0, y - 1.0))
 
 
 def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
-    # x^y·ln x, except that 0^y is flat.
+    # x^y·ln x, except that 0^y is flat. The base may be of integers, so it is given out's dtype.
     return g * (out * log(where(x == 0, 1, astype(x, dtype=out.dtype))))
 
 
@@ -118,6 +119,7 @@ sign: Op = pointwise("sign", np.sign)
 
 
 def _if_larger(g: Array, a: Array, b: Array) -> Array:
+    """All of g where a is larger, half of it at a tie, and otherwise none."""
     return where(a > b, g, where(a == b, g / 2, 0))
 
 
@@ -145,16 +147,16 @@ minimum = pointwise(
 
 
 def _sigmoid(x: Array) -> Array:
-    small = np.exp(-abs(x))
+    small = np.exp(-abs(x))  # 1/(1 + e⁻ˣ) is also eˣ/(1 + eˣ): take the one that cannot overflow
     return np.where(x < 0, small, 1) / (1 + small)
 
 
 def _softplus(x: Array) -> Array:
-    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
+    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))  # ln(1 + eˣ)
 
 
 def _log_softmax(x: Array, axis: Axes) -> Array:
-    shifted = x - amax(x, axis=axis, keepdims=True)
+    shifted = x - amax(x, axis=axis, keepdims=True)  # x − ln Σ eˣ is the same after any shift
     return shifted - np.log(total(np.exp(shifted), axis=axis, keepdims=True))
 
 
@@ -178,6 +180,7 @@ def _with_axes(reduced: Array, x: Array, axis: Axes) -> Array:
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    """Every term of a sum gets the sum's gradient."""
     return broadcast_to(_with_axes(g, x, axis) if g.shape else g, shape=x.shape)
 
 
@@ -196,7 +199,7 @@ amin = Op("min", partial(reduce, np.minimum), _extreme_rule)
 
 
 def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
-    """G·Bᵀ. A vector first gets back the axis that the product dropped."""
+    """G·Bᵀ, where `.mT` transposes the last two axes. A vector gets back its dropped axis."""
     if b.ndim == 1:
         return g[..., None] * b
     if a.ndim == 1:
@@ -225,15 +228,17 @@ reshape: Op = Op(
 transpose: Op = Op(
     "transpose",
     np.transpose,
-    lambda g, out, x, axes: transpose(g, axes=tuple(np.argsort(axes).tolist())),
+    lambda g, out, x, axes: transpose(g, axes=tuple(np.argsort(axes).tolist())),  # the inverse
 )
-broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g)
+broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g)  # backprop sums g
 
-# In x[rows, :2] the array `rows` is an input, and the rest is the setting key=(HOLE, slice(2)).
+# x[rows, :2] is index(x, rows, key=(HOLE, slice(2))). Arrays are inputs and never settings, so the
+# key has a hole where each belongs. They are of integers, which need no rule.
 HOLE = "array"
 
 
 def fill_key(key: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[Any, ...]:
+    """The key as NumPy takes it, with the next array in each hole."""
     remaining = iter(arrays)
     return tuple([next(remaining) if part == HOLE else part for part in key]) if arrays else key
 
@@ -246,8 +251,8 @@ def _index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
 def _scatter_add(g: Array, *arrays: Array, key: tuple[Any, ...], shape: Shape) -> Array:
     """Zeros, with g added where the key points. This and indexing are each other's derivative."""
     out = np.zeros(shape, g.dtype)
-    if arrays:  # `out[key] += g` would count a repeat only once; add.at is quickest when flat
-        positions = np.arange(out.size).reshape(shape)[fill_key(key, arrays)]
+    if arrays:  # x[[0, 0]] uses an element twice. np.add.at adds both shares, where `+=` keeps one
+        positions = np.arange(out.size).reshape(shape)[fill_key(key, arrays)]  # flat is quickest
         np.add.at(out.reshape(-1), positions.reshape(-1), g.reshape(-1))
     else:
         out[key] = g
@@ -268,7 +273,7 @@ def _piece_rule(k: int, g: Array, out: Array, *pieces: Array, axis: int) -> Arra
     return g[(slice(None),) * axis + (slice(start, start + pieces[k].shape[axis]),)]
 
 
-MAX_PIECES = 32  # more are joined in rounds
+MAX_PIECES = 32  # each input needs a rule; np.concatenate joins more than this in groups
 concatenate = Op(
     "concatenate",
     lambda *pieces, axis: np.concatenate(pieces, axis),

@@ -1,8 +1,8 @@
 """One backward pass, as the rest of the library runs it: where it starts, and what it checks."""
 
 from collections.abc import Sequence
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from . import ops
 from .backprop import Node, ancestors, backprop
 from .boundary import Exits, plain, value_of
 from .marks import mark
-from .modes import mode, next_serial
-from .nans import check_for_nan
+from .modes import mode, next_serial, using
+from .nans import has_nan, may_have_gaps, past_missing_values, report_nan
 from .ops import Array
 
 T = TypeVar("T", bound=Exits)
@@ -79,6 +79,8 @@ def pull_back(
             "backward() has nothing to do: this result was made under no_grad or jit, "
             "or from no Tensor with requires_grad=True"
         )
+    if not mode.skip_missing and may_have_gaps in [node.op for node in nodes]:
+        return _with_gaps(seeds, sources, symbolic, nodes)
     interpreter = next(iter(seeds)).thread.interpreter
     wanted = None if sources is None else set(sources)  # the others are dropped once used
     entry = next_serial()
@@ -90,17 +92,22 @@ def pull_back(
         raise
     for x, g in found.items() if symbolic else ():
         mark(g, x, entry)
-    if mode.check_nan:
-        final = found if wanted else {x: found[x] for x in nodes if x.op is None}
-
-        def all_gradients() -> dict[Any, Array]:
-            return dict(backprop(nodes, {y: value_of(seed) for y, seed in seeds.items()}))
-
-        check_for_nan(list(seeds), final, all_gradients)
-        for result in [*seeds, *final.values()]:
-            if isinstance(result, Node):
-                interpreter.repeat_test(result, np.isnan, "NaN loss or gradient")
+    final = found if wanted else {x: found[x] for x in nodes if x.op is None}
+    has_nan_output = any(map(has_nan, seeds))
+    if has_nan_output or any(map(has_nan, final.values())):
+        if not has_nan_output and not mode.skip_missing:  # the data may have gaps
+            return _with_gaps(seeds, sources, symbolic, nodes)
+        if mode.check_nan:
+            values = {y: value_of(seed) for y, seed in seeds.items()}
+            everywhere = backprop(nodes, values, partial(past_missing_values, False))
+            report_nan(list(seeds), final, dict(everywhere))
+    for result in (*seeds, *final.values()) if mode.check_nan else ():
+        if isinstance(result, Node):
+            interpreter.repeat_test(result, np.isnan, "NaN loss or gradient")
     return found
+
+
+_with_gaps = using(skip_missing=True)(pull_back)
 
 
 def _require_rules(nodes: Sequence[Node]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import activations, ops
 from .boundary import Exits
-from .habits import AbsentMethods, refuse_keywords
+from .habits import AbsentMethods, explains_keywords, refuse_keywords
 from .numpy_api import dispatch, primitives, shapes
 from .ops import Array, Op
 
@@ -39,12 +39,7 @@ class Method(Protocol):
 
 
 def _method(function: Callable[..., Array]) -> Method:
-    def method(x: Array, /, *args: Any, **kwargs: Any) -> Any:
-        if kwargs:
-            refuse_keywords(kwargs)
-        return function(x, *args, **kwargs)
-
-    return cast(Method, method)
+    return cast(Method, explains_keywords(function))
 
 
 class ArraySyntax(Exits, AbsentMethods):
@@ -94,7 +89,9 @@ class ArraySyntax(Exits, AbsentMethods):
     ravel, astype, copy = _method(np.ravel), _method(np.astype), _method(np.copy)
     detach = _unary(ops.detach)  # a copy of the values that no gradient flows through
 
+    @explains_keywords
     def flatten(self, order: str = "C") -> Self:
+        refuse_keywords(["start_dim"] if isinstance(order, int) else [])
         return self.copy().ravel(order)
 
     def reshape(self, *shape: Any, **options: Any) -> Self:

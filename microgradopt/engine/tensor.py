@@ -1,7 +1,8 @@
 """The Tensor: an array that remembers the op and the inputs that made it.
 
-Those memories are the computation graph. Every operation on a Tensor, whether it is written
-`x + y`, `x.tanh()` or `np.tanh(x)`, ends in `Eager.apply`, which adds one node to that graph.
+Those memories are the computation graph; `Node`, in `backprop`, lists their fields. Every
+operation on a Tensor, whether it is written `x + y`, `x.tanh()` or `np.tanh(x)`, ends in
+`Eager.apply`, which adds one node to that graph. `Tensor.backward` goes back through it.
 """
 
 from __future__ import annotations
@@ -15,39 +16,56 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import ops
 from .access import Access
-from .boundary import is_tracked as is_tracked
-from .boundary import operand
-from .boundary import value_of as value_of
-from .modes import mode, no_grad
-from .modes import next_serial as next_serial
+from .boundary import operand, own_array
+from .habits import explains_keywords
+from .modes import mode, next_serial, no_grad
 from .ops import Array, Op
 from .pullback import pull_back, seed_for
 from .syntax import ArraySyntax
 
 
 class Eager(Access):
-    """The interpreter that runs each op at once. A subclass could watch them all go by."""
+    """The interpreter: it runs each op at once. A subclass could also watch them all go by.
+
+    `Access` gives it the small chores, such as reading and setting a Tensor's `data` and `grad`.
+    """
 
     def apply(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any]) -> Tensor:
         """Run `op`. If a gradient may be wanted, the result remembers how it was made."""
         tracked = False
         for x in inputs:
             if isinstance(x, Tensor) and x.requires_grad:
-                tracked = mode.grad_enabled and op.rules != ()
+                tracked = mode.grad_enabled and op.rules != ()  # it is off under `no_grad`
+                break
 
         values = []
         for x in inputs:
-            if isinstance(x, Tensor) and x.op:
+            if isinstance(x, Tensor) and x.op:  # an op's result never changes
                 values.append(x.value)
-            else:  # a leaf or an array can change before the backward pass, so a graph copies it
+            elif type(x) is float or type(x) is int:  # nor does a number
+                values.append(x)
+            else:  # but a leaf or an array can, before the backward pass: so a graph copies it
                 values.append(operand(x, op, tracked))
 
         value = op.forward(*values, **settings) if settings else op.forward(*values)
-        out = wrap(np.float64(value) if tracked and type(value) is float else value)
+        out = wrap(value)
         if tracked:
             out.op, out.inputs, out.requires_grad = op, inputs, True
             out.saved, out.settings = values, settings
+            if type(value) is float:  # as from math.erf; rules count on a shape and a dtype
+                out.value = np.float64(value)
         return out
+
+    def admit(self, tensor: Tensor, data: ArrayLike, dtype: DTypeLike | None) -> Array:
+        """The value of a new leaf: a copy of `data`, as floats if it is to have a gradient."""
+        return own_array(data, dtype, needs_float=tensor.requires_grad)
+
+    def add_to_grads(self, gradients: dict[Tensor, Array]) -> None:
+        """`x.grad += g` for each x, where `_grad` is the field behind the property `grad`."""
+        for x, g in gradients.items():
+            g = g if x._grad is None else x._grad + g
+            # One array can be the gradient of several nodes. A leaf's is its own, to change freely.
+            x._grad = g if x.op else np.array(g)
 
 
 class Thread(threading.local):
@@ -74,11 +92,11 @@ class Tensor(ArraySyntax):
     >>> x.grad
     array([2., 4.])
 
-    `ArraySyntax` adds the rest of an array's manners: indexing, methods, and NumPy's functions.
+    It is a `Node`, by way of `ArraySyntax`, which adds indexing, methods and NumPy's functions.
     """
 
-    __slots__ = ()
-    thread = thread
+    __slots__ = ()  # its bases have all the fields
+    thread = thread  # and they find the interpreter here
 
     def __init__(
         self,
@@ -103,12 +121,14 @@ class Tensor(ArraySyntax):
         """An op calls this when it finds a Tensor among its inputs."""
         return thread.interpreter.apply(op, inputs, settings)
 
+    @explains_keywords  # such as PyTorch's retain_graph=
     def backward(self, gradient: ArrayLike | None = None) -> None:
         """Add this Tensor's derivative to the `grad` of every Tensor that it depends on."""
         with no_grad():
-            found = pull_back({self: seed_for(self, gradient)})  # `backprop`, with a test for NaN
-            thread.interpreter.add_to_grads(found)
-        self.has_run_backward = True  # from now on, float(loss) can lose no gradient
+            seed = seed_for(self, gradient)  # ∂self/∂self = 1, unless a gradient is given
+            gradients = pull_back({self: seed})  # `backprop` over `ancestors`, then a test for NaN
+            thread.interpreter.add_to_grads(gradients)
+        self.has_run_backward = True  # float(self) would have lost the gradient; now it is allowed
 
 
 def wrap(value: Array) -> Tensor:
@@ -121,5 +141,5 @@ def wrap(value: Array) -> Tensor:
 
 
 def as_tensor(x: ArrayLike) -> Tensor:
-    """x itself if it is a plain Tensor or in a graph, and otherwise a constant with its values."""
+    """x as a Tensor. One of a subclass becomes a plain one, unless it carries a gradient."""
     return x if isinstance(x, Tensor) and (type(x) is Tensor or x.requires_grad) else Tensor(x)

@@ -15,10 +15,10 @@ from . import ops
 from .backprop import ancestors
 from .boundary import is_tracked
 from .flat import flatten
-from .modes import mode, using
+from .modes import mode, next_serial, using
 from .ops import Array
 from .pullback import nodes_between, pull_back, seed_for
-from .tensor import Tensor, as_tensor, next_serial
+from .tensor import Tensor, as_tensor
 from .tracing.batching import vmap
 from .tracing.recording import as_result
 from .trees import leaves, leaves_like, rebuild

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from ..engine.boundary import value_of
-from ..engine.modes import using
+from ..engine.modes import next_serial, using
 from ..engine.nans import are_equal
 from ..engine.ops import Array
 from ..engine.pullback import nodes_between, pull_back, seed_for
-from ..engine.tensor import Tensor, next_serial
+from ..engine.tensor import Tensor
 
 Closure = Callable[[], Array]
 
@@ -21,6 +21,8 @@ def loss_and_gradients(
     closure: Closure, parameters: Sequence[Tensor]
 ) -> tuple[Tensor, dict[Tensor, Array]]:
     """The loss, as a constant, and the gradient of each parameter that it depends on."""
+    if not callable(closure):
+        raise TypeError("step takes a function, as in opt.step(lambda: loss(model(X), y))")
     start = next_serial()
     with using(grad_enabled=True, differentiating=True):
         loss = closure()

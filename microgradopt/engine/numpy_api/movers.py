@@ -1,9 +1,12 @@
 """Functions that only move elements. One rule serves: run it on their positions, then gather."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import ops
@@ -11,8 +14,8 @@ from ..boundary import value_of
 from ..ops import Array, Op
 from ..trees import leaves, rebuild, tree_map
 from . import primitives
-from .arguments import Function, arraylike, cast, constants, one_axis
-from .shapes import concatenate, getitem
+from .arguments import Function, along, arraylike, axes_of, cast, constants, one_axis
+from .shapes import concatenate, flip, getitem
 
 
 def moved(move: Function, *arrays: Array) -> Any:
@@ -73,6 +76,45 @@ def meshgrid(*xs: Array, **options: Any) -> tuple[Array, ...]:
     return tuple(x.ravel()[grid] for x, grid in zip(xs, grids))
 
 
+# ---- The commonest are written with slices and broadcasts, which are quicker than a gather. ------
+
+
+def roll(x: Array, shift: Any, axis: Any = None) -> Array:
+    if axis is None:
+        return roll(x.ravel(), shift, 0).reshape(x.shape)
+    for distance, k in np.broadcast(constants(shift, "np.roll"), axis):
+        cut = -int(distance) % max(x.shape[normalize_axis_index(k, x.ndim)], 1)
+        x = concatenate([along(x, k, slice(cut, None)), along(x, k, slice(cut))], k)
+    return x
+
+
+def rot90(x: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+    first, second = axes_of(x, axes)
+    turned = flip(x, [(), second, (first, second), first][k % 4])
+    return turned.swapaxes(first, second) if k % 2 else turned
+
+
+def _copies(x: Array, outer: Sequence[int], inner: Sequence[int]) -> Array:
+    """Along each axis, `inner` copies of each element, and `outer` copies of the whole."""
+    lengths = list(zip(outer, x.shape, inner))
+    spaced = x.reshape([k for n in x.shape for k in (1, n, 1)])
+    copied = np.broadcast_to(spaced, [k for three in lengths for k in three])
+    return copied.reshape([math.prod(three) for three in lengths]).copy()
+
+
+def tile(x: Array, reps: Any) -> Array:
+    x, reps = arraylike(x), np.ravel(constants(reps, "np.tile")).tolist()
+    x = x.reshape((1,) * (len(reps) - x.ndim) + x.shape)
+    return _copies(x, [1] * (x.ndim - len(reps)) + reps, [1] * x.ndim)
+
+
+def repeat(x: Array, repeats: Any, axis: int | None = None) -> Array:
+    if type(repeats) is not int:
+        return _mover(np.repeat, x, repeats, axis)
+    x, axis = one_axis(x, axis)
+    return _copies(x, [1] * x.ndim, [repeats if k == axis else 1 for k in range(x.ndim)])
+
+
 # ---- Where these move an element depends on the values, so the positions come from an op. --------
 
 
@@ -114,12 +156,15 @@ def partition(x: Array, kth: Any, axis: int | None = -1) -> Array:
     return take_along_axis(ranked, _ranks_in_partition(x, kth=kth, axis=axis), axis)
 
 
-MOVERS: list[Any] = [
-    *(np.fliplr, np.flipud, np.rot90, np.roll, np.repeat, np.tile, np.delete, np.diagonal),
-    *(np.hsplit, np.vsplit, np.dsplit, np.unstack, np.resize, sliding_window_view),
-]
+MOVERS: list[Any] = [np.delete, np.diagonal, np.resize, sliding_window_view]
 FUNCTIONS: dict[Any, Function] = {
     **{f: partial(_mover, f) for f in MOVERS},
+    np.fliplr: lambda x: flip(x, 1),
+    np.flipud: lambda x: flip(x, 0),
+    np.roll: roll,
+    np.rot90: rot90,
+    np.tile: tile,
+    np.repeat: repeat,
     **{f: partial(_triangle, f) for f in (np.tril, np.triu)},
     np.diag: diag,
     np.diagflat: lambda x, k=0: diag(x.ravel(), k),

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import ops
 from ..boundary import Exits, value_of
@@ -84,7 +84,7 @@ def _transposed(function: Function, x: Array, *args: Any, **options: Any) -> Arr
 
 
 def flip(x: Array, axis: Any = None) -> Array:
-    flipped = axes_of(x, axis)
+    flipped = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if k in flipped else None) for k in range(x.ndim))]
 
 
@@ -133,6 +133,10 @@ FUNCTIONS: dict[Any, Function] = {
     **{f: partial(_at_least, f) for f in (np.atleast_1d, np.atleast_2d, np.atleast_3d)},
     **{f: partial(_transposed, f) for f in AXIS_MOVERS},
     **{f: partial(_split, f) for f in (np.split, np.array_split)},
+    np.vsplit: lambda x, where: _split(np.split, x, where, axes_of(x, (0, 1))[0]),
+    np.hsplit: lambda x, where: _split(np.split, x, where, min(x.ndim - 1, 1)),
+    np.dsplit: lambda x, where: _split(np.split, x, where, 2),
+    np.unstack: lambda x, axis=0: tuple(np.moveaxis(x, axis, 0)),
     np.reshape: reshape,
     np.ravel: lambda x, order="C": reshape(x, -1, order),
     np.broadcast_to: broadcast_to,

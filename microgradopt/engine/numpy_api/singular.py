@@ -19,9 +19,10 @@ def refuse(condition: Array, message: str) -> None:
 
 
 def must_handle(rare_case: Array, is_cheap: bool, message: str) -> bool:
-    """Is a slower formula needed? A recording must decide for all values: if it is cheap, yes."""
-    if not (isinstance(rare_case, Exits) and isinstance(rare_case.data, Exits)):
-        return bool(np.count_nonzero(value_of(rare_case)))
+    """Is a slower formula needed? A recording decides for later values too: if cheap, yes."""
+    is_met = bool(np.count_nonzero(value_of(rare_case)))
+    if is_met or not (isinstance(rare_case, Exits) and isinstance(rare_case.data, Exits)):
+        return is_met
     if not is_cheap:
         refuse(rare_case, message)
     return is_cheap
@@ -46,23 +47,40 @@ AT_TIP = "this derivative of a norm, abs, hypot or std is unknown at 0: write r�
 
 
 def _length_rule(g: Array, r: Array, x: Array, direction: Array) -> Array:
-    """g·x/r. Where g and r are both 0, as in the smooth r², l'Hôpital's rule says g/r = ∂g/∂r.
+    """g·x/r. Near the tip g is g₀ + r·∂g/∂r, so this is the cone's g₀·x/r, plus x·∂g/∂r.
 
-    That limit is multiplied by x = 0, so it matters only if this is differentiated again.
+    The cone's part is taken as 0 there. The other is smooth: it is 0 too, but its derivative is
+    not. It is the whole Hessian of r², and of a function whose cones cancel, such as ln cosh x
+    written |x| + ln(1 + exp(−2|x|)).
     """
     if not is_tracked(g):
         return g * direction
-    smooth = (r == 0) & (ops.absolute(g) < np.finfo(g.dtype).eps ** 0.5)  # g is 0 but for rounding
-    if not must_handle(smooth, g.serial - r.serial < NEARBY, AT_TIP):
+    tip, is_near = r == 0, g.serial - r.serial < NEARBY
+    smooth = tip & (ops.absolute(g) < np.finfo(g.dtype).eps ** 0.5)  # g₀ is 0 but for rounding
+    tip = tip if is_near else smooth
+    if not must_handle(tip, is_near, AT_TIP):
         return g * direction
     lengths = [r, *(node for node in ancestors([g], r.serial - NEARBY) if node.op in LENGTHS)]
+    slope = 0
     with no_grad(), allow_nan():
-        slopes = pull_back({g: smooth.astype(g.dtype)}, lengths, symbolic=True)
-        for other in slopes.keys() - {r}:  # as in ‖x‖·‖y‖, which may or may not be smooth
-            refuse((other == 0) & (slopes[other] != 0), AT_TIP)
+        for length, part in pull_back({g: tip.astype(g.dtype)}, lengths, symbolic=True).items():
+            if _are_same(length, r):
+                slope = slope + part
+            else:  # as in ‖x‖·‖y‖, which may or may not be smooth
+                refuse(smooth.any() & (length == 0) & (part != 0), AT_TIP)
     # The slope has no graph. Beside 0·g it is in one, where a third derivative can be refused.
-    limit = last_derivative(ops.where(smooth, slopes.get(r, 0), 0 * g), smooth, AT_TIP)
-    return g * direction + limit * x
+    limit = ops.where(smooth | (tip & np.isfinite(slope)), slope, 0 * g)
+    return g * direction + last_derivative(limit, smooth, AT_TIP) * x
+
+
+def _are_same(a: Array, b: Array, depth: int = 8) -> bool:
+    """Were they made by the same ops from the same things, as when norm(x - y) is written twice?"""
+    if not (isinstance(a, Exits) and isinstance(b, Exits)):
+        return type(a) is type(b) and np.array_equal(a, b)
+    if a.serial == b.serial or not (depth and a.op and a.op is b.op):
+        return a.serial == b.serial
+    is_alike = str(a.settings) == str(b.settings) and np.array_equal(a.value, b.value)
+    return is_alike and all(_are_same(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs))
 
 
 def _root_rule(g: Array, r: Array, squares: Array) -> Array:

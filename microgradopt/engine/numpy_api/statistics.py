@@ -9,6 +9,7 @@ import numpy as np
 from .. import ops
 from ..bookkeeping import forbid
 from ..boundary import value_of
+from ..nans import may_have_gaps
 from ..ops import Array
 from .arguments import Function, arraylike, axes_of, cast, floats, operand, reduced_shape
 from .movers import sort, take_along_axis
@@ -19,7 +20,7 @@ from .singular import root_of_squares
 
 def _filled(x: Array, neutral: float) -> Array:
     """x, with a value that has no effect in place of each NaN."""
-    return ops.where(x != x, neutral, x) if x.dtype.kind == "f" else x
+    return ops.where(x != x, neutral, may_have_gaps(x)) if x.dtype.kind == "f" else x
 
 
 def _count(x: Array, axis: Any, keepdims: bool, skip_nan: bool) -> Array:
@@ -101,7 +102,7 @@ def _neighbours(x: Array, q: Array, axis: Any, skip_nan: bool) -> tuple[Array, A
     """The sorted elements either side of each quantile, and how far between them it lies."""
     if x.size == 0:
         raise NotImplementedError("an empty array")
-    ranked = sort(axes_first(x, axis), 0)  # with any NaN last
+    ranked = sort(axes_first(may_have_gaps(x) if skip_nan else x, axis), 0)  # with any NaN last
     last = np.maximum(total(ranked == ranked, 0) - 1, 0) if skip_nan else len(ranked) - 1
     place = q.reshape(-1, *[1] * (ranked.ndim - 1)) * last
     below = np.floor(place).astype(int)

@@ -9,6 +9,7 @@ import numpy as np
 from .. import ops
 from ..boundary import is_tracked
 from ..modes import no_grad
+from ..nans import may_have_gaps
 from ..ops import Array, Op, Rule, pointwise
 from . import primitives, singular
 from .arguments import Function, arraylike, cast, constants, floats, operand, truth
@@ -123,7 +124,7 @@ def nan_to_num(x: Array, nan: float = 0.0, posinf: Any = None, neginf: Any = Non
         return copy(x)
     largest = np.finfo(x.dtype).max
     stand_ins = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
-    return cast(select([x != x, x == np.inf, x == -np.inf], stand_ins, x), x.dtype)
+    return cast(select([x != x, x == np.inf, x == -np.inf], stand_ins, may_have_gaps(x)), x.dtype)
 
 
 def sinc(x: Array) -> Array:

@@ -19,6 +19,10 @@ SMOOTH = [
     (lambda v: np.cos(linalg.norm(v)), -EYE),
     (lambda v: linalg.norm(v) ** 3, 0 * EYE),
     (matern, -1.3 * 3 / 0.7**2 * EYE),
+    (lambda v: (1 + linalg.norm(v - ZERO)) * np.exp(-linalg.norm(v - ZERO)), -EYE),
+    (lambda v: linalg.norm(v) * linalg.norm(v), 2 * EYE),
+    (lambda v: np.sum(abs(v) + np.log1p(np.exp(-2 * abs(v)))), EYE),  # ln 2cosh v
+    (lambda v: np.sum(np.maximum(v, 0) + np.log1p(np.exp(-abs(v)))), EYE / 4),  # softplus
     (lambda v: np.square(np.hypot(*v)), 2 * EYE),
     (lambda v: np.std(v) ** 2, EYE - 0.5),
     (lambda v: np.sum([1, 2] * abs(v) ** 2), np.diag([2, 4])),
@@ -46,6 +50,17 @@ def test_distances_between_all_pairs_include_tips():
         return np.sum((distances - 1 + np.eye(3)) ** 2)
 
     assert mg.gradcheck(stress, np.random.default_rng(0).normal(size=(3, 2)), order=3)
+
+
+def test_a_long_simulation_from_rest_compiles():
+    def speed(p):
+        v = 0 * p[0]
+        for _ in range(60):
+            v = v + 0.02 * (p[0] - p[1] * v * abs(v))
+        return v
+
+    hessian, p = mg.hessian(speed), np.array([9, 0.5])
+    np.testing.assert_allclose(mg.jit(hessian, backend="numpy")(p), hessian(p))
 
 
 def test_what_the_limit_cannot_tell_is_refused():
