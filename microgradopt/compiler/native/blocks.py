@@ -70,7 +70,7 @@ class BlockedStage:
         starts = [k * count // shares for k in range(shares + 1)]
         tasks = []
         for k, (start, stop) in enumerate(pairwise(starts)):
-            calls = Calls(self.plan.calls.vector_bytes, {})
+            calls = Calls(self.plan.calls.vector_bytes)
             sums = [x.sliced((k,)) for x in self.sums.values()]
             for x in sums if self.accumulates else []:
                 calls.copy(View.of_constant(0, x.dtype), x)
@@ -122,7 +122,7 @@ class BlockedStage:
             Instruction(op, tuple(small.get(x, x) for x in inputs), settings, small.get(y, y))
             for op, inputs, settings, y in self.instructions
         ]
-        plan = Plan(Calls(self.plan.calls.vector_bytes, self.plan.calls.errors), {}, {})
+        plan = Plan(Calls(self.plan.calls.vector_bytes), {}, {})
         wholes = self.inputs | self.outputs | {y: x.sliced((0,)) for y, x in self.sums.items()}
         for slot, (x, view) in enumerate(wholes.items(), FIRST_ARRAY):
             value = small.get(x, x)

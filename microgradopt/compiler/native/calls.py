@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise, starmap
-from typing import NamedTuple, cast
+from functools import cache, cached_property
+from itertools import count, pairwise, starmap
+from typing import NamedTuple, NoReturn, cast
 
 from ...engine import ops
 from ...engine.ops import Shape
@@ -47,12 +47,12 @@ class KernelCall:
     def pieces(self, most: int) -> list["KernelCall"]:
         """Calls of about equal length that together do this one's work."""
         grains = self.cut.length // self.cut.grain if self.cut else 1
-        count = min(most, grains)
-        if self.cut is None or count < 2:
+        n = min(most, grains)
+        if self.cut is None or n < 2:
             return [self]
-        starts = [k * grains // count * self.cut.grain for k in range(count)]
+        starts = [k * grains // n * self.cut.grain for k in range(n)]
         parts = starmap(self.cut.operands, pairwise([*starts, self.cut.length]))
-        return [KernelCall(self.kernel, operands, self.cycles / count) for operands in parts]
+        return [KernelCall(self.kernel, operands, self.cycles / n) for operands in parts]
 
 
 class NumPyCall(NamedTuple):
@@ -61,7 +61,21 @@ class NumPyCall(NamedTuple):
 
 
 Call = KernelCall | NumPyCall
-Errors = dict[tuple[type[Exception], str], int]  # the number that a kernel returns for each
+
+ERRORS: dict[int, tuple[type[Exception], str]] = {}  # by the number that a kernel returns
+_error_numbers = count(1)
+
+
+@cache
+def error_number(error: type[Exception], message: str) -> int:
+    number = next(_error_numbers)
+    ERRORS[number] = error, message
+    return number
+
+
+def raise_error(number: int) -> NoReturn:
+    error, message = ERRORS[number]
+    raise error(message)
 
 
 def sequence(calls: Iterable[Call]) -> KernelCall:
@@ -71,13 +85,10 @@ def sequence(calls: Iterable[Call]) -> KernelCall:
 
 
 class Calls:
-    def __init__(self, vector_bytes: int, errors: Errors) -> None:
+    def __init__(self, vector_bytes: int) -> None:
         self.list: list[Call] = []
-        self.vector_bytes, self.errors = vector_bytes, errors
+        self.vector_bytes = vector_bytes
         self._copies: dict[tuple[View, tuple[int, ...]], View] = {}
-
-    def error(self, error: type[Exception], message: str) -> int:
-        return self.errors.setdefault((error, message), len(self.errors) + 1)
 
     def add(
         self, kernel: Kernel, cut: Cut, cycles: float, outputs: list[View], can_fail: bool = False
@@ -171,7 +182,7 @@ class Calls:
             kernel = RowsKernel(adds=Type(x.dtype))
         else:
             kernel = RowsKernel(size if size <= LARGEST_BUILT_IN_ROW else None)
-        error = self.error(IndexError, f"an index is out of bounds for an axis of {x.shape[0]}")
+        error = error_number(IndexError, f"an index is out of bounds for an axis of {x.shape[0]}")
         rows = self.contiguous(rows)
         operands: Operands = [rows, x, picked, rows.size, x.shape[0], x.strides[0], size, error]
         written = (x if adding else picked).buffer

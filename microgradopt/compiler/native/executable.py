@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from .calls import KernelCall, NumPyCall
+from .calls import KernelCall, NumPyCall, raise_error
 from .program import NativeProgram
 from .views import ARENA, View, aligned, aligned_bytes
 
@@ -70,7 +70,7 @@ class NativeExecutable:
         self.program.count_runs(1)
         for stretch in self._stretches:
             if error := stretch():
-                self.program.raise_error(error)
+                raise_error(error)
 
     def _run_on_large_arrays(self) -> list[np.ndarray]:
         """A large result is written straight to a new array. No large array is kept afterwards."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...engine import bookkeeping, ops
 from ...engine.tracing.program import Instruction, Variable
-from .calls import Calls, NumPyCall
+from .calls import Calls, NumPyCall, error_number
 from .formulas import REDUCTIONS
 from .fusion import Kind, is_column_sum, known_exponent, loop_shape, operand_dtypes, schedule
 from .ir import DType
@@ -104,7 +104,7 @@ class Plan:
         checks = []
         for op, _, settings, out in group:
             if op is bookkeeping.forbid:
-                checks.append((operands[out][0], self.calls.error(**settings)))
+                checks.append((operands[out][0], error_number(**settings)))
             elif op in REDUCTIONS:
                 outputs[out] = Output(operands[out][0], out.dtype, None, op, settings["axis"])
             elif out in self.targets or self._is_read_later(out):

@@ -41,9 +41,7 @@ def product(
     # The same product can be formed as (BᵀAᵀ)ᵀ, with vectors running down the columns.
     # What comes next will want vectors along the rows, unless those are too short for that.
     is_wide = target or width >= min(height, vector_bytes // a.dtype.itemsize)
-    turning = (
-        0 if 1 in (height, width) else cycles_to_turn(out, vector_bytes) * (1 if is_wide else -1)
-    )
+    turning = cycles_to_turn(out, vector_bytes) * (1 if is_wide else -1) * (min(height, width) > 1)
     is_turned = not addend and _cost(b.mT, a.mT, vector_bytes) + turning < _cost(a, b, vector_bytes)
     if is_turned:
         a, b, out = b.mT, a.mT, out.mT
@@ -101,9 +99,7 @@ def _parts(a: View, b: View, vector_bytes: int) -> list[Part]:
 
     def kernel(vectors: int) -> MatmulKernel:
         tall = 1 if vectors == 8 else 8 if vectors == 1 or vector_bytes == 64 else 12 // vectors
-        options = [
-            MatmulKernel(a.dtype, lanes, rows, vectors, packs) for rows in (tall, min(tall, 4))
-        ]
+        options = [MatmulKernel(a.dtype, lanes, n, vectors, packs) for n in (tall, min(tall, 4))]
         return min(options, key=lambda option: option.cycles(height, depth, width))
 
     vectors = 8 if height == 1 and count >= 8 else 3 if count % 6 == 3 else min(count, 2)
@@ -128,22 +124,19 @@ def _call_kernel(calls: Calls, part: Part, matrices: list[View], floor: float) -
     _, axes = collapse(c.shape, range(len(stack)), [x.strides for x in matrices])
     if len(axes) > 1:  # the kernel has only one loop over the stack
         a, b = calls.contiguous(a), calls.contiguous(b)
-    limit, span = View.of_constant(floor, a.dtype), kernel.lanes * kernel.vectors
+    limit = View.of_constant(floor, a.dtype)
+    # Threads share the stack if there is one, and otherwise the longer of the rows and the columns.
+    whole = [range(math.prod(stack)), range(height), range(first, last)]
+    shared = 0 if axes else 1 if height >= last - first else 2
+    grain = (1, kernel.rows, kernel.lanes * kernel.vectors)[shared]
 
-    def operands(matrices: range, rows: range, columns: range) -> Operands:
-        words: Operands = [len(matrices), len(rows), depth, len(columns)]
-        i, j = rows.start, columns.start
-        for x, row, column in [(a, i, 0), (b, 0, j), (c, i, j), (d, i, j)]:
+    def operands(start: int, stop: int) -> Operands:
+        n, i, j = (span[start:stop] if k == shared else span for k, span in enumerate(whole))
+        words: Operands = [len(n), len(i), depth, len(j)]
+        for x, row, column in [(a, i[0], 0), (b, 0, j[0]), (c, i[0], j[0]), (d, i[0], j[0])]:
             step = x.strides[axes[-1]] if axes else 0
-            corner = x.offset + matrices.start * step + row * x.strides[-2] + column * x.strides[-1]
+            corner = x.offset + n[0] * step + row * x.strides[-2] + column * x.strides[-1]
             words += [x._replace(offset=corner), step, *x.strides[-2:]]
         return [*words, limit]
 
-    # Threads share the longest of the three ranges.
-    whole = [range(math.prod(stack)), range(height), range(first, last)]
-    k = 0 if axes else 1 if height >= last - first else 2
-
-    def piece(start: int, stop: int) -> Operands:
-        return operands(*whole[:k], whole[k][start:stop], *whole[k + 1 :])
-
-    calls.add(kernel, Cut(piece, len(whole[k]), (1, kernel.rows, span)[k]), _cycles(part, a), [c])
+    calls.add(kernel, Cut(operands, len(whole[shared]), grain), _cycles(part, a), [c])

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import groupby
-from typing import NoReturn
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ...engine.tracing.program import Program
 from . import machine
 from .axes import find_batch
 from .blocks import plan_stages
-from .calls import Call, Calls, Errors, KernelCall, sequence
+from .calls import Call, Calls, KernelCall, sequence
 from .control import SEQUENCE
 from .cores import this_thread
 from .plan import Plan
@@ -34,7 +33,6 @@ class NativeProgram:
 
     def __init__(self, program: Program) -> None:
         self.machine = machine.this_machine()
-        self.errors: Errors = {}
         # The arguments, the state and the results each lie where a slot of the frame points.
         results = [copy_of(y) for y in program.results]
         updates = [copy_of(y) for y in program.updates.values()]
@@ -51,7 +49,7 @@ class NativeProgram:
 
         instructions = reuse_exponentials(program.instructions) + results + updates
         batch = find_batch(instructions, [copy.output for copy in updates])
-        plan = Plan(Calls(self.machine.vector_bytes, self.errors), views, targets)
+        plan = Plan(Calls(self.machine.vector_bytes), views, targets)
         calls = plan_stages(plan, split(instructions, batch), batch, self.machine.cores)
         self.arena_size = allocate(calls)
 
@@ -84,10 +82,6 @@ class NativeProgram:
         if self._runs_to_tuning < 0:
             self._runs_to_tuning = math.inf
             self.table.compile(tuned_from=0)
-
-    def raise_error(self, number: int) -> NoReturn:
-        kind, message = list(self.errors)[number - 1]
-        raise kind(message)
 
     def _run_with_helpers(self, run: Callable[[], int], frame: np.ndarray, times: int) -> int:
         team = team_of(self.machine, os.getpid())

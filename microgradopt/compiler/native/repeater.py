@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .calls import KernelCall, sequence
+from .calls import KernelCall, raise_error, sequence
 from .control import SWEEP
 from .executable import NativeExecutable
 from .table import Table
@@ -62,12 +62,10 @@ class Repeater:
                 call = sequence([self._rounds(times, count)])
                 table = Table([call], program.machine)
                 table.compile(tuned_from=0)
-                self._tables[key] = (
-                    table,
-                    program.runner(table.addresses[call], self._frame, count * runs),
-                )
+                run = program.runner(table.addresses[call], self._frame, count * runs)
+                self._tables[key] = table, run
             if error := self._tables[key][1]():
-                program.raise_error(error)
+                raise_error(error)
             self._frame[self._cursors] += count * size
 
     def _rounds(self, times: np.ndarray, count: int) -> KernelCall:

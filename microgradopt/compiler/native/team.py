@@ -8,6 +8,7 @@ too, claims them one at a time. So a helper that is late or absent costs nothing
 import math
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -81,9 +82,8 @@ def _look(function: Function, board: Value, looks: Value) -> Value:
         first = function.thread * board.word(TASKS_EACH).load_shared()
         preferred = unclaimed >> first.at_most(63) << first.at_most(63)
         task = (preferred != 0).select(preferred, unclaimed).lowest_bit()
-        with function.only_if(
-            board.word(OPEN).swap_if(unclaimed, unclaimed ^ task.like(1) << task)
-        ):
+        others = unclaimed ^ (task.like(1) << task)
+        with function.only_if(board.word(OPEN).swap_if(unclaimed, others)):
             _do_task(function, board, task)
     with function.only_if(looks & 4095 == 4095):
         function.yield_core()  # the thread that we wait for may need this very core
@@ -116,7 +116,8 @@ class Team:
         self._helpers, self._quota = helpers, 1 + int(SHIFT_CYCLES / cycles_a_task)
         while len(self._wanted) < helpers:
             self._wanted.append(threading.Event())
-            threading.Thread(target=self._serve, args=[len(self._wanted)], daemon=True).start()
+            with suppress(RuntimeError):  # no more threads are allowed, and none is needed
+                threading.Thread(target=self._serve, args=[len(self._wanted)], daemon=True).start()
         for wanted in self._wanted[:helpers]:
             if not wanted.is_set():
                 wanted.set()
