@@ -1,4 +1,4 @@
-"""Copying a set of named Tensors out, and back in: the state of a model or an optimizer."""
+"""Setting named Tensors from arrays: the saved state of a model or an optimizer."""
 
 from collections.abc import Mapping
 
@@ -7,10 +7,6 @@ import numpy as np
 from .boundary import plain
 from .ops import Array
 from .tensor import Tensor
-
-
-def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
-    return {name: np.array(x.data) for name, x in tensors.items()}
 
 
 def load_tensors(tensors: Mapping[str, Tensor], state: Mapping[str, Array]) -> None:

@@ -2,22 +2,23 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 from ..engine.bookkeeping import forbid, number
 from ..engine.tensor import Tensor
 
 
-def _number(name: str, value: Any) -> float:
+def _number(name: str, value: Any, is_allowed: Callable[[float], bool], allowed: str) -> float:
     if not hasattr(value, "__float__"):
         raise TypeError(f"{name} must be a number, not {value!r}")
+    if not is_allowed(float(value)):
+        raise ValueError(f"{name} must be {allowed}, not {value}")
     return float(value)
 
 
 def non_negative(name: str, value: Any) -> float:
-    if not 0 <= _number(name, value) < math.inf:
-        raise ValueError(f"{name} must be a finite number, 0 or more, not {value}")
-    return float(value)
+    return _number(name, value, lambda x: 0 <= x < math.inf, "a finite number, 0 or more")
 
 
 def learning_rate(value: Any) -> Any:
@@ -31,15 +32,11 @@ def learning_rate(value: Any) -> Any:
 
 
 def positive(name: str, value: Any) -> float:
-    if not 0 < _number(name, value) < math.inf:
-        raise ValueError(f"{name} must be a finite number above 0, not {value}")
-    return float(value)
+    return _number(name, value, lambda x: 0 < x < math.inf, "a finite number above 0")
 
 
 def fraction(name: str, value: Any) -> float:
-    if not 0 <= _number(name, value) < 1:
-        raise ValueError(f"{name} must be at least 0 and below 1, not {value}")
-    return float(value)
+    return _number(name, value, lambda x: 0 <= x < 1, "at least 0 and below 1")
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:

@@ -10,7 +10,7 @@ from ..engine.habits import refuse_keywords
 from ..engine.nans import stays_finite
 from ..engine.ops import Array, Op
 from ..engine.packing import Pack
-from ..engine.snapshots import load_tensors, snapshot
+from ..engine.snapshots import load_tensors
 from ..engine.tensor import Tensor
 from .checks import learning_rate, non_negative, positive
 from .closures import Closure as Closure
@@ -45,7 +45,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A snapshot, from which an optimizer with the same settings carries on exactly."""
-        return snapshot(self.named_tensors())
+        return {name: np.array(x.data) for name, x in self.named_tensors().items()}
 
     def load_state_dict(self, state: Mapping[str, Array]) -> None:
         """Carry on from a snapshot. If any part does not fit, nothing is changed."""
@@ -56,12 +56,10 @@ class Optimizer:
         return {}
 
 
-def _rate_from(schedule: Schedule, step: int) -> float:
-    return non_negative(f"the scheduled learning rate at step {step}", schedule(step))
-
-
-# An op, so that a compiled step asks the schedule again each time.
-_scheduled_rate = Op("schedule", lambda step, schedule: _rate_from(schedule, int(step)))
+_scheduled_rate = Op(  # an op, so that a compiled step asks the schedule again each time
+    "schedule",
+    lambda k, schedule: non_negative(f"the scheduled learning rate at step {k}", schedule(int(k))),
+)
 
 
 def elementwise(update: Update) -> Update:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..boundary import Exits, is_tracked, plain
+from ..boundary import Exits, is_tracked, plain, value_of
 from ..ops import Array, Axes
 from ..trees import leaves, tree_map
 
@@ -40,6 +40,11 @@ def truth(x: Any) -> Array:
 
 def cast(x: Array, dtype: Any) -> Array:
     return x if dtype is None or x.dtype == dtype else x.astype(dtype)
+
+
+def common_dtype(*xs: Array) -> np.dtype[Any]:
+    """NumPy promotes all of a function's operands at once. Two at a time can give another dtype."""
+    return np.result_type(*[value_of(operand(x)) for x in xs if x is not None])
 
 
 def constants(tree: Any, purpose: str) -> Any:

@@ -7,7 +7,17 @@ import numpy as np
 from .. import ops
 from ..boundary import value_of
 from ..ops import Array, Op
-from .arguments import Function, along, arraylike, axes_of, cast, floats, operand, reduced_shape
+from .arguments import (
+    Function,
+    along,
+    arraylike,
+    axes_of,
+    cast,
+    common_dtype,
+    floats,
+    operand,
+    reduced_shape,
+)
 from .linalg import norm, pinv
 from .movers import take
 from .shapes import concatenate, stack
@@ -113,8 +123,7 @@ def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
 def linspace(
     start: Array, stop: Array, num: int = 50, endpoint: bool = True, axis: int = 0
 ) -> Array:
-    start, stop = operand(start), operand(stop)
-    dtype = np.result_type(value_of(start), value_of(stop), 1.0)
+    dtype = common_dtype(start, stop, 1.0)
     start, stop = np.broadcast_arrays(*(cast(arraylike(x), dtype) for x in (start, stop)))
     share = np.linspace(0, 1, num, endpoint, dtype=dtype).reshape(-1, *[1] * start.ndim)
     return np.moveaxis(ops.where(share == 1, stop, start + share * (stop - start)), 0, axis)

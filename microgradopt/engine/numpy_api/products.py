@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import ops
 from ..ops import Array, Shape
-from .arguments import Function, arraylike, axes_of, cast
+from .arguments import Function, arraylike, axes_of, cast, common_dtype
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -85,7 +85,7 @@ def einsum(*arguments: Any, optimize: Any = True) -> Array:
         formula = "->".join([",".join(words[: len(operands)]), *words[len(operands) :]])
     arrays = [arraylike(x) for x in operands]
     inputs, output, order = _plan(formula, *(x.shape for x in arrays))
-    dtype = np.result_type(*(x.dtype for x in arrays))
+    dtype = common_dtype(*arrays)
     terms = [_take_diagonals(cast(x, dtype), labels) for x, labels in zip(arrays, inputs)]
     for group in order:
         chosen = [terms.pop(k) for k in sorted(group, reverse=True)]

@@ -12,7 +12,7 @@ from ..modes import no_grad
 from ..nans import may_have_gaps
 from ..ops import Array, Op, Rule, pointwise
 from . import primitives, singular
-from .arguments import Function, arraylike, cast, constants, floats, operand, truth
+from .arguments import Function, arraylike, cast, common_dtype, constants, floats, operand, truth
 
 LN_2, LN_10 = math.log(2), math.log(10)
 
@@ -97,6 +97,7 @@ def where(condition: Array, x: Array = None, y: Array = None) -> Array:
 
 
 def select(conditions: Any, choices: Any, default: Array = 0) -> Array:
+    default = cast(arraylike(default), common_dtype(*choices, default))
     for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
         default = where(condition, choice, default)
     return default
@@ -112,6 +113,7 @@ def clip(
     if x.dtype.kind in "iu":  # a bound may be beyond the dtype's range, and then it is no bound
         low = None if type(low) is int and low < np.iinfo(x.dtype).min else low
         high = None if type(high) is int and high > np.iinfo(x.dtype).max else high
+    x = cast(x, common_dtype(x, low, high))
     if low is not None:
         x = where((x <= operand(low)) | np.isnan(operand(low)), low, x)
     if high is not None:

@@ -129,6 +129,19 @@ def test_eagerly(call):
         compare(call, case, tracked)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda single, small: np.select([single > 1], [2.5], single),
+        lambda single, small: np.select([single > 1, single > 0], [single, 1.0], 0.5),
+        lambda single, small: np.clip(small > 1, 0, small),
+    ],
+)
+def test_mixed_dtypes_are_promoted_together(f):
+    arrays = [np.float32([0.5, 2]), np.int8([1, 30])]
+    assert_same(tracked(f)(*arrays).data, f(*arrays), Variant("mixed", f, arrays))
+
+
 @pytest.mark.parametrize(("backend", "sample"), [("numpy", 8), ("native", 1)])
 @pytest.mark.parametrize("call", CALLS, ids=name_of)
 def test_compiled(call, backend, sample):
