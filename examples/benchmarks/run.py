@@ -19,6 +19,7 @@ PARTS = {  # the module and the function
     "numpy": ("steps", "numpy"),
     "startup": ("startup", "main"),
     "features": ("features", "main"),
+    "estimators": ("estimators", "main"),
     "growth": ("growth", "main"),
 }
 # What holds each library to AVX2, as on most laptops. They read these when they are imported.
