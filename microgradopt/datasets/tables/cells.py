@@ -72,8 +72,8 @@ def _sniff(lines: list[str]) -> str:
     top = re.sub(r'"[^"]*"|"', "x", "\n".join(islice(filter(str.strip, lines), 200)))
     if re.fullmatch(r"[^,;\t|\n]*(\n[^,;\t|\n]*(\d,\d+)?)*", top):  # one column, as of 1,5 and 2
         return ";" if "," in top else ","
-    # Commas that are all inside numbers would win a tie: 5,1;3,5;a has three cells either way.
-    top = re.sub(r"(?m)^(?=.*[;\t|])(?!.*(\D,|,\D)).*", lambda m: m[0].replace(",", "."), top)
+    # Commas in numbers and names would win a tie: Lee, K;3,5;a has three cells either way.
+    top = re.sub(r"(?m)^.*[;\t|].*", lambda line: re.sub(r"(?<=\d),(?=\d)|, ", ".", line[0]), top)
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
         path = Path(folder, "sample.csv")
         path.write_text(top[:1_000_000], "utf-8")

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..splitting import same_rows
 from .columns import categories_of, checked
-from .spelling import DATE, NO_NUMBER, Numbers, distinct, fold, numeral
+from .dates import DATE
+from .spelling import NO_NUMBER, Numbers, distinct, fold, numeral
 from .table import Table, listed
 
 FEW = 10  # up to this many different numbers may be codes rather than amounts
@@ -73,7 +74,7 @@ def _guess(
                     ", so it is taken as text: --numeric would take the text as blank"
                 )
         else:
-            if are_whole and different == len(known) > 1 and len(table.names) > 2:
+            if are_whole and different > 1 and len(table.names) > 2:
                 _check_serial(name, known, None if classes is None else classes[filled])
             cure = "choose --missing TEXT, --numeric COLUMN (for blanks) or --categorical COLUMN"
             return checked(table, column, numbers, cure)
@@ -96,14 +97,18 @@ def holds_numbers(cells: np.ndarray, numbers: Numbers, rows: np.ndarray) -> bool
 
 
 def _check_serial(name: str, values: np.ndarray, classes: np.ndarray | None) -> None:
-    """Do these whole numbers, all different, only number the rows?"""
-    could_count = len(values) >= 2 * FEW and not _AXIS.fullmatch(name)
-    if _SERIAL.fullmatch(name) or (could_count and np.ptp(values) < 2 * len(values)):
+    """Do these whole numbers only number the rows, or the specimens?"""
+    counts = np.unique(values, return_counts=True)[1]
+    could_count = len(counts) >= 2 * FEW and not _AXIS.fullmatch(name)
+    if counts.max() == 1 and (
+        _SERIAL.fullmatch(name) or (could_count and np.ptp(values) < 2 * len(values))
+    ):
         raise Useless("an identifier: it numbers the rows")
-    if could_count and classes is not None:
+    # Each specimen has as many rows as the next, but for slips. A measurement's ties are uneven.
+    if could_count and classes is not None and np.mean(counts == np.median(counts)) > 0.95:
         # In a file grouped by class, numbers that only rise give the class away.
         changes = np.diff(classes) != 0
-        in_order = len(np.unique(np.sign(np.diff(values))[~changes])) == 1
+        in_order = not {-1, 1} <= set(np.sign(np.diff(values))[~changes].tolist())
         changes_if_sorted = np.count_nonzero(np.diff(classes[np.argsort(values)]))
         if in_order and changes_if_sorted <= changes.sum() < 2 * len(np.unique(classes)):
             raise Useless("serial numbers, in a file grouped by class: --numeric keeps them")

@@ -140,7 +140,8 @@ class Top:
             return False
         if all(cell[0] in "([" for cell in cells.values()):
             return True
-        return len(cells) > 1 and all(c in self.numeric and len(t) <= 12 for c, t in cells.items())
+        are_short = all(c in self.numeric and len(cell) <= 12 for c, cell in cells.items())
+        return are_short and self._filled(i) > 1
 
 
 def _kind(cell: str) -> str:

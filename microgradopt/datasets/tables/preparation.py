@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..splitting import copies, hold_out, same_rows
+from ..splitting import copies, hold_out
 from .columns import Categorical, Numeric, categories_of, checked
+from .dates import latest_rows
 from .kinds import holds_numbers, read_inputs
 from .preprocessing import Column, Preprocessing, learn_inputs
-from .spelling import BLANKS, DATE, Numbers, distinct, fold, meaning_of
+from .spelling import BLANKS, Numbers, distinct, fold, meaning_of
 from .table import Table, counted, listed
 
 TASKS = ("classification", "regression")
@@ -79,11 +80,9 @@ def prepare(
         notes += ["--task regression would take these classes as amounts"] if amounts else []
     inputs = read_inputs(table, kinds, classes, notes)
 
-    if holdout and not shuffle and (latest := _latest_rows(table, holdout)) is not None:
-        same = same_rows(table.columns)
-        latest &= ~np.isin(same, same[~latest])  # old rows that were entered again
+    if holdout and not shuffle and (latest := latest_rows(table, column, holdout)) is not None:
         training, held_out = np.flatnonzero(~latest), np.flatnonzero(latest)
-        notes.append("the table is in date order, so its last rows are held out: see --shuffle")
+        notes.append("the table is in date order, so its latest rows are held out: see --shuffle")
     else:  # copies are rows that the network cannot tell apart, whatever was set aside
         groups = copies(learn_inputs(table, inputs, np.arange(len(table)), [*notes])[1])
         training, held_out = hold_out(len(table), holdout, seed, classes, groups)
@@ -109,39 +108,6 @@ def prepare(
             notes.append(f"{done}: {listed(sorted(names, key=table.names.index), 20)}")
     preprocessing = Preprocessing(columns, encoding, table.names, table.has_header, table.missing)
     return Examples(preprocessing, X, y, training, held_out, notes)
-
-
-def _latest_rows(table: Table, share: float) -> np.ndarray | None:
-    """Whether each row is among the latest, if the table is in date order or in the reverse."""
-    named = dict(zip(map(fold, table.names), table.columns))
-    for name, cells in named.items():
-        if name == "year":
-            cells = cells + "-" + named.get("month", "1") + "-" + named.get("day", "1")
-        sample = cells[:: len(cells) // 100 + 1].tolist()
-        for day_first in (False, True):  # 01/02 may be either
-            times = [time for text in sample if (time := _time(text, name, day_first))]
-            different, ranks = np.unique(np.array(times), return_inverse=True)
-            if len(different) < 5 or 2 * len(times) < len(sample):
-                continue
-            if abs(trend := np.corrcoef(ranks, range(len(ranks)))[0, 1]) > 0.95:
-                step = 1 if trend > 0 else -1
-                starts = 1 + np.flatnonzero(cells[::step][1:] != cells[::step][:-1])  # of each date
-                cut = starts[np.argmin(abs(starts - (1 - share) * len(cells)))]
-                return np.arange(len(cells))[::step] >= int(cut)
-    return None
-
-
-def _time(text: str, column: str, day_first: bool) -> float | None:
-    """A date in seconds, which is only used to tell the order. A quarter sorts as a month does."""
-    if not DATE.fullmatch(text):
-        return float(text) if column == "timestamp" and text.isdecimal() else None
-    from dateutil.parser import parse
-
-    try:
-        date = parse(re.sub(r"[ -]?Q(?=\d)|[年月日]", " ", text), dayfirst=day_first, ignoretz=True)
-    except (ValueError, OverflowError):
-        return None
-    return float((date - date.min).total_seconds())
 
 
 def _without_total(table: Table, notes: list[str]) -> Table:

@@ -184,8 +184,10 @@ def learn_inputs(
             numeric = Numeric.learn(name, seen, numbers.unit, numbers.words_are_blank)
             learned.append((numeric, numeric.encode(numbers.values)))
             continue
-        cells = cells.astype(TEXT, copy=False)  # one number among blanks is a category too: a tick
-        counts = categories_of(Counter(cells[training].tolist()), mark)
+        # One number among blanks is a category too: a tick.
+        texts, codes = distinct(cells.astype(TEXT, copy=False))
+        seen_texts = {texts[code]: n for code, n in Counter(codes[training].tolist()).items()}
+        counts = categories_of(Counter(seen_texts), mark)
         if len(kept := dict(counts.most_common(MAX_CATEGORIES))) == 1:
             notes.append(f"set aside {name!r} ({'no values' if '' in kept else 'always the same'})")
             continue
@@ -194,7 +196,7 @@ def learn_inputs(
         if "" in kept:
             notes.append(f"took blanks in {name!r} as a category of their own")
         categorical = Categorical(name, list(kept), [n / len(training) for n in kept.values()])
-        learned.append((categorical, categorical.encode(cells, mark)))
+        learned.append((categorical, categorical.encode(np.array(texts, TEXT), mark)[codes]))
     if not learned:
         aside = [note for note in notes if note.startswith("set aside")]
         raise ValueError(f"no column is left to learn from: {', '.join(aside[:5])}")

@@ -1,11 +1,11 @@
 """What a cell's text stands for: a blank, a number written in any common way, or a word."""
 
-import contextlib
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +24,6 @@ _NUMERAL = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<currency>{_CURRENCY}?) ?(?P<late_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*)(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)"
     rf" ?(?P<unit>(?:[%‰°]|{_CURRENCY}|[^\W\d_])(?:[^\W\d_]|/){{0,9}}[23]?)?"
-)
-DATE = re.compile(
-    r"(\d{4}([-/]|[- ]?Q|年)\d\d?月?|(19|20)\d\d[01]\d[0-3]\d|\d\d?/\d{4}"  # 2020-01, 20200131
-    r"|\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?"  # 2020-01-31, 31.1.20
-    r"|(?i:(\w+,?[- ]){0,2}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., \d]{2,11}))"
-    r"([ T]\d\d?:.*)?"
 )
 _DIGITS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|[ '’]\d{3})+)(?:\.\d*)?"),
@@ -95,9 +89,9 @@ def meaning_of(text: str, mark: str) -> str | float:
 
 def distinct(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The different texts in order of appearance, and each cell's position among them."""
-    positions: dict[str, int] = {}
-    codes = [positions.setdefault(text, len(positions)) for text in cells.tolist()]
-    return list(positions), np.array(codes, np.intp)
+    positions: defaultdict[str, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, cells.tolist()), np.intp, len(cells))
+    return list(positions), codes
 
 
 class Numbers(NamedTuple):
@@ -137,7 +131,9 @@ class Notation:
             return Numbers(plain, np.zeros(len(cells), bool), "", None)
         texts, codes = distinct(cells)
         numerals = [numeral(text) for text in texts]
-        units = Counter(found.unit for code in codes.tolist() if (found := numerals[code]))
+        units = Counter[str]()
+        for found, times in zip(numerals, np.bincount(codes).tolist()):
+            units.update({found.unit: times} if found else {})
         unit = max(units, key=units.__getitem__, default="")
         readings = [found.readings if found and found.unit == unit else {} for found in numerals]
         mark, in_doubt = self._mark(texts, readings)
@@ -155,13 +151,14 @@ class Notation:
             return None
         if self.mark == ",":  # swap the marks: a point is then no number, and takes the slow way
             cells = np.strings.replace(np.strings.replace(cells, ".", "!"), ",", ".")
-        with contextlib.suppress(ValueError), np.errstate(over="ignore"):
-            blank = (cells == "") | (cells == "NA") | (cells == "?")
-            values = np.where(blank, "nan", cells).astype(np.float64)
-            # Python would take 1_0 for ten.
-            if not np.isinf(values).any() and (np.strings.find(cells, "_") < 0).all():
-                return values
-        return None
+        values, filled = np.full(len(cells), np.nan), ~np.isin(cells, ["", "NA", "?"])
+        try:
+            with np.errstate(over="ignore"):
+                values[filled] = cells[filled].astype(np.float64)
+        except ValueError:
+            return None
+        has_underscore = (np.strings.find(cells, "_") >= 0).any()  # Python takes 1_0 for ten
+        return None if has_underscore or np.isinf(values).any() else values
 
     def _mark(self, texts: list[str], readings: list[dict[str, float]]) -> tuple[str, int | None]:
         """The column's decimal mark, and a text that is still ambiguous, if there is one."""

@@ -118,13 +118,13 @@ def read_table(
     # A row has as many cells as the header, or else as most rows.
     usual = np.bincount(grid.lengths[rows]).argmax()
     width = usual if names_at is None else grid.lengths[filled[names_at]]
-    body = grid.cells[np.isin(np.arange(len(grid.cells)), rows)]
-    if len(too_long := rows[(body[:, width:] != "").any(1)]):
+    is_data = np.isin(np.arange(len(grid.cells)), rows)
+    if len(too_long := np.flatnonzero(is_data & (grid.cells[:, width:] != "").any(1))):
         raise ValueError(
             f"row {too_long[0] + 1} has more cells than the table has columns: put quotes around a "
             f"cell that holds {grid.separator!r}, or name the right separator with --separator"
         )
-    in_file = list(body.T[:width])
+    in_file = [cells[is_data] for cells in grid.cells.T[:width]]
     given = [""] * width if names_at is None else list(map(tidy, top[names_at]))
     places = [c for c in range(width) if given[c] or (in_file[c] != "").any()]
     if len(short := rows[grid.lengths[rows] <= places[-1]]):
@@ -158,10 +158,10 @@ def _data_rows(grid: Grid, heading: np.ndarray, rows: np.ndarray, notes: list[st
 
     # Files that were joined, or printed in pages, have their heading again further down.
     column, repeats = (grid.cells[rows[:100]] != "").sum(0).argmax(), []  # the fullest one
-    leading = [cell.lower().strip('\ufeff"') for cell in grid.cells[rows, column].tolist()]
+    leading = [cell.lower().strip('\ufeff"') for cell in grid.cells[:, column].tolist()]
     for row in (row for row in grid.cells[heading].tolist() if not all(map(numeral, row))):
         names, lowered = list(map(loosely, row)), {name.lower() for name in row}
-        for i in rows[[cell in lowered for cell in leading]]:
+        for i in rows[np.array([cell in lowered for cell in leading])[rows]]:
             if (again := [loosely(cell).strip('"') for cell in grid.cells[i]]) == names:
                 repeats.append(i)
             elif sorted(again) == sorted(names):

@@ -66,9 +66,10 @@ def test_numbers_inside_text_do_not_become_text_in_silence(form):
 
 RISING = 5000 + np.cumsum(rng.integers(1, 30, N))
 BLOCKS = np.repeat(["a", "b", "c"], N // 3)
+ONE_TWICE, PAIRS = np.r_[RISING[0], RISING[:-1]], np.repeat(RISING[::2], 2)
 
 
-@pytest.mark.parametrize("tags", [RISING, RISING[::-1], np.roll(RISING, N // 3)])
+@pytest.mark.parametrize("tags", [RISING, RISING[::-1], np.roll(RISING, N // 3), ONE_TWICE, PAIRS])
 @pytest.mark.parametrize("times", [1, 2])
 def test_serial_numbers_do_not_give_the_class_away(tags, times):
     columns = {"noise": SIZE, "tag": tags, "kind": BLOCKS}

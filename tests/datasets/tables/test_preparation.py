@@ -61,6 +61,11 @@ DATED = {
     "years": {"Year": 1900 + np.arange(N)},
     "in parts": {"year": dates("%Y", DAY), "month": dates("%m", DAY), "day": dates("%d", DAY)},
     "seconds": {"timestamp": 1_600_000_000 + 60 * np.arange(N)},
+    "weeks": {"when": dates("%G-W%V", 7 * DAY)},
+    "quarters first": {"when": [f"Q{i % 4 + 1} {1990 + i // 4}" for i in range(N)]},
+    "fiscal years": {"fiscal_year": 1900 + np.arange(N)},
+    "a spreadsheet's days": {"Date": 44_000 + 7 * np.arange(N)},
+    "Unix time": {"time": 1.6e9 + 0.5 * np.arange(N)},
     "a blank": {"when": ["", *dates("%Y-%m-%d", DAY)[1:]]},
 }
 
@@ -77,12 +82,28 @@ def test_one_date_stays_on_one_side():
     assert prepared(when=when, size=SIZE, y=PRICE).held_out[0] == 98
 
 
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%b %d, %Y", "%Y"])
+@pytest.mark.parametrize("lengths", [[30] * 4, [5] * 24, [40, 15, 35, 30]])
+def test_each_shop_of_a_panel_is_scored_on_the_same_latest_dates(form, lengths):
+    ago = np.concatenate([np.arange(length)[::-1] for length in lengths])
+    when = np.array(dates(form, 370 * DAY if form == "%Y" else 2 * DAY))[40 - ago]
+    shops = np.repeat([f"shop {i}" for i in range(len(lengths))], lengths)
+    held_out = prepared(shop=shops, year=when, size=SIZE, y=PRICE).held_out
+    assert list(held_out) == list(np.flatnonzero(ago < 24 // len(lengths)))
+
+
+def test_a_target_of_years_is_no_date():
+    table = read_table(write(size=SIZE, year=1900 + np.arange(N)))
+    assert prepare(table, "year").held_out[0] < 50
+
+
 def test_other_tables_are_split_at_random():
     when, plain = dates("%Y-%m-%d", DAY), list(prepared(size=SIZE, y=PRICE).held_out)
     assert plain[0] < 50
     assert list(prepared({"shuffle": True}, when=when, size=SIZE, y=PRICE).held_out) == plain
     assert list(prepared(when=rng.permutation(when), size=SIZE, y=PRICE).held_out) == plain
-    assert list(prepared(time=np.arange(N) / 10, size=SIZE, y=PRICE).held_out) == plain
+    for time in (np.arange(N) / 10, 2000 + np.arange(N) * 3):  # a measurement
+        assert list(prepared(time=time, size=SIZE, y=PRICE).held_out) == plain
 
 
 def test_a_class_that_comes_only_at_the_end_is_named():
@@ -94,7 +115,7 @@ def test_old_rows_entered_again_at_the_end_are_not_held_out():
     rows = [*range(N), 80, 81]
     when = np.array(dates("%Y-%m-%d", DAY))
     held_out = prepared(when=when[rows], size=SIZE[rows], y=PRICE[rows]).held_out
-    assert list(held_out) == list(range(98, N))
+    assert list(held_out) == list(range(96, N))
 
 
 @pytest.mark.parametrize(

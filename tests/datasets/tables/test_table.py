@@ -81,6 +81,7 @@ def test_each_form_gives_the_clean_table(read, form, names):
         "size,size,sea,\nlength_mm,mass_g,depth,kind",
         "length_mm,mass_g,depth,kind\nmm,g,m,",
         "length_mm,mass_g,depth,kind\n-,-,-,-",
+        "length_mm,mass_g,depth,kind\n-,$,-,",
     ],
 )
 def test_group_names_and_units_are_not_the_header(read, top, known):
@@ -126,6 +127,16 @@ def test_quoted_cells_and_separators_inside_text(read):
     assert read("Staff\n" + "2, Lee, a\n" * 30 + "3, Kim, a|b|c|d|e\n").columns[1][0] == "Lee"
     late = read(text(ROWS * 10) + '1,2,3,"a, b"\n')
     assert late.columns[3][-1] == "a, b"
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+@pytest.mark.parametrize("top", ["Staff\n", "Staff, 2020\n\n", "Staff\nname{0}age\n"])
+def test_a_title_over_names_with_commas(read, top, separator):
+    table = read((top + "Smith, J{0}2\nLee, K{0}3\n" * 9).format(separator))
+    assert [cells.tolist() for cells in table.columns] == [
+        ["Smith, J", "Lee, K"] * 9,
+        ["2", "3"] * 9,
+    ]
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
