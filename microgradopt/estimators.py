@@ -93,19 +93,17 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         # Numbers are all kept as amounts. Text is judged as it would be in a file.
         text = [i for i, cells in enumerate(table.columns) if cells.dtype == TEXT]
         kinds = {i: "categorical" if i in categories else None for i in text}
-        inputs = {i: table.numbers(i) for i in range(len(table.names)) if i not in kinds}
-        columns, X = learn_inputs(
-            table, read_inputs(table, kinds, None, notes) | inputs, rows, notes
-        )
-        learned, weights = (
-            Preprocessing(columns, target, table.names, True),
-            np.bincount(groups, weights),
-        )
-        return Examples(learned, X[rows], y, np.arange(len(y)), rows[:0], notes, weights)
+        amounts = {i: table.numbers(i) for i in range(len(table.names)) if i not in kinds}
+        inputs = read_inputs(table, kinds, None, notes) | amounts
+        columns, X = learn_inputs(table, inputs, rows, notes)
+        learned = Preprocessing(columns, target, table.names, True)
+        totals = np.bincount(groups, weights)
+        return Examples(learned, X[rows], y, np.arange(len(y)), rows[:0], notes, totals)
 
     def _table(self, X: Any, categories: Sequence[int], **checks: Any) -> Table:
         """X's columns: as floats where they can be, but as text for `categories`."""
         if hasattr(X, "select_dtypes") and not all(dtype.kind in "fiu" for dtype in X.dtypes):
+            X = X.apply(lambda x: x.dt.total_seconds() if x.dtype.kind == "m" else x)  # durations
             X = X.astype(object).where(X.notna(), None)  # one blank for pandas' NA, NaT and NaN
         X = validate_data(
             self, X, accept_sparse=True, dtype=None, ensure_all_finite=False, **checks

@@ -72,6 +72,11 @@ def test_a_bad_cell_among_numbers_is_named(cell, message):
         MLPRegressor(l2=0, max_iter=1).fit(FRAME, PRICE).predict(bad)
 
 
+def test_a_duration_is_an_amount():
+    frame = FRAME.assign(size=pd.to_timedelta(SIZE, unit="min"))
+    assert MLPRegressor(random_state=0).fit(frame, PRICE).score(frame, PRICE) > 0.99
+
+
 def test_one_column_of_text_that_decides_the_label():
     X = pd.DataFrame({"town": [f"town {chr(65 + i % 20)}" for i in range(80)]})
     assert MLPClassifier(random_state=0).fit(X, np.arange(80) % 2).score(X, np.arange(80) % 2) == 1

@@ -3,7 +3,7 @@
 import io
 import sys
 from argparse import Namespace
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,7 @@ from ..datasets.tables.cells import SPREADSHEETS
 from ..datasets.tables.table import counted
 from ..files import format_of, writable, write_file
 from ..racing.race import race
-from ..training.from_table import (
-    SMALL_HIDDEN,
-    loss_for,
-    network_for,
-    sample_of,
-    train,
-    usual_hidden,
-)
+from ..training.from_table import SMALL_HIDDEN, network_for, sample_of, train, usual_hidden
 from ..training.predictions import predict_table
 from ..training.saving import load, preprocessing_of, save
 from ..viz.canvas import Canvas
@@ -37,10 +30,8 @@ def run_train(args: Namespace) -> None:
         format_of(args.graph, (*FORMATS, "html"))
     usual = usual_hidden(args.optimizer)
     examples, model = _problem(args, usual, holdout=args.holdout, shuffle=args.shuffle)
-    trained = train(
-        examples, model, optimizer=args.optimizer, lr=args.lr, epochs=args.epochs,
-        batch_size=args.batch_size, l2=args.l2, seed=args.seed, curve=bool(args.plot),
-    )  # fmt: skip
+    settings = _some(args, "optimizer", "lr", "epochs", "batch_size", "l2", "seed")
+    trained = train(examples, model, curve=bool(args.plot), **settings)
     if args.output:  # first, so that a picture that fails does not cost the model
         save(model, args.output)
     print(trained)
@@ -49,7 +40,7 @@ def run_train(args: Namespace) -> None:
         viz.learning_curve(trained.history, args.plot)
     if args.graph:
         X, y = sample_of(examples, 4)
-        viz.draw(getattr(nn, loss_for(examples))(model(X), y), args.graph)
+        viz.draw(getattr(nn, examples.loss)(model(X), y), args.graph)
 
 
 def run_predict(args: Namespace) -> None:
@@ -91,11 +82,8 @@ def run_race(args: Namespace) -> None:
         X, y = sample_of(examples, RACE_ROWS)
         print(f"racing on {counted(len(X), 'row')}: {model}")
         epochs = RACE_EPOCHS if args.epochs is None else args.epochs
-        result = race(
-            model, X, y, methods, lr=args.lr, steps=epochs,
-            loss=loss_for(examples), batch_size=args.batch_size, l2=args.l2 or 0.0,
-            seed=args.seed, seeds=args.seeds,
-        )  # fmt: skip
+        settings = _some(args, "lr", "batch_size", "seed", "seeds", "l2")
+        result = race(model, X, y, methods, steps=epochs, loss=examples.loss, **settings)
     if args.plot:
         (result.animate if is_film else result.plot)(args.plot, against=args.against)
 
@@ -112,10 +100,8 @@ def _problem(args: Namespace, hidden: Sequence[int], **split: Any) -> tuple[Exam
     """The table, made ready and reported on, and an untrained network for it."""
     with _about(args):
         table = _read(args, known_names=[args.target])
-        examples = prepare(
-            table, args.target, task=args.task, seed=args.seed, **split,
-            numeric=args.numeric, categorical=args.categorical, ignore=args.ignore,
-        )  # fmt: skip
+        settings = _some(args, "target", "task", "seed", "numeric", "categorical", "ignore")
+        examples = prepare(table, **settings, **split)
     header = "a header" if table.has_header else "no header"
     print(f"read {counted(len(table), 'row')} of {len(table.names):,} columns, with {header}")
     print("\n".join(examples.notes), flush=True)
@@ -124,12 +110,14 @@ def _problem(args: Namespace, hidden: Sequence[int], **split: Any) -> tuple[Exam
     return examples, network_for(examples, hidden, args.activation, args.dropout, args.seed)
 
 
-def _read(args: Namespace, missing: Sequence[str] = (), **known: Collection[str]) -> Table:
-    header = True if args.header else False if args.no_header else None
-    return read_table(
-        args.table, encoding=args.encoding, separator=args.separator, decimal=args.decimal,
-        header=header, skip=args.skip, sheet=args.sheet, missing=[*missing, *args.missing], **known,
-    )  # fmt: skip
+def _read(args: Namespace, missing: Sequence[str] = (), **known: Any) -> Table:
+    settings = _some(args, "encoding", "separator", "decimal", "header", "skip", "sheet")
+    return read_table(args.table, missing=[*missing, *args.missing], **settings, **known)
+
+
+def _some(args: Namespace, *names: str) -> dict[str, Any]:
+    """Options that go straight to the library's arguments of the same names."""
+    return {name: getattr(args, name) for name in names}
 
 
 @contextmanager

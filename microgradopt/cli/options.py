@@ -34,18 +34,18 @@ class _Parser(argparse.ArgumentParser):
 
 
 def make_parser() -> argparse.ArgumentParser:
-    def explained(text: str, *examples: str) -> dict[str, Any]:
-        epilog = "\n  microgradopt ".join(["for example:", *examples])
-        style = argparse.RawDescriptionHelpFormatter
-        return {"description": text, "epilog": epilog, "formatter_class": style}
-
-    summary = "From a table to a trained network and its predictions."
-    parser = _Parser("microgradopt", **explained(summary, *EXAMPLES.values()))
+    parser = _Parser(
+        "microgradopt",
+        description="From a table to a trained network and its predictions.",
+        epilog="\n  microgradopt ".join(["for example:", *EXAMPLES.values()]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="{train,predict,race}")
 
     def command(name: str, text: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=text, **explained(text, EXAMPLES[name]))
+        example = f"for example: microgradopt {EXAMPLES[name]}"
+        return commands.add_parser(name, help=text, description=text, epilog=example)
 
     train = command("train", "train a network on a table, and score it on held-out rows")
     option = train.add_argument
@@ -72,6 +72,7 @@ def make_parser() -> argparse.ArgumentParser:
     option("--plot", metavar="FILE", help="draw the paths and the losses; .gif and .html move")
     option("--against", choices=AGAINST, default="steps", help="what to plot the losses against")
     _learning_options(race, SMALL_HIDDEN, needs_target=False)
+    race.set_defaults(l2=0.0)
 
     for each in (train, predict, race):
         _reading_options(each)
@@ -97,14 +98,11 @@ def _learning_options(parser: Any, hidden: Sequence[int], needs_target: bool) ->
 
 
 def _reading_options(parser: Any) -> None:
-    group = parser.add_argument_group("reading the file, where it is ambiguous")
-    option = group.add_argument
+    option = parser.add_argument_group("reading the file, where it is ambiguous").add_argument
     option("--encoding", default="utf-8", help="such as cp1252, gbk or utf-16 (default: utf-8)")
     option("--separator", "--delimiter", metavar="CHAR", help="a character, tab or space")
     option("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
-    either = group.add_mutually_exclusive_group().add_argument
-    either("--header", action="store_true", help="the table has a row of names")
-    either("--no-header", action="store_true", help="it has none")
+    option("--header", action=argparse.BooleanOptionalAction, help="whether it has a row of names")
     option("--skip", type=count, default=0, metavar="N", help="rows to leave out at the top")
     option("--sheet", metavar="NAME", help="of a spreadsheet (default: the first)")
     option("--missing", action="append", default=[], metavar="TEXT", help="one more word for blank")
@@ -122,7 +120,7 @@ def counts(text: str) -> list[int]:
 
 
 def batch(text: str) -> int | str | None:
-    return {"auto": "auto", "full": None}[text] if text in ("auto", "full") else count(text)
+    return None if text == "full" else text if text == "auto" else count(text)
 
 
 def names(text: str) -> list[str]:

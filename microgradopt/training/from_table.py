@@ -2,8 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -81,10 +80,6 @@ def network_for(
     return nn.MLP(sizes, activation, dropout, seed)
 
 
-def loss_for(examples: Examples) -> str:
-    return "cross_entropy" if examples.classes else "mse"
-
-
 def train(
     examples: Examples,
     model: nn.Module,
@@ -106,28 +101,22 @@ def train(
     if batch_size not in ("auto", None):
         whole("the batch size", batch_size)
     # Single precision is quicker, and a first-order rule's noise is far above its rounding.
-    with _in_precision(model, np.float32 if is_first_order(optimizer) else np.float64):
-        stepper = make_optimizer(optimizer, model.parameters(), lr)
-        l2 = _choose_l2(examples, model, seed) if l2 is None else l2
-        options: dict[str, Any] = {"l2": l2, "seed": seed, "progress": progress}
-        if curve and len(examples.held_out):
-            options["validation"] = _data(examples, model, examples.held_out, stepper)[1:3]
-        history = _fit(examples, model, examples.training, stepper, epochs, batch_size, **options)
+    _cast(model, np.float32 if is_first_order(optimizer) else np.float64)
+    stepper = make_optimizer(optimizer, model.parameters(), lr)
+    l2 = _choose_l2(examples, model, seed) if l2 is None else l2
+    options: dict[str, Any] = {"l2": l2, "seed": seed, "progress": progress}
+    if curve and len(examples.held_out):
+        options["validation"] = _data(examples, model, examples.held_out, stepper)[1:3]
+    history = _fit(examples, model, examples.training, stepper, epochs, batch_size, **options)
+    _cast(model, np.float64)
     attach_preprocessing(model, examples.preprocessing)
     scores = _scores(examples, model) if len(examples.held_out) else {}
     return Trained(examples, model, history, l2, scores)
 
 
-@contextmanager
-def _in_precision(model: nn.Module, dtype: type) -> Iterator[None]:
-    before = {p: p.dtype for p in model.parameters()}
-    for p in before:
+def _cast(model: nn.Module, dtype: type) -> None:
+    for p in model.parameters():
         p.data = p.data.astype(dtype)
-    try:
-        yield
-    finally:
-        for p, own in before.items():
-            p.data = p.data.astype(own)
 
 
 def _fit(
@@ -156,7 +145,7 @@ def _data(
     examples: Examples, model: nn.Module, rows: np.ndarray, optimizer: optim.Optimizer
 ) -> tuple[nn.Module, np.ndarray, np.ndarray, str, np.ndarray | None]:
     """The model, X, y, loss and weights for `fit` on these rows."""
-    X, y, weights, loss = examples.X[rows], examples.y[rows], examples.weights, loss_for(examples)
+    X, y, weights, loss = examples.X[rows], examples.y[rows], examples.weights, examples.loss
     if len(examples.X) * examples.preprocessing.width > max(MAX_EXPANDED, 2 * examples.X.size):
         model = Expanding(examples.preprocessing, model)
     else:
@@ -182,7 +171,7 @@ def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
 
     @cache
     def loss_with(i: int) -> float:
-        trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows), share=1 / 3)
+        trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows), 1 / 3, steps=150)
         adam, l2 = make_optimizer("adam", trial.parameters()), PENALTIES[i] / len(fitted)
         _fit(examples, trial, repeated, adam, epochs, l2=l2, seed=seed, progress=False)
         network, X, y, loss, weights = _data(examples, trial, rows[checked], adam)
@@ -195,9 +184,9 @@ def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
     return PENALTIES[best] / len(rows)
 
 
-def _usual_epochs(rows: int, share: float = 1) -> int:
-    """Fewer for a large table, but enough for about 300 steps on a small one."""
-    return max(int(share * np.clip(120_000 // rows, 10, 50)), 300 // math.ceil(rows / 32))
+def _usual_epochs(rows: int, share: float = 1, steps: int = 300) -> int:
+    """Fewer for a large table, but enough for about this many steps on a small one."""
+    return max(int(share * np.clip(120_000 // rows, 10, 50)), steps // math.ceil(rows / 32))
 
 
 def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
@@ -206,7 +195,7 @@ def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
     usual = np.bincount(seen, minlength=2) if examples.classes else seen.mean()
     # The linear model has a light L2, which keeps its answer finite.
     linear, (A, b) = network_for(examples, hidden=()), sample_of(examples, LINEAR_ROWS)
-    fit(linear, A, b, loss_for(examples), "lbfgs", l2=1 / len(A), progress=False, warn=False)
+    fit(linear, A, b, examples.loss, "lbfgs", l2=1 / len(A), progress=False, warn=False)
     outputs = {
         "network": predict(Expanding(examples.preprocessing, model), X),
         "linear": predict(Expanding(examples.preprocessing, linear), X),

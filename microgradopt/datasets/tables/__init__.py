@@ -1,8 +1,9 @@
 """From a user's file to a network's inputs.
 
 `read_table` goes through `cells` (the file as text), `layout` (where the header is) and `table`.
-`prepare`, in `preparation`, goes through `kinds` (what each column is), `columns` (how it becomes
-numbers) and `preprocessing` (all of that, to be saved). Both lean on `spelling`.
+`prepare`, in `preparation`, goes through `kinds` (what each column is), `dates` (which rows are
+the latest), `columns` (how each becomes numbers) and `preprocessing` (all of that, to be saved).
+Both lean on `spelling`.
 """
 
 from .preparation import Examples, prepare

@@ -40,7 +40,7 @@ def read_sheet(path: Path, name: str | None, skip: int, notes: list[str]) -> Gri
         raise ValueError(f"cannot read the spreadsheet ({error}): save it again") from None
     if name is None and len(shown) > 1:
         notes.append(f"read the sheet {shown[0]!r}: --sheet chooses another of {shown}")
-    _check_size(sheet.total_height, sheet.total_width)
+    check_size(sheet.total_height, sheet.total_width)
     values = sheet.to_python(skip_empty_area=False)
     rows = ([str(x).removesuffix(".0" * isinstance(x, float)) for x in row] for row in values)
     return _grid((row if i >= skip else [] for i, row in enumerate(rows)), len(values), ",")
@@ -106,7 +106,7 @@ def _grid(rows: Iterable[list[str]], count: int, separator: str) -> Grid:
     """A few rows at a time, so that the cells are never all Python strings at once."""
     rows, lengths, pieces = iter(rows), list[int](), [np.array([], TEXT)]
     while some := list(islice(rows, 500)):
-        _check_size(count, max(map(len, some)))
+        check_size(count, max(map(len, some)))
         lengths += map(len, some)
         pieces.append(np.array(list(map(str.strip, chain.from_iterable(some))), TEXT))
     cells = np.zeros((len(lengths), max(lengths, default=0)), TEXT)
@@ -114,7 +114,7 @@ def _grid(rows: Iterable[list[str]], count: int, separator: str) -> Grid:
     return Grid(cells, np.array(lengths), separator)
 
 
-def _check_size(rows: int, columns: int) -> None:
-    if rows > MAX_ROWS + 1 or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        limit = f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+def check_size(rows: int = 0, width: int = 0, size: int = 0) -> None:
+    if size > MAX_BYTES or rows > MAX_ROWS + 1 or width > MAX_COLUMNS or rows * width > MAX_CELLS:
+        limit = f"2 GB, {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
         raise ValueError(f"the table is too large: the limit is {limit}")

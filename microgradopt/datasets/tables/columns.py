@@ -26,6 +26,7 @@ class Numeric:
     words_are_blank: bool = False
     low: float | None = None  # the range of the training rows, which older files lack
     high: float | None = None
+    kind: str = "numeric"
 
     @classmethod
     def learn(cls, name: str, values: np.ndarray, unit: str = "", lenient: bool = False) -> Self:
@@ -58,15 +59,14 @@ class Categorical:
     name: str
     categories: Sequence[str]  # each in its most common spelling
     shares: Sequence[float]  # of the training rows
+    kind: str = "categorical"
 
     def encode(self, cells: np.ndarray, mark: str) -> np.ndarray:
         by_spelling = {category: i for i, category in enumerate(self.categories)}
         by_meaning = {meaning_of(text, "."): i for text, i in reversed(by_spelling.items())}
         texts, codes = distinct(cells)
-        found = [
-            by_spelling.get(tidy(t), by_meaning.get(meaning_of(t, mark), UNSEEN)) for t in texts
-        ]
-        return np.take(found, codes)
+        meant = [by_meaning.get(meaning_of(text, mark), UNSEEN) for text in texts]
+        return np.take(list(map(by_spelling.get, map(tidy, texts), meant)), codes)
 
 
 def categories_of(texts: Counter[str], mark: str) -> Counter[str]:
@@ -81,12 +81,10 @@ def categories_of(texts: Counter[str], mark: str) -> Counter[str]:
     words = [ways for meaning, ways in spellings.items() if isinstance(meaning, str)]
     slips = sum(ways.total() - max(ways.values()) for ways in words)
     keeps_case = 5 * slips > texts.total() and all(len(t) <= 2 for ways in words for t in ways)
-    categories: Counter[str] = Counter()
+    categories = Counter[str]()
     for meaning, ways in spellings.items():
-        if keeps_case and isinstance(meaning, str):
-            categories += ways
-        else:
-            categories[ways.most_common(1)[0][0]] = ways.total()
+        stay_apart = keeps_case and isinstance(meaning, str)
+        categories.update(ways if stay_apart else {ways.most_common(1)[0][0]: ways.total()})
     return categories
 
 

@@ -59,8 +59,9 @@ def _timelines(table: Table, target: int) -> Iterator[np.ndarray]:
             texts, codes = distinct(cells)
             for day_first in (False, True):  # 01/02 may be either
                 yield np.array([_seconds(text, day_first) for text in texts])[codes]
-        elif (word := re.split(r"[\W_]", name)[-1]) in _EARLIEST:
-            if not ((values := table.notation.read(cells).values) < _EARLIEST[word]).any():
+        elif (earliest := _EARLIEST.get(re.split(r"[\W_]", name)[-1])) is not None:
+            values = table.notation.read(cells).values
+            if not (values < earliest).any():
                 yield values
 
 

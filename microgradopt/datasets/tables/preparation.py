@@ -38,6 +38,10 @@ class Examples:
         target = self.preprocessing.target
         return target.categories if isinstance(target, Categorical) else ()
 
+    @property
+    def loss(self) -> str:
+        return "cross_entropy" if self.classes else "mse"
+
 
 def prepare(
     table: Table,
@@ -64,15 +68,14 @@ def prepare(
     if len(table.names) < 2:
         raise ValueError("the table has only one column: try --separator ';', tab or space")
     column, notes = table.find(target), list(table.notes)
+    table, name = _without_total(table, notes), table.names[column]
     kinds: dict[int, str | None] = dict.fromkeys(range(len(table.names)))
     for kind, chosen in {"numeric": numeric, "categorical": categorical, "ignore": ignore}.items():
         kinds |= dict.fromkeys(map(table.find, chosen), kind)
-    target_kind = kinds.pop(column)
-    if target_kind == "ignore":
-        raise ValueError(f"the target, {table.names[column]!r}, cannot be ignored")
+    if (target_kind := kinds.pop(column)) == "ignore":
+        raise ValueError(f"the target, {name!r}, cannot be ignored")
 
     task = task or {"numeric": "regression", "categorical": "classification"}.get(target_kind or "")
-    table, name = _without_total(table, notes), table.names[column]
     table, amounts = _with_target(table, column, task, target_kind == "numeric", notes)
     classes = None
     if amounts is None or (task is None and _are_labels(amounts.values)):

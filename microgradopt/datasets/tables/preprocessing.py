@@ -107,7 +107,7 @@ class Preprocessing:
             if sign := self.target.name in named and self._sign_of_shift(named, wanted):
                 cause = f"it has {len(table.names)}, with {sign}"
             else:
-                readings[tuple(id(named[name]) for name in wanted)] = named
+                readings[tuple(id(named[name]) for name in wanted)] = [named[n] for n in wanted]
         if len(readings) != 1:
             cause = "some are empty" if readings else cause
             raise ValueError(
@@ -115,8 +115,7 @@ class Preprocessing:
                 f"besides the target, and {cause}. Give the table a header that names "
                 f"{listed((name for name in self.names if name in wanted), 12)}"
             )
-        _, named = readings.popitem()
-        return [named[name] for name in wanted]
+        return readings.popitem()[1]
 
     def _sign_of_shift(self, named: dict[str, np.ndarray], wanted: list[str]) -> str | None:
         """Any sign that the one column too many is not the target, but numbers the rows."""
@@ -131,17 +130,12 @@ class Preprocessing:
 
     def describe(self) -> dict[str, Any]:
         """As plain data, which `from_description` takes back."""
-        *inputs, target = (
-            {"kind": type(c).__name__.lower(), **asdict(c)} for c in (*self.inputs, self.target)
-        )
-        return asdict(self) | {"inputs": inputs, "target": target}
+        return asdict(self)
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Preprocessing":
-        def column(tagged: Mapping[str, Any]) -> Column:
-            return KINDS[tagged["kind"]](**{k: v for k, v in tagged.items() if k != "kind"})
-
-        inputs, target = list(map(column, description["inputs"])), column(description["target"])
+        columns = [*description["inputs"], description["target"]]
+        *inputs, target = (KINDS[column["kind"]](**column) for column in columns)
         return cls(**{**description, "inputs": inputs, "target": target})
 
 

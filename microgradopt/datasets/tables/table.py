@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...files import FilePath
-from .cells import MAX_BYTES, SPREADSHEETS, Grid, read_sheet, read_text
+from .cells import SPREADSHEETS, Grid, check_size, read_sheet, read_text
 from .layout import Top, loosely
 from .spelling import Notation, Numbers, meaning_of, numeral, tidy
 
@@ -38,12 +38,11 @@ class Table:
         if name in self.names:
             return self.names.index(name)
         for spelling in (str.casefold, loosely):  # the stricter first
-            found = [i for i, own in enumerate(map(spelling, self.names)) if own == spelling(name)]
+            found = [own for own in self.names if spelling(own) == spelling(name)]
             if len(found) > 1:
-                alike = listed(self.names[i] for i in found)
-                raise ValueError(f"{name!r} could be any of the columns {alike}: spell it exactly")
+                raise ValueError(f"{name!r} could be any of {listed(found)}: spell it exactly")
             if found:
-                return found[0]
+                return self.names.index(found[0])
         return None
 
     def find(self, column: str | int) -> int:
@@ -98,8 +97,7 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise ValueError(f"the decimal mark is '.' or ',', not {decimal!r}")
     path, notes = Path(path), list[str]()
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"the table is too large: the limit is {MAX_BYTES:,} bytes")
+    check_size(size=path.stat().st_size)
     if path.suffix.lower() in SPREADSHEETS:
         grid = read_sheet(path, sheet, skip, notes)
     else:

@@ -195,7 +195,7 @@ def test_a_pattern_is_not_expanded(read, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "limit", ["table.MAX_BYTES", "cells.MAX_ROWS", "cells.MAX_COLUMNS", "cells.MAX_CELLS"]
+    "limit", ["cells.MAX_BYTES", "cells.MAX_ROWS", "cells.MAX_COLUMNS", "cells.MAX_CELLS"]
 )
 def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(f"microgradopt.datasets.tables.{limit}", 3)
