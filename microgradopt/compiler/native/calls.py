@@ -46,7 +46,7 @@ class KernelCall:
 
     def pieces(self, most: int) -> list["KernelCall"]:
         """Calls of about equal length that together do this one's work."""
-        grains = self.cut.length // self.cut.grain if self.cut else 1
+        grains = self.cut.length // self.cut.grain if self.cut and self.cut.grain else 1
         n = min(most, grains)
         if self.cut is None or n < 2:
             return [self]
@@ -95,9 +95,8 @@ class Calls:
     ) -> None:
         """Add the call over the whole of its range. With a grain of 0 it cannot be cut."""
         operands, writes = cut.operands(0, cut.length), [y.buffer for y in outputs]
-        cycles += CYCLES_A_CALL
         self.list.append(
-            KernelCall(kernel, operands, cycles, writes, can_fail, cut if cut.grain else None)
+            KernelCall(kernel, operands, CYCLES_A_CALL + cycles, writes, can_fail, cut)
         )
 
     def loop(
@@ -133,10 +132,10 @@ class Calls:
 
         can_cut = axes and not any(axes[0] in out.axes for out in outputs)
         grain = 0 if not can_cut else ALIGNMENT if len(axes) == 1 else 1
-        self.add(
-            kernel, Cut(operands, lengths[0] if axes else 1, grain), cycles, targets, bool(checks)
-        )
+        cut = Cut(operands, lengths[0] if axes else 1, grain)
+        self.add(kernel, cut, cycles, targets, can_fail=bool(checks))
 
+        # What could not be written where it belongs, or in its own dtype, is copied there.
         finals = [
             out.target or (y if y.dtype == out.dtype else View.new(out.dtype, y.shape, order))
             for out, y in zip(wanted, targets)
@@ -162,11 +161,11 @@ class Calls:
 
     def laid_out(self, x: View, order: Sequence[int]) -> View:
         """A copy of x with its axes in this order in memory. What is broadcast stays so."""
-        copies, key = self._copies, (x, tuple(order))
-        if key not in copies:
-            copies[key] = x.new_in_order(order)
-            self.copy(x.unbroadcast(), copies[key].unbroadcast())
-        return copies[key]
+        key = x, tuple(order)
+        if key not in self._copies:
+            self._copies[key] = x.new_in_order(order)
+            self.copy(x.unbroadcast(), self._copies[key].unbroadcast())
+        return self._copies[key]
 
     def contiguous(self, x: View) -> View:
         if x.is_contiguous():

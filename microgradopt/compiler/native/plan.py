@@ -25,9 +25,7 @@ class Plan:
         self, calls: Calls, views: dict[Variable, View], targets: dict[Variable, View]
     ) -> None:
         self.calls, self.views, self.targets = calls, views, targets
-        self._last_read: dict[
-            Hashable, int
-        ] = {}  # the position of a value's or buffer's last group
+        self._last_read: dict[Hashable, int] = {}  # by which group, for each value and buffer
         self._position = 0
         self._postponed: list[tuple[View, View]] = []
 
