@@ -202,6 +202,7 @@ class Sequential(Module):
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(f"a layer is a Module, such as Tanh(), or a function: not {layer}")
         self.layers: list[Callable[[Array], Array]] = list(layers)
+        self.columns_ = getattr(layers[0], "columns_", ()) if layers else ()  # of a fitted model
         for path, parameter in self.named_parameters().items():
             if parameter.name in (None, "weight", "bias"):  # not named by a user or another model
                 parameter.name = path
@@ -217,7 +218,7 @@ class Sequential(Module):
             return self.layers[position]
         part = Sequential(self.layers[position])
         part.training = self.training
-        part.columns_ = self.columns_ if part.layers[:1] == self.layers[:1] else ()
+        part.columns_ = self.columns_ if part.layers[:1] == self.layers[:1] else part.columns_
         part.threshold_ = self.threshold_ if part.layers[-1:] == self.layers[-1:] else None
         return part
 

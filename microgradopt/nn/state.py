@@ -60,8 +60,8 @@ def put(item: Any, path: str, array: np.ndarray) -> Any:
     if held is None:
         item = held = [] if first.isdigit() else {}
     if isinstance(held, dict):
-        new_key = int(first) if first.isdigit() else first
-        key = next((k for k in held if f"{path}.".startswith(f"{k}.")), new_key)
+        keys = [k for k in held if f"{path}.".startswith(f"{k}.")]  # a key may have dots in it
+        key = max(keys, key=lambda k: len(str(k)), default=int(first) if first.isdigit() else first)
         held[key] = put(held.get(key), path[len(str(key)) + 1 :], array)
         return item
     items = list(held) if isinstance(held, tuple) else held

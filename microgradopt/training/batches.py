@@ -37,12 +37,11 @@ class Batches:
         self._generator.advance(steps_taken * size - self._drawn)
         bits = self._generator.random_raw((epochs, len(self) * size))
         self._drawn = steps_taken * size + bits.size
-        bits = bits if self._replacement else bits[:, : self._rows]
         if self._replacement:
             return (bits % np.uint64(self._rows)).ravel().view(np.int64)
         # Sorting random keys shuffles. Each carries its row number in its low bits, since a plain
         # sort is much quicker than an argsort.
         low_bits = np.uint64(2 ** self._rows.bit_length() - 1)
-        keys = (bits & ~low_bits) | np.arange(self._rows, dtype=np.uint64)
+        keys = (bits[:, : self._rows] & ~low_bits) | np.arange(self._rows, dtype=np.uint64)
         keys.sort()
         return (keys & low_bits).ravel().view(np.int64)

@@ -57,15 +57,11 @@ def fit(
     """Train `model` in place, leave it in evaluation mode, and return the History.
 
     loss: a name from `nn`, or a function of (prediction, target). By default, it suits y.
-    optimizer, lr: a method's name or class, or an Optimizer, and a learning rate or a schedule.
     batch_size: None is all the rows; "auto" is 32, or all for a second-order method.
     validation: the fraction of the rows to hold out, or (X, y), or (X, y, sample_weight).
     patience: stop after this many epochs without a lower validation loss; keep the best weights.
-    l2: adds ½·l2·Σ weight² to the loss; biases and normalisations are left out.
-    replacement: draw each batch's rows independently, and do not reshuffle.
     callbacks: called with the History after each epoch. One that returns True stops the run.
-    jit, backend: by default a step is compiled only if all of it is this library's own code.
-    warn: say so if the model ends worse than a constant answer.
+    jit: by default a step is compiled only if all of it is this library's own code.
 
     >>> from microgradopt import datasets, nn
     >>> fit(nn.MLP([2, 16, 16, 2], seed=0), *datasets.moons()).score > 0.95
@@ -154,11 +150,11 @@ def _call_back(callback: Callback, history: History) -> None:
 
 
 @contextmanager
-def _progress_bar(wanted: bool | None, epochs: int) -> Iterator[Callable[[History], None]]:
+def _progress_bar(wanted: bool | None, epochs: int) -> Iterator[Callback | None]:
     if wanted is None:
         wanted = sys.stderr is not None and sys.stderr.isatty() and find_spec("tqdm") is not None
     if not wanted:
-        yield lambda history: None
+        yield None
         return
     if find_spec("tqdm") is None:
         raise ImportError("the progress bar needs tqdm: pip install tqdm")

@@ -35,18 +35,15 @@ class History:
 
     def add(self, losses: list[float], seconds: float) -> None:
         """Note some more epochs, which took this long together."""
-        before, count = self.seconds[-1] if self.seconds else 0.0, len(losses)
-        self.seconds += (before + seconds * np.arange(1, count + 1) / count).tolist()
+        before, each = self.seconds[-1] if self.seconds else 0.0, seconds / max(len(losses), 1)
+        self.seconds += [before + each * k for k in range(1, len(losses) + 1)]
         self.loss += losses
 
     def latest(self) -> str:
         """The last epoch's figures, in a line."""
-        figures = {
-            "loss": self.loss,
-            "val_loss": self.val_loss,
-            f"val_{self.metric}": self.val_score,
-        }
-        return ", ".join(f"{name}={values[-1]:.4g}" for name, values in figures.items() if values)
+        names = "loss", "val_loss", f"val_{self.metric}"
+        figures = zip(names, (self.loss, self.val_loss, self.val_score))
+        return ", ".join(f"{name}={values[-1]:.4g}" for name, values in figures if values)
 
     def __repr__(self) -> str:
         return f"History({self.epochs} epochs, {self.stopped}: {self.latest()})"

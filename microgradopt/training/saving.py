@@ -21,7 +21,6 @@ from .descriptions import build_model, build_optimizer, describe_model, describe
 FORMAT = 1
 HEADER = "microgradopt"  # the array that holds the description, as JSON
 UNFITTED = {"columns_": (), "targets_": (), "threshold_": None}  # what `fit` sets on a model
-MOST_NUMBERS = 100  # a longer list of plain numbers is a log, and is not saved
 MAX_BYTES, MAX_HEADER_BYTES = 2 * 10**9, 10**8  # unpacked
 
 
@@ -71,13 +70,13 @@ def load(
     A file holds no code, so a Module or an optimizer of your own cannot be made from it. Make one
     and pass it in, and it is given the saved state. If anything does not fit, nothing is changed.
     """
-    header, states = _read(path)
+    header, arrays = _read(path)
     with _errors_mean_damage(path):
         name, training, saved = header["class"], header["training"], header["optimizer"]
         described, fitted = header["preprocessing"], header.get("fitted", UNFITTED)
         preprocessing = described and Preprocessing.from_description(described)
         fitted = tuple(fitted["columns_"]), tuple(fitted["targets_"]), fitted["threshold_"]
-        state = State(states["model"])
+        state = _under("model/", arrays)
         state.optional = frozenset(header.get("optional", ()))
         if model is None and header["model"] is not None:
             model = build_model(header["model"], state)
@@ -110,7 +109,7 @@ def load(
     try:
         model.load_state_dict(state)
         if optimizer:
-            optimizer.load_state_dict(states["optimizer"])
+            optimizer.load_state_dict(_under("optimizer/", arrays))
     except BaseException:
         go_back()
         raise
@@ -139,45 +138,43 @@ def _numbers(model: Module) -> dict[str, np.ndarray]:
         f"{path}.{key}".lstrip("."): np.array(x)
         for path, item in members(model).items()
         if (held := inside(item)) and not is_layer(item)
-        if isinstance(item, Module) or len(held) <= MOST_NUMBERS
+        if isinstance(item, Module) or _is_record(held)
         for key, x in pairs(held)
         if type(x) in (bool, int, float) and is_array(np.array(x))
         if not (isinstance(item, Module) and key in vars(Module))
     }
 
 
-def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
-    """The header, and the arrays of the model and of the optimizer."""
+def _is_record(held: Any) -> bool:
+    """A few numbers by name or position may be state. A long log or a vocabulary is not."""
+    return len(held) <= 100 and all(type(k) is int or str(k).isidentifier() for k, _ in pairs(held))
+
+
+def _read(path: FilePath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header, and the other arrays."""
     foreign = ValueError(f"{path} is not a model saved by microgradopt")
     with open(path, "rb") as file:
-        if not b"PK\x03\x04".startswith(file.read(4)):
+        if not b"PK\x03\x04".startswith(file.read(4)):  # an .npz is a zip file
             raise foreign
         with _errors_mean_damage(path):
             archive = zipfile.ZipFile(file)
-        sizes = {member.filename: member.file_size for member in archive.infolist()}
-        if f"{HEADER}.npy" not in sizes:
+        sizes = {each.filename.removesuffix(".npy"): each.file_size for each in archive.infolist()}
+        if HEADER not in sizes:
             raise foreign
-        _check_size(sum(sizes.values()), sizes[f"{HEADER}.npy"])
+        _check_size(sum(sizes.values()), sizes[HEADER])
+        with _errors_mean_damage(path):  # each is read to its end, so that its checksum is tested
+            arrays = {name: np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in sizes}
+            header = json.loads(arrays.pop(HEADER).tobytes())
+            if header["format"] <= FORMAT:
+                return header, arrays
+    raise ValueError(
+        f"{path} is in format {header['format']}, from a newer microgradopt: this version reads "
+        f"up to format {FORMAT}, so upgrade it"
+    )
 
-        def array(name: str) -> np.ndarray:
-            whole = io.BytesIO(archive.read(name))  # read to its end, so its checksum is tested
-            return np.lib.format.read_array(whole, allow_pickle=False)
 
-        with _errors_mean_damage(path):
-            header = json.loads(array(f"{HEADER}.npy").tobytes())
-            version = int(header["format"])
-        if version > FORMAT:
-            raise ValueError(
-                f"{path} is in format {version}, from a newer microgradopt: this "
-                f"version reads up to format {FORMAT}, so upgrade it"
-            )
-        states: dict[str, dict[str, np.ndarray]] = {"model": {}, "optimizer": {}}
-        with _errors_mean_damage(path):
-            for member in sizes:
-                part, _, name = member.removesuffix(".npy").partition("/")
-                if part != HEADER:
-                    states[part][name] = array(member)
-    return header, states
+def _under(prefix: str, arrays: dict[str, np.ndarray]) -> State:
+    return State({k.removeprefix(prefix): x for k, x in arrays.items() if k.startswith(prefix)})
 
 
 def _check_size(total: int, header: int) -> None:
@@ -193,5 +190,4 @@ def _errors_mean_damage(path: FilePath) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # zipfile, zlib, json and NumPy each have errors of their own
-        cause = f"{type(error).__name__}: {error}"
-        raise ValueError(f"{path} is truncated or damaged ({cause})") from error
+        raise ValueError(f"{path} is truncated or damaged ({error!r})") from error

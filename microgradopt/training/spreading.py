@@ -7,6 +7,7 @@ import numpy as np
 
 from ..engine.backprop import ancestors, backprop
 from ..engine.tensor import Tensor
+from ..nn.module import is_leaf
 
 T = TypeVar("T")
 
@@ -43,21 +44,20 @@ def checked_graph(run: Callable[[int], tuple[Tensor, Tensor]], rows: int) -> lis
 
 
 def _slip(nodes: list[Tensor], outputs: Tensor, n: int) -> str | None:
-    from_data: set[Tensor] = (
-        set()
-    )  # the nodes that the targets, or other rows of data, have entered
+    made_from: dict[int, frozenset[object]] = {}  # the model's weights and the data behind a node
     for node in nodes:
         in_model = node.serial <= outputs.serial
-        if in_model and outputs.shape != (n, n):
-            continue
         by_row = [x for x in node.inputs if np.shape(x)[:1] == (n,)]
-        origins = {_origin(x, from_data) for x in by_row}
-        if not in_model and origins - {"predictions"}:
-            from_data.add(node)
+        data = frozenset(["inputs" if in_model else "targets"])  # whatever is no node
+        sources = {made_from.get(id(x), data) for x in by_row}
+        weights = [id(x) for x in node.inputs if in_model and is_leaf(x)]
+        made_from[id(node)] = frozenset[object](weights).union(*sources)
+        if in_model and outputs.shape != (n, n):  # its inner layers may well compare the rows
+            continue
         if node.shape[:2] != (n, n) or any(np.shape(x).count(n) > 1 for x in node.inputs):
             continue
         # A pairwise loss sets like against like, as in s[:, None] − s, and that is no mistake.
-        if {*map(np.shape, by_row)} >= {(n, 1), (n,)} and (in_model or len(origins) > 1):
+        if {*map(np.shape, by_row)} >= {(n, 1), (n,)} and len(sources) > 1:
             return BY_BROADCASTING
         if node.op and node.op.name == "index" and node.size == n * n:
             # Nor is np.diag(p[:, labels]), which leaves no gradient off the diagonal.
@@ -65,9 +65,3 @@ def _slip(nodes: list[Tensor], outputs: Tensor, n: int) -> str | None:
             if g.reshape(n, n)[~np.eye(n, dtype=bool)].any():
                 return BY_INDEXING
     return None
-
-
-def _origin(x: object, from_data: set[Tensor]) -> str:
-    if not (isinstance(x, Tensor) and x.requires_grad):
-        return "data"
-    return "both" if x in from_data else "predictions"

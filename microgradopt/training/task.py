@@ -50,7 +50,7 @@ class Task:
             sample = model(self.X[:2])
         if not isinstance(sample, (Tensor, np.ndarray)):
             raise TypeError("the model must return one array: join its parts with np.concatenate")
-        is_weighted, self.output_shape = sample_weight is not None, np.shape(sample)[1:]
+        self.output_shape, is_weighted = sample.shape[1:], sample_weight is not None
         self.loss, self.metric, self.cut = choose_loss(loss, sample, self.y, is_weighted)
         self.has_library_loss = is_library_loss(self.loss)
         self.is_library_code = self.has_library_loss and is_library_model(model)
@@ -92,9 +92,8 @@ class Task:
 
     def measure(self) -> tuple[Array, Array]:
         """The loss, without dropout or L2, and the score."""
-        outputs = outputs_of(self.model, self.X)
+        outputs, y, w = outputs_of(self.model, self.X), self.y, self.sample_weight
         with no_grad():
-            y, w = self.y, self.sample_weight
             return self.loss_of(outputs, y, w), self.score(outputs, y, w)
 
     def score(self, outputs: Array, y: Array, w: Array) -> Array:

@@ -24,8 +24,6 @@ from .task import Task
 from .trial import changes_its_own_loss, trying
 from .verdict import unscaled
 
-EAGER_SECONDS = 0.005  # of epochs between checkpoints, so that short ones do not pay for one each
-
 
 class GradientTrainer:
     """A first-order rule runs unchecked, for speed. Epochs that diverge are undone and redone."""
@@ -39,8 +37,10 @@ class GradientTrainer:
 
     def run(self, most: int) -> list[float]:
         if self._compiled is None:
+            start = time.perf_counter()
             with suppress(FloatingPointError), self._all_or_nothing() as losses:
-                end = time.perf_counter() + EAGER_SECONDS
+                # Short epochs share a checkpoint, so that it takes about 1% of the time.
+                end = start + min(100 * (time.perf_counter() - start), 0.5)
                 while not losses or (len(losses) < most and time.perf_counter() < end):
                     losses.append(train_epoch(self.task, self.optimizer, self.batches))
             return losses or [self._step_by_step()]

@@ -57,7 +57,7 @@ class Prepared(nn.Module):
     def __init__(self, rows):
         self.scaler, self.spread = Scaler(rows), pd.DataFrame(rows, columns=["a", "b"]).std()
         self.limits, self.stats = [float(rows.min())], {"top": float(rows.max())}
-        self.logger = logging.getLogger()
+        self.logger, self.codes = logging.getLogger(), {"": 0, ".": 1, "\0": 2}
 
 
 def test_state_in_helpers_series_and_containers_is_saved(tmp_path):
@@ -66,7 +66,7 @@ def test_state_in_helpers_series_and_containers_is_saved(tmp_path):
     loaded = mg.load(tmp_path / "model.npz", Prepared(X[:5] + 1))
     assert_equal(vars(loaded.scaler), vars(saved.scaler))
     assert loaded.spread.equals(saved.spread)
-    assert (loaded.limits, loaded.stats) == (saved.limits, saved.stats)
+    assert (loaded.limits, loaded.stats, loaded.codes) == (saved.limits, saved.stats, saved.codes)
     assert set(saved.state_dict()) == {"scaler.mean", "spread"}
 
 

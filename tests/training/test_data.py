@@ -28,6 +28,7 @@ def test_columns_are_matched_by_name(tmp_path):
     mg.save(history.model, tmp_path / "model.npz")
     for model in (history.model, mg.load(tmp_path / "model.npz")):
         assert_array_equal(mg.predict(model, shuffled[0].assign(id="a")), mg.predict(model, X))
+        assert_array_equal(mg.predict(nn.Sequential(model), shuffled[0]), mg.predict(model, X))
         assert_allclose(model(shuffled[0]).data, mg.predict(model, X))
         assert_allclose(model(shuffled[0].iloc[3]).data, mg.predict(model, X)[3])
         assert mg.evaluate(model, *shuffled).score == pytest.approx(history.score)

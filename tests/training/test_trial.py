@@ -123,6 +123,12 @@ def test_a_pairwise_loss_trains(loss):
     assert history.loss[-1] < history.loss[0]
 
 
+def test_a_model_may_compare_its_rows_in_pairs():
+    model = nn.Sequential(net(), np.ravel, lambda s: (s[:, None] + 0.1) - s)
+    history = mg.fit(model, X, TARGET, lambda p, t: nn.mse(p, t[:, None] - t), epochs=20)
+    assert history.loss[-1] < history.loss[0] / 2
+
+
 def test_a_loss_may_need_the_whole_data_set():
     by_row = np.linspace(1, 2, len(X))
     history = mg.fit(net(), X, TARGET, lambda p, t: by_row @ (p.ravel() - t) ** 2, "bfgs")
