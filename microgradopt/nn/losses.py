@@ -1,10 +1,10 @@
 """Losses. Each compares a prediction with its target and returns the mean over the rows.
 
-With `sample_weight`, one number w for each row, the mean is Σ w·loss / Σ w.
+With `sample_weight`, one number w for each row, the mean is Σ w·loss / Σ w. The annotations are
+for a model's outputs, which give a Tensor; plain arrays give a NumPy number.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from ..engine.marks import marked
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
 from ..engine.tracing.recording import lift
-
-T = TypeVar("T", Tensor, Any)  # the loss of a Tensor is a Tensor, and of an array a number
 
 
 def _matched(prediction: Array, target: Array) -> tuple[Array, Array]:
@@ -71,19 +69,21 @@ def residuals(prediction: Array, target: Array) -> Array:
 
 
 @marked
-def mse(prediction: T, target: Array, *, sample_weight: Array = None) -> T:
+def mse(prediction: Array, target: Array, *, sample_weight: Array = None) -> Tensor:
     """Mean squared error: mean (prediction − target)²."""
     return _mean(residuals(prediction, target) ** 2, sample_weight)
 
 
 @marked
-def mae(prediction: T, target: Array, *, sample_weight: Array = None) -> T:
+def mae(prediction: Array, target: Array, *, sample_weight: Array = None) -> Tensor:
     """Mean absolute error: mean |prediction − target|."""
     return _mean(abs(residuals(prediction, target)), sample_weight)
 
 
 @marked
-def huber(prediction: T, target: Array, delta: float = 1.0, *, sample_weight: Array = None) -> T:
+def huber(
+    prediction: Array, target: Array, delta: float = 1.0, *, sample_weight: Array = None
+) -> Tensor:
     """The mean of ½r² where the residual r is within ±δ, and of δ(|r| − ½δ) beyond."""
     if not delta > 0:
         raise ValueError(f"huber's delta must be positive, not {delta}")
@@ -93,7 +93,7 @@ def huber(prediction: T, target: Array, delta: float = 1.0, *, sample_weight: Ar
 
 
 @marked
-def binary_cross_entropy(logits: T, target: Array, *, sample_weight: Array = None) -> T:
+def binary_cross_entropy(logits: Array, target: Array, *, sample_weight: Array = None) -> Tensor:
     """−mean [t·ln p + (1 − t)·ln(1 − p)], with p = sigmoid(z), as softplus(z) − t·z."""
     z, t = _matched(logits, target)
     message = "binary cross-entropy needs targets from 0 to 1"
@@ -103,8 +103,8 @@ def binary_cross_entropy(logits: T, target: Array, *, sample_weight: Array = Non
 
 @marked
 def cross_entropy(
-    logits: T, labels: Array, class_weights: Array = None, *, sample_weight: Array = None
-) -> T:
+    logits: Array, labels: Array, class_weights: Array = None, *, sample_weight: Array = None
+) -> Tensor:
     """−mean ln softmax(logits)[label], for logits of shape (rows, classes) and labels 0, 1, 2, ...
 
     With `class_weights`, one for each class, the mean weighs each row by its label's weight.
