@@ -64,7 +64,7 @@ class Box:
             [x - self.low < below, self.high - x < above], [self.low, self.high], x
         )
         new = point if np.array_equal(touching, x) else f(touching)
-        return new if new.is_finite and new.loss <= point.loss + f.noise(point) else point
+        return new if -np.inf < new.loss <= point.loss + f.noise(point) else point
 
 
 def box_from_pairs(bounds: Any, form: Any) -> Box | None:

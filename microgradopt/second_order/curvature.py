@@ -145,7 +145,7 @@ class GaussNewton(Curvature):
 def _gauss_newton_product(loss: Any, output: Any, parameters: list[Tensor]) -> LinearMap:
     y = as_tensor(output)
     J, J_transposed = Product(*transposed_graph(y, parameters)), Product(y, parameters)
-    L = vjp(grad(loss), y.detach())[1] if loss else lambda u: u
+    L: LinearMap = vjp(grad(loss), y.detach())[1] if loss else lambda u: u
     return lambda v: J_transposed(L(J(v).reshape(y.shape)))
 
 

@@ -54,27 +54,29 @@ class LevenbergMarquardt(Solver):
     def direction(self, objective: Any, point: Point) -> Damped | None:
         """Not one step, but one for each damping."""
         require_room("Levenberg-Marquardt", objective.rows, self.size, 4, self.memory_limit)
-        J = objective.linearised(point.x).J
+        _, r, J = objective.linearised(point.x)
         if objective.box:  # on a bound J vanishes, so more rows bring in the curvature that is left
             J = np.vstack([J, np.diag(np.sqrt(objective.box.curvature(point.x, point.gradient)))])
-        scale = np.maximum(
-            np.sqrt(np.einsum("ij,ij->j", J, J)), FADING * self.state.get("scale", 0)
-        )
+        gram = J.T @ J if self.size <= FEW_WEIGHTS else None
+        columns = np.einsum("ij,ij->j", J, J) if gram is None else gram.diagonal()
+        scale = np.maximum(np.sqrt(columns), FADING * self.state.get("scale", 0))  # √D
         if not 0 < (largest := scale.max()) < math.inf:
             return None
+        if any(p.ndim == 2 for p in self.parameters):  # in a network, a tiny column is rounding
+            scale = np.maximum(scale, math.sqrt(objective.eps) * largest)
         if not (self.scaled and scale.all()):
             scale = np.where(self.scaled & (scale > 0), scale, largest)
-        return Damped(J, scale, self.state.get("damping", 1.0))
+        return Damped(r, J, gram, scale, self.state.get("damping", 1.0))
 
     def search(self, f: Any, point: Point, p: Damped | None) -> tuple[float, Point]:
         if p is None:
             return 0.0, point
         (_, r, J), reach = f.linearised(point.x), length(point.x * p.scale)
-        damping = float(self.state.get("damping") or p.first_damping(r, reach))
+        damping = float(self.state.get("damping") or p.first_damping(reach))
         # Each residual is a difference of terms about as large as J·x, and has their rounding.
         noise = f.noise(point) + ROUNDINGS * f.eps * length(r) * reach
         for _ in range(MOST_TRIALS):
-            step = p.step(r, damping)
+            step = p.step(damping)
             size, x = length(step * p.scale), f.rounded(point.x + step)
             predicted = (damping * size * size - float(point.gradient @ step)) / 2
             if not predicted > 0 or (x == point.x).all():
@@ -82,7 +84,7 @@ class LevenbergMarquardt(Solver):
             found = f.residuals(x)
             gain = point.loss - float(found @ found) / 2
             if self.accelerated and -math.inf < gain < 0.75 * predicted - noise:
-                bend = p.step(found - r - J @ step, damping)  # undoes what r did beyond the linear
+                bend = p.step(damping, found - r - J @ step)  # undoes what r did beyond the linear
                 if length(bend * p.scale) <= size / 2:
                     bent = f.residuals(further := f.rounded(x + bend))
                     if bent @ bent < found @ found:
@@ -92,7 +94,7 @@ class LevenbergMarquardt(Solver):
                 gain = float((point.gradient + new.gradient) @ (point.x - x)) / 2
             ratio = gain / predicted if new.is_finite else -math.inf
             growth = 2 if ratio > 0.75 else 1 if ratio > 0.25 else 0.5 if ratio > -1 else 0.25
-            damping = max(p.damping_for(r, damping, size, growth), f.eps**2)
+            damping = max(p.damping_for(damping, size, growth), f.eps**2)
             if ratio > 0:
                 self.state = {"damping": damping, "scale": p.scale}
                 return 1.0, new

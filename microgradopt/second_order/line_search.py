@@ -89,14 +89,17 @@ class Wolfe:
     def __call__(self, line: Line, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
         """The chosen trial. If none is flat enough, the lowest that gains enough, or `start`."""
         low, far = start, None  # the best trial so far, and one with a minimum between the two
-        for _ in range(self.max_trials if start.is_downhill else 0):
+        for count in range(self.max_trials if start.is_downhill else 0):
             trial = line(step)
+            # If the first trial ends on a steep rise, one more will usually find a better step.
+            has_overshot = not count and trial.slope > -self.c2 * start.slope
             if far is not None and (trial.value, trial.slope) == (low.value, low.slope):
                 break  # the bracket is narrower than the spacing of floating-point numbers
-            if not self.gains_enough(start, trial, noise) or rise(low, trial, noise) > 0:
-                far = trial
-            elif self.is_flat_enough(start, trial):
+            gains_enough = self.gains_enough(start, trial, noise)
+            if gains_enough and self.is_flat_enough(start, trial) and not has_overshot:
                 return trial
+            if not gains_enough or rise(low, trial, noise) > 0:
+                far = trial
             else:
                 if trial.slope * (trial.step - low.step) > 0:  # it has passed a minimum
                     far = low

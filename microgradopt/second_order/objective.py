@@ -1,5 +1,6 @@
 """What a solver sees of a closure: a function of one flat vector, with plain arrays in and out."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -111,9 +112,6 @@ class Objective:
         x, self.best = read_flat(self.parameters), None
         if not np.isfinite(x).all():
             raise ValueError("the starting point holds a NaN or an infinity")
-        if not self.evaluations:
-            serial = next_serial()
-            self.check(self.evaluate(lambda output, _: output, x, eagerly=True), serial)
         point = self(x)
         if self.best is None:
             culprit = "gradient" if math.isfinite(point.loss) else "loss"
@@ -122,20 +120,6 @@ class Objective:
                 f"{point.loss}): start inside the function's domain"
             )
         return point
-
-    def check(self, output: Any, serial: int) -> None:
-        """Check the closure's first output, and keep its values for `step` to return."""
-        if output is None:
-            raise TypeError("the function returned None: it must return the value to minimise")
-        blocks = list(map(as_tensor, leaves(output)))
-        require_made_since(serial, blocks, self.parameters)
-        if not nodes_between(blocks, self.parameters):
-            raise ValueError(
-                "the loss does not depend on the variables: compute it from them with "
-                "NumPy's functions, not through .data or .item()"
-            )
-        values = [block.value for block in blocks]
-        self.first_output = Tensor(values[0] if blocks[0] is output else flatten(values))
 
     def finish_step(self, x: ndarray) -> None:
         """Move the parameters to x, and the random streams on, so the next step has new masks."""
@@ -153,19 +137,38 @@ class Objective:
         """
         if self.backend and not eagerly:
             if finish not in self._compiled:
-                run = partial(_run, self.closure, self.parameters, finish)
+                run = partial(_run, self.closure, self.parameters, self.check, finish)
                 self._compiled[finish] = (staged if is_linear else Jitted)(run, self.backend)
             self.evaluations += 1
-            return self._compiled[finish](x)
+            if is_linear:
+                return self._compiled[finish](x)
+            made, self.is_random = self._compiled[finish](x)
+            return made
         with holding(self.parameters, x) as drawn:
             if self._latest is None or self._latest[0] is not x:  # or else its graph serves again
-                self._latest, self.evaluations = None, self.evaluations + 1
+                self._latest, self.evaluations, serial = None, self.evaluations + 1, next_serial()
                 with self._steady.evaluation():
                     self._latest = x, self.closure()
                 self.is_random |= bool(drawn)
+                if self.evaluations == 1 and not is_linear:
+                    self.first_output = self.check(self._latest[1], self.parameters, serial)
             return finish(self._latest[1], self.parameters)
 
     # ---- What `evaluate` can make of an output. These may be compiled, so they use no `self`. ----
+
+    @classmethod
+    def check(cls, output: Any, parameters: list[Tensor], serial: int) -> Array:
+        """Check an output that was begun at this serial. Return its values, for `step`."""
+        if output is None:
+            raise TypeError("the function returned None: it must return the value to minimise")
+        blocks = list(map(as_tensor, leaves(output)))
+        require_made_since(serial, blocks, parameters)
+        if not nodes_between(blocks, parameters):
+            raise ValueError(
+                "the loss does not depend on the variables: compute it from them with "
+                "NumPy's functions, not through .data or .item()"
+            )
+        return output.value if isinstance(output, Tensor) else flatten([b.value for b in blocks])
 
     @staticmethod
     def loss_of(output: Any) -> Tensor:
@@ -193,11 +196,15 @@ class Objective:
 
 
 def _run(
-    closure: Callable[[], Any], parameters: list[Tensor], finish: Finish, x: Array, v: Array = None
+    closure: Any, parameters: list[Tensor], check: Any, finish: Finish, x: Array, v: Array = None
 ) -> Any:
-    with holding(parameters, x):
-        made = finish(closure(), parameters)
-        return made if v is None else made(v)
+    """What is compiled: a product with v; or what `finish` makes, and whether it is random."""
+    with holding(parameters, x) as drawn:
+        serial, output = next_serial(), closure()
+        if v is not None:
+            return finish(output, parameters)(v)
+        check(output, parameters, serial)
+        return finish(output, parameters), bool(drawn)
 
 
 @contextmanager
@@ -206,6 +213,8 @@ def holding(parameters: list[Tensor], x: Array) -> Iterator[dict[Tensor, Array]]
     # A recording must see the change. Otherwise swapping the arrays saves two copies.
     place = "data" if active_recording() else "value"
     before = [getattr(p, place) for p in parameters]
+    was_collecting = gc.isenabled()
+    gc.disable()  # a graph has no cycles, and searching a long one for them adds half to the time
     try:
         for parameter, piece in zip(parameters, split(x, parameters)):
             setattr(parameter, place, piece)
@@ -214,6 +223,8 @@ def holding(parameters: list[Tensor], x: Array) -> Iterator[dict[Tensor, Array]]
     finally:
         for parameter, old in zip(parameters, before):
             setattr(parameter, place, old)
+        if was_collecting:
+            gc.enable()
 
 
 class Line:

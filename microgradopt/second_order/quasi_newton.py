@@ -86,8 +86,6 @@ class SSBroyden(QuasiNewton):
     Self-scaled Broyden chooses φ and τ anew at each step. With both at 1 it would be BFGS.
     """
 
-    wolfe = StrongWolfe()
-
     def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray, Bs: ndarray) -> None:
         ys, yGy = y @ s, y @ Gy
         w = s / ys - Gy / yGy

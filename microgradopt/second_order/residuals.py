@@ -1,6 +1,7 @@
 """A closure that returns residuals r, seen as the loss ½‖r‖², and the Jacobian J of r."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,17 +38,22 @@ class SumOfSquares(Objective):
         r = _joined(output)
         return as_tensor(r @ r / 2)
 
-    def check(self, output: Any, serial: int) -> None:
-        self.rows = sum(map(np.size, leaves(output)))
-        if not self.rows:
+    @classmethod
+    def check(cls, output: Any, parameters: list[Tensor], serial: int) -> Array:
+        if not sum(map(np.size, leaves(output))):
             raise ValueError("the function returned no residuals")
-        super().check(output, serial)
         # A single number is almost surely a loss, and its square has other minima.
-        if isinstance(output, Tensor) and not output.shape and type(self) is SumOfSquares:
+        if isinstance(output, Tensor) and not output.shape and cls is SumOfSquares:
             raise ValueError(
                 "Levenberg-Marquardt needs a vector of residuals, but the function returned one "
                 "number: return prediction − target, or choose another method, such as 'bfgs'"
             )
+        return super().check(output, parameters, serial)
+
+    @cached_property
+    def rows(self) -> int:
+        assert self.best
+        return len(self.residuals(self.best.x))
 
     def residuals(self, x: ndarray) -> ndarray:
         """r at a trial point, which may be NaN or infinite."""

@@ -105,7 +105,7 @@ class Solver(Optimizer):
             )
         f = self.objective_type(closure, self.parameters)
         self.step_on(f)
-        return f.first_output
+        return Tensor(f.first_output)
 
     def step_on(self, f: Objective) -> Point:
         """Take one step on a function that may differ from the last, and return its start."""

@@ -14,9 +14,9 @@ from ..engine.modes import mode
 from ..engine.tensor import Tensor
 from ..engine.trees import leaves, rebuild
 from ..optim.checks import whole
-from ..second_order import covariance
 from ..second_order.bounds import Box
 from ..second_order.checks import require_eager
+from ..second_order.covariance import covariance
 from ..second_order.objective import Objective, Point, length, split, variables
 from ..second_order.residuals import Residuals, SumOfSquares
 from ..second_order.robust import RobustLoss
@@ -147,6 +147,7 @@ class Run:
         """Add what needs f again: what is in terms of x and not u, the residuals, the errors."""
         result, f = self.result, self._descent.f
         used, is_lm, is_small = {f}, f.jacobians > 0, f.size <= FEW
+        is_free = self.box.low < self.box.high if self.box else np.ones(f.size, bool)
         if self.box:
             used.add(f := self._objective(None, self.loss))
             best = self.box.best_near(f, self.box.inside(best.x))
@@ -161,7 +162,7 @@ class Run:
             if J is not None and self.loss:
                 J = J * self.loss.row_weights(r)[:, None]
             if J is not None and result.success:
-                result.find_covariance = partial(covariance.from_jacobian, J, best.loss, f.eps)
+                result.find_covariance = partial(covariance, J, best.loss, is_free, f.eps)
             if self._kind is Residuals:
                 result.fun, result.jac = r, J if is_lm else None
         elif result.success and isinstance(found := self._descent.verdict.survey, DenseSurvey):
@@ -170,5 +171,5 @@ class Run:
             )
             with suppress(TypeError):  # f may have no second derivative
                 H = found.H if is_here else f.hessian(best.x)
-                result.find_covariance = partial(covariance.from_hessian, H, f.eps)
+                result.find_covariance = partial(covariance, H, None, is_free, f.eps)
         result.nfev = sum(each.evaluations for each in used)

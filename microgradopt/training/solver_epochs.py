@@ -54,7 +54,7 @@ class SolverEpochs:
         """With batches or dropout each step's loss is another function, which has no end."""
         losses = []
         for rows in self.batches.epoch(self.solver.steps):
-            if self._rows is not None:
+            if self._rows is not None and rows is not None:
                 self._rows.data = rows
             losses.append(self.solver.step_on(self._f).loss)
         return float(np.average(losses, weights=self.batches.sizes))

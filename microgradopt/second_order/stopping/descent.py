@@ -20,6 +20,7 @@ from .tolerances import Tolerances
 from .verdict import Verdict
 
 PATIENCE = 20  # steps in which neither the loss nor the gradient reaches a new low
+CRAWLS = 5  # costly walks that gain next to nothing, after which a valley is taken to be endless
 RISES = 3  # a run that ends with this many new highs of the loss in a row has diverged
 
 
@@ -35,7 +36,7 @@ class Descent:
         self._tol = Tolerances(f, self.point, tol)
         self._is_guarded = isinstance(method, Solver) and method.is_guarded
         self._least_slope = length(self.point.gradient)
-        self._idle_steps = self._rises = self._next_survey = 0
+        self._idle_steps = self._rises = self._crawls = self._next_survey = 0
 
     def advance(self, most: int, after_step: Callable[[Point], None]) -> None:
         """Take this many steps, or fewer if the run gets a status."""
@@ -45,11 +46,7 @@ class Descent:
                 new = next(points, None)
                 if new and self._tol.has_run_away(new):
                     self.status = Status.DIVERGED
-                elif (
-                    not new
-                    or self._idle_steps >= PATIENCE
-                    or self._tol.is_negligible(self.point, new)
-                ):
+                elif not new or self._is_stuck(new):
                     if not self._is_guarded:
                         new = self._carry_on(new)
                     elif new := self._way_on(new):
@@ -94,6 +91,9 @@ class Descent:
         if isinstance(self.method, Solver):
             self.method.steps += 1
 
+    def _is_stuck(self, new: Point) -> bool:
+        return self._idle_steps >= PATIENCE or self._tol.is_negligible(self.point, new)
+
     def _is_progress(self, new: Point) -> bool:
         is_lower = new.loss < self._lowest.loss - self.f.noise(new)
         return is_lower or length(new.gradient) < self._least_slope / 2
@@ -111,7 +111,11 @@ class Descent:
         if not is_sharp and (lower := self._newton_search(verdict)):
             return lower
         status, lower = (Status.CONVERGED, None) if is_sharp else verdict.judge(is_guarded=True)
-        if status != Status.DIVERGED and (lower := lower or self._passed_over()):
+        if lower and self.point.loss - lower.loss < 1e-6 * abs(lower.loss):
+            self._crawls += 1
+        if self._crawls > CRAWLS:
+            status = Status.STALLED
+        elif status != Status.DIVERGED and (lower := lower or self._passed_over()):
             return lower
         self.status = status
         return None
@@ -124,11 +128,8 @@ class Descent:
         line = Line(f, point, step)
         new: Point = StrongWolfe()(line, line.start, 1.0, f.noise(point)).point
         # A step that looks negligible may yet be a long one for a tiny, delicate variable.
-        is_lower = new.loss < point.loss - math.sqrt(f.eps) * abs(point.loss)
-        matters = (is_lower and not verdict.is_near(step, tol.rough)) or not tol.is_negligible(
-            point, new
-        )
-        return new if matters and self._is_progress(new) else None
+        matters = not (verdict.is_near(step, tol.rough) and tol.is_negligible(point, new))
+        return new if matters and new is not point and self._is_progress(new) else None
 
     def _passed_over(self) -> Point | None:
         """A trial point that no step went to, if it is clearly lower than this one."""

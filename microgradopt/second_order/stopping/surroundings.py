@@ -1,6 +1,7 @@
 """Where the curvature cannot tell, look at the ground round a point. Is any of it lower?"""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from ...engine.modes import no_grad
 from ...engine.pullback import nodes_between, pull_back
 from ...engine.tensor import Tensor, as_tensor
 from ...engine.trees import leaves
-from ..objective import Objective, Point
+from ..objective import Objective, Point, plain
 from ..quasi_newton import two_loops
-from .survey import Survey
+from .survey import DenseSurvey, Survey, survey
 from .tolerances import Tolerances
 
 NUDGE = 0.01  # of a variable's size: a move that is small, but far above rounding
@@ -29,6 +30,7 @@ class Surroundings:
         self._f, self._point, self._found, self._tol = f, point, found, tol
         self._sizes = tol.sizes(point)
         self.lower: Point | None = None
+        self._saturation = f.evaluate(_saturation, point.x, eagerly=True)
         # Terms that cancel make the rounding of a loss far larger than its last digit: measure it.
         shifts = np.random.default_rng(0).normal(0, 4 * f.eps, (3, f.size))
         scatter = [abs(new.loss - point.loss) for new in map(f, point.x * (1 + shifts))]
@@ -50,12 +52,10 @@ class Surroundings:
     def probe_variables(self) -> ndarray:
         """Look beyond the flat ground of each such variable. Return which have an effect."""
         f, point, sizes = self._f, self._point, self._sizes
-        nudged = f(point.x + np.copysign(NUDGE * sizes, point.x))
-        slopes = abs(point.gradient) + abs(nudged.gradient)
-        idle = slopes * sizes <= self._noise
-        if idle.any():  # a slope that has only faded below rounding has not ended
-            has_faded = (slopes != 0) | f.evaluate(_saturated, point.x, eagerly=True)
-            self.is_minimum &= not (idle & has_faded).any()
+        nudged = f(point.x + np.copysign(NUDGE * sizes * (2 + np.cos(np.arange(f.size))), point.x))
+        idle = (abs(point.gradient) + abs(nudged.gradient)) * sizes <= self._noise
+        if (idle & ((point.gradient != 0) | (self._saturation != 0))).any():
+            self.is_minimum = False  # a slope that has only faded below rounding has not ended
         for sign in (1, -1):
             if (way := sign * sizes * (idle | (point.gradient == 0))).any():
                 self._look_past_edges(way, idle)
@@ -92,53 +92,72 @@ class Surroundings:
             while distance <= (4 if self.lower else 0.5):
                 new = self._consider(self._settle(f(x + distance * way + bend), way))
                 if not new.loss <= (self.lower.loss if self.lower else level) + self._noise:
+                    # A valley that only tends to its lowest loss looks level ahead, and behind
+                    # it rises late and slowly out of the rounding.
                     rises.append(distance > NUDGE and new.loss < level + 1e7 * self._noise)
                     break
                 bend, distance = 16 * (new.x - x - distance * way), 4 * distance  # as a parabola's
-        # A valley may only tend to its lowest loss. Then it looks level ahead, and behind it rises
-        # slowly out of the rounding, or not at all if the run has followed it vastly far.
-        has_followed = (abs(unit) > self._sizes / 10) & self._tol.is_far(self._point)
-        if rises == [True] or (len(rises) < 2 and has_followed.any()):
+        if rises == [True] or self._may_be_endless(unit, is_level=len(rises) < 2):
             self.is_minimum = False
+        # A level valley may lead to a saddle, as where two terms of a model have merged into one.
+        for way in () if rises or self.lower else (unit, -unit):
+            far = self._settle(f(x + 2.5 * way), way)
+            there = survey(f, far, self._sizes) if far.loss <= level + self._noise else None
+            if isinstance(there, DenseSurvey) and there.curvatures[0] < -math.sqrt(f.eps):
+                down = there.V[:, 0] / there.scale
+                for stride in (NUDGE, -NUDGE, NUDGE**2):
+                    self._consider(f(far.x + stride * down / abs(down / self._sizes).max()))
+
+    def _may_be_endless(self, unit: ndarray, is_level: bool) -> bool:
+        """Has the run followed this valley so far that rounding hides its fall?"""
+        moves, x, pulls = abs(unit) > self._sizes / 10, self._point.x, self._saturation
+        growth = (abs(x) / np.maximum(abs(self._tol.start.x), 1))[moves]
+        if is_level and (growth.max() > 1e6 or abs(pulls @ unit) > 1e-6 * abs(pulls) @ self._sizes):
+            return True
+        # Large terms that cancel, as in a·exp(bt) − a for a tiny b, leave H without a digit.
+        grow_together = abs(np.sign(unit * x)[moves].sum()) == moves.sum() > 1
+        return bool(grow_together and growth.min() > 1e3 and self._found.is_singular)
 
     def _settle(self, point: Point, way: ndarray) -> Point:
         """A valley may curve, so minimise over all but `way`: by L-BFGS, from the surveyed H."""
-        floor, normal, level = math.sqrt(self._f.eps), way / self._sizes**2, self._point.loss
-        if not level + self._noise < point.loss < math.inf:
-            return point
-        along, pairs, step = self._found.solve(normal, floor), [], 1.0
+        normal, level = way / self._sizes**2, self._point.loss
 
-        def across(g: ndarray) -> ndarray:
-            p = self._found.solve(g, floor)
+        def across(floor: float, g: ndarray) -> ndarray:
+            p, along = self._found.solve(g, floor), self._found.solve(normal, floor)
             return p - along * (normal @ p) / (normal @ along)
 
-        for _ in range(30):
-            p, height = step * two_loops(-point.gradient, pairs, across), point.loss - level
-            if height <= self._noise or not -point.gradient @ p > height / 100:
-                break
-            new = self._f(point.x + p)
-            if (y := new.gradient - point.gradient) @ p > 0 and new.loss < point.loss:
-                pairs.append((p, y, y @ p))
-            point, step = (new, 1.0) if new.loss < point.loss else (point, step / 8)
+        for floor in (self._f.eps**0.5, self._f.eps**0.9):  # the steep walls, and then the faint
+            pairs: list[Any] = []
+            step = 1.0
+            while self._noise < (height := point.loss - level) < math.inf and len(pairs) < 20:
+                p = step * two_loops(-point.gradient, pairs, partial(across, floor))
+                if step < 1e-12 or not -point.gradient @ p > height / 100:
+                    break
+                new = self._f(point.x + p)
+                if new.loss < point.loss and (y := new.gradient - point.gradient) @ p > 0:
+                    point, step, pairs = new, 1.0, [*pairs, (p, y, y @ p)]
+                else:
+                    step /= 8
         return point
 
 
-def _saturated(output: Any, parameters: list[Tensor]) -> ndarray:
-    """Which variables lead into a smooth op whose slope has underflowed, or been rounded to 0?"""
-    nodes, seeds = nodes_between(list(map(as_tensor, leaves(output))), parameters), {}
-    for node in nodes:
-        if node.op is ops.log_softmax:  # at a probability of 0 or 1
-            marks = [(node.value == 0) | (node.value < -700)]
+def _saturation(output: Any, parameters: list[Tensor]) -> ndarray:
+    """The gradient of a random sum of those inputs of smooth ops at which the slope has faded."""
+    seeds: dict[Tensor, Any] = {}
+    for node in nodes_between(list(map(as_tensor, leaves(output))), parameters):
+        if node.op is ops.log_softmax:  # at a probability of 1; its inputs' mean has no effect
+            marks = [(sure := node.value == 0) - sure.mean(node.settings["axis"], keepdims=True)]
         elif node.op and node.op.elementwise and node.op not in PIECEWISE:
             given = np.ones_like(node.value), node.value, *node.saved
             is_nonzero = np.all(np.broadcast_arrays(*given[2:]), axis=0)  # x·y is flat at y = 0
-            marks = [is_nonzero & (abs(r(*given, **node.settings)) < 1e-100) for r in node.op.rules]
+            faint = 1e-100 if node.op in (ops.multiply, ops.divide, ops.power) else 1e-16
+            marks = [is_nonzero & (abs(r(*given, **node.settings)) < faint) for r in node.op.rules]
         else:
             continue
         for x, mark in zip(node.inputs, marks):
             if isinstance(x, Tensor) and x.requires_grad and mark.any():
-                weights = np.random.default_rng(0).uniform(1, 2, mark.shape)  # so as not to cancel
-                seeds[x] = unbroadcast(mark * weights, x.value, node.op) + seeds.get(x, 0)
+                weights = 2 + np.cos(np.arange(len(mark))) if mark.ndim else 1.0
+                seeds[x] = unbroadcast((mark.T * weights).T, x.value, node.op) + seeds.get(x, 0)
     with no_grad():
         found = pull_back(seeds, parameters) if seeds else {}
-    return flatten([found.get(p, np.zeros(p.shape)) for p in parameters]) != 0
+    return plain(flatten([found.get(p, np.zeros(p.shape)) for p in parameters]))

@@ -29,6 +29,7 @@ class DenseSurvey:
         if not self.scale.all():
             self.scale[self.scale == 0] = self.scale.max() or 1
         self.curvatures, self.V = np.linalg.eigh(H / self.scale / self.scale[:, None])
+        self.is_singular = self.curvatures[0] < ROUNDINGS * eps and self.diagonal.all()
 
     def solve(self, v: ndarray, floor: float) -> ndarray:
         """|H|⁻¹v, with each curvature at least `floor` times the largest."""
@@ -72,12 +73,14 @@ class DenseSurvey:
 class KrylovSurvey:
     """The same from products alone, by conjugate gradients."""
 
+    is_singular = False  # or not known to be
+
     def __init__(
         self, product: Callable[[ndarray], ndarray], point: Point, eps: float, radius: float
     ) -> None:
         g, z = point.gradient, np.random.default_rng(0).normal(size=len(point.x))
         Hz = product(z)
-        self._product, self._slope, self._radius = product, length(g), radius
+        self._product, self._slope = product, length(g)
         self._stiffness = length(Hz) / length(z)
         if not math.isfinite(self._stiffness):
             raise FloatingPointError("the curvature is not finite")
@@ -86,7 +89,7 @@ class KrylovSurvey:
         self._step = np.zeros_like(g)
         if self._slope > noise:
             tolerance = max(1e-6, noise / self._slope)
-            self._step = conjugate_gradients(product, g, tolerance, FEW, radius).p
+            self._step = conjugate_gradients(product, g, tolerance, MOST_PRODUCTS, radius).p
         # Solving Hp = −Hz takes from a random z all that has positive curvature. It cannot converge
         # without meeting any that is negative, and what it leaves of z is flat.
         self._flat, self.is_complete = z, True

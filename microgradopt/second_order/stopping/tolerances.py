@@ -52,15 +52,12 @@ class Tolerances:
         is_lower = other.loss < point.loss - self._eps**0.5 * abs(point.loss)
         return is_lower and bool((abs(other.x - point.x) > self.rough * self.sizes(point)).any())
 
-    def is_far(self, point: Point) -> ndarray:
-        """Which variables have grown vastly since the start?"""
-        return abs(point.x) > np.maximum(abs(self.start.x), 1) / self._eps**0.4
-
     def is_still_falling(self, point: Point) -> bool:
         """Vastly far from the start, is the slope along the way still a fair share of its mean?"""
         way, fall = point.x - self.start.x, self.start.loss - point.loss
+        is_far = abs(way).max() > max(abs(self.start.x).max(), 1) / self._eps**0.4
         is_steep = abs(point.gradient @ way) > fall / 10 > abs(point.loss) / 20
-        return bool(is_steep and self.is_far(point).any())
+        return bool(is_steep and is_far)
 
     def has_run_away(self, point: Point) -> bool:
         is_in_range = length(point.x) <= self._farthest and point.loss >= self._lowest_loss
