@@ -13,7 +13,7 @@ from ..datasets.tables.preprocessing import Preprocessing
 from ..files import FilePath, write_file
 from ..nn import Module
 from ..nn.module import inside, is_layer, members
-from ..nn.state import State, is_array, pairs
+from ..nn.state import CONTAINERS, State, is_array, pairs
 from ..optim import Optimizer
 from .checkpoint import checkpoint
 from .descriptions import build_model, build_optimizer, describe_model, describe_optimizer
@@ -105,6 +105,9 @@ def load(
                 "training diverged. Train again, or load an earlier file"
             )
 
+    if "optional" not in header:  # 0.1.0 saved nothing from inside a helper, so that stays as it is
+        state |= {name: x for name, x in _in_helpers(model).items() if name not in state}
+
     go_back = checkpoint(model)
     try:
         model.load_state_dict(state)
@@ -130,6 +133,13 @@ def preprocessing_of(model: Module) -> Preprocessing | None:
 def attach_preprocessing(model: Module, preprocessing: Preprocessing) -> None:
     """Keep it with the model, as `model.preprocessing`, so that it is saved with it."""
     vars(model)["preprocessing"] = preprocessing
+
+
+def _in_helpers(model: Module) -> dict[str, np.ndarray]:
+    """The state that the model keeps in objects that are neither Modules nor containers."""
+    held = members(model).items()
+    helpers = [f"{at}." for at, x in held if inside(x) and not isinstance(x, (Module, *CONTAINERS))]
+    return {name: x for name, x in model.state_dict().items() if name.startswith(tuple(helpers))}
 
 
 def _numbers(model: Module) -> dict[str, np.ndarray]:

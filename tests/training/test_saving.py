@@ -234,3 +234,17 @@ def test_weights_that_are_not_finite_are_refused(path, bad):
         with pytest.raises(ValueError, match=r"NaN or an infinity in .*weight"):
             mg.load(path, target)
     assert_same_state(fresh.inner, Own(1).inner)
+
+
+def test_the_first_release_saved_nothing_from_inside_a_helper():
+    class Scaler:
+        def __init__(self):
+            self.scale = mg.Tensor([2.0, 3.0])
+
+    class Net(nn.Module):
+        def __init__(self, seed):
+            self.scaler, self.offset, self.out = Scaler(), np.ones(2), nn.Linear(2, 1, seed=seed)
+
+    loaded = mg.load(FORMAT_1.with_name("format_1_helper.npz"), Net(seed=1))
+    assert loaded.out.weight.tolist() == Net(seed=0).out.weight.tolist()
+    assert (loaded.scaler.scale.tolist(), loaded.offset.tolist()) == ([2, 3], [1, 1])
