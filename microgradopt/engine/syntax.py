@@ -132,7 +132,8 @@ class ArraySyntax(Exits, AbsentMethods):
         return len(self.value)
 
     def __getitem__(self, key: Any) -> Self:
-        return cast(Self, shapes.getitem(self, key))
+        picked: Self = shapes.getitem(self, key)
+        return picked
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))

@@ -61,16 +61,14 @@ class Pass:
         if any(leaf is None for leaf in leaves(self.y)):
             raise TypeError("the function returned None: it must return the value to differentiate")
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.y)]
-        self.nodes = ancestors(self.outputs, since=start)
+        self.nodes, own = ancestors(self.outputs, since=start), set(self.inputs)
         # If the graph goes on beyond our inputs, someone may differentiate the results again.
-        own = set(self.inputs)
-        self.keeps_graph = mode.grad_enabled and any(
-            node.serial < start or (node.op is None and node not in own) for node in self.nodes
-        )
-        given = {id(leaf) for leaf in leaves(x) if _is_parameter(leaf)}
-        if given:
+        ends = [node for node in self.nodes if node.op is None or node.serial < start]
+        self.keeps_graph = mode.grad_enabled and not own.issuperset(ends)
+        if not own.issuperset(ends):
             made = [node for node in self.nodes if node.serial > start and node not in own]
-            _require_unread(given, [*self.outputs, *(x for node in made for x in node.inputs)])
+            _require_unread(leaves(x), [*self.outputs, *(x for node in made for x in node.inputs)])
+            self.nodes = nodes_between(self.outputs, self.inputs)
 
     def value(self) -> Any:
         return rebuild(self.y, [as_result(y, self.keeps_graph) for y in self.outputs])
@@ -83,7 +81,7 @@ class Pass:
             seeds[y] = seeds[y] + seed if y in seeds else seed
         keeps_graph = self.keeps_graph or any(map(is_tracked, vectors))
         with using(grad_enabled=keeps_graph):
-            found = pull_back(seeds, self.inputs, self.keeps_graph)
+            found = pull_back(seeds, self.inputs, self.keeps_graph, self.nodes)
         return [
             as_result(found[x] if x in found else np.zeros_like(x), keeps_graph)
             for x in self.inputs
@@ -95,11 +93,8 @@ class Pass:
             return Pass(self.pull, [np.ones_like(y) for y in self.outputs])
 
 
-def _is_parameter(x: Array) -> bool:
-    return type(x) is Tensor and x.op is None and x.requires_grad
-
-
-def _require_unread(parameters: set[int], read: list[Array]) -> None:
+def _require_unread(given: list[Array], read: list[Array]) -> None:
+    parameters = {id(x) for x in given if type(x) is Tensor and x.op is None and x.requires_grad}
     if not parameters.isdisjoint(map(id, read)):
         raise ValueError(
             "the function reads a Tensor directly that is also its argument, and that use would "
