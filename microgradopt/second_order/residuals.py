@@ -58,9 +58,12 @@ class SumOfSquares(Objective):
     def residuals(self, x: ndarray) -> ndarray:
         """r at a trial point, which may be NaN or infinite."""
         try:
-            return plain(self.evaluate(_values, x))
+            r = plain(self.evaluate(_values, x))
         except OUTSIDE_DOMAIN:
             return np.array([math.nan])
+        if self.best and (loss := float(r @ r) / 2) < self.best.loss:
+            self.best = Point(x, loss, x * math.nan)  # until it is linearised, if Ctrl-C allows
+        return r
 
     def linearised(self, x: ndarray) -> Linearised:
         if self._linearised and self._linearised.point.x is x:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from microgradopt.second_order import Armijo, StrongWolfe
-from microgradopt.second_order.line_search import Trial
+from microgradopt.second_order import Armijo, StrongWolfe, Wolfe
+from microgradopt.second_order.line_search import Trial, choose
 
 
 def random_line(rng):
@@ -75,3 +75,17 @@ def test_slopes_guide_it_where_values_are_lost_in_rounding():
 def test_impossible_constants_are_refused(make):
     with pytest.raises(ValueError, match="c1"):
         make()
+
+
+def test_the_weak_search_steps_well_past_a_kink():
+    def line(step):
+        return Trial(step, abs(step - 7), math.copysign(1, step - 7))
+
+    found = Wolfe()(line, line(0.0))
+    assert found.slope > 0 and 1e-3 < found.value < 7
+
+
+@pytest.mark.parametrize("search", [Armijo(0.1), Wolfe(c2=0.5), StrongWolfe(c2=0.5)])
+def test_a_search_is_rebuilt_from_its_fields(search):
+    assert choose(vars(search)) == search
+    assert choose({"c1": 0.1, "c2": 0.2, "max_trials": 9}) == StrongWolfe(0.1, 0.2, 9)

@@ -232,3 +232,21 @@ def test_misuse_is_named():
         so.LevenbergMarquardt(model.parameters()).step(closure(model))
     with pytest.raises(ValueError, match="does not depend"):
         so.BFGS([variable(0)]).step(closure(model))
+
+
+@pytest.mark.parametrize("name", SECOND_ORDER)
+def test_a_forward_pass_outside_the_closure_is_refused(name):
+    model, solver, _ = setup(name)
+    outputs = model(np.ones((3, 1)))
+    with pytest.raises(ValueError, match="outside the closure"):
+        solver.step(lambda: outputs - 1 if name == "lm" else np.sum((outputs - 1) ** 2))
+
+
+def test_a_solver_of_ones_own_needs_only_a_direction():
+    class Diagonal(so.Solver):
+        def direction(self, objective, point):
+            return -point.gradient / np.diag(objective.hessian(point.x))
+
+    result = mg.minimize(lambda x: np.sum(np.cosh([1, 30] * x - 1)), [0.0, 0.0], Diagonal)
+    assert result.success and result.nit < 8
+    np.testing.assert_allclose(result.x, [1, 1 / 30])

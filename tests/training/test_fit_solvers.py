@@ -7,6 +7,7 @@ import microgradopt as mg
 from microgradopt import datasets, nn
 from microgradopt.training.methods import METHODS, SECOND_ORDER
 
+pytestmark = pytest.mark.filterwarnings("ignore:the model ends worse")  # after an epoch or two
 every_solver = pytest.mark.parametrize("name", SECOND_ORDER)
 CURVE = datasets.curve(50, noise=0.05)
 

@@ -1,6 +1,11 @@
 """`minimize`: the cases that break solvers, and the truth of every status."""
 
+import gc
+import itertools
+import pickle
+import traceback
 import tracemalloc
+from collections.abc import Mapping
 
 import numpy as np
 import pytest
@@ -63,6 +68,7 @@ def test_the_units_of_x_do_not_matter(unit, method):
 def test_a_loss_blurred_by_an_offset_gives_no_false_success(offset, method):
     result = mg.minimize(lambda x: offset + rosenbrock(x), START, method, max_iter=300)
     assert not result.success or np.allclose(result.x, 1, atol=1e-5)
+    assert rosenbrock(result.x) < rosenbrock(START) / 5
 
 
 @every_solver
@@ -114,68 +120,6 @@ def test_stalls_at_the_edge_of_the_domain(method):
     result = mg.minimize(lambda x: np.where(x < 2, (x - 3) ** 2, np.inf), 0.0, method)
     assert (result.status, result.success) == ("stalled", False)
     assert 1.999 < result.x < 2
-
-
-@pytest.mark.parametrize("method", ["newton", "bfgs"])
-@pytest.mark.parametrize(
-    ("f", "start"),
-    [(np.log, 1.0), (lambda x: np.exp(-x), 0.0), (lambda x: 1 - np.exp(-((x - 99) ** 2)), 30.0)],
-)
-def test_a_pole_an_asymptote_or_a_plateau_is_no_minimum(f, start, method):
-    assert not mg.minimize(f, start, method).success
-
-
-SINGULAR = np.array([[1.0, 2, 3], [2, 5, 7], [3, 7, 10]]) / 7
-NO_MINIMUM = {
-    "a term that underflows": (lambda x: 1 + np.exp(-x[0]) + (x[1] - 1) ** 2, [0, 0]),
-    "a term that saturates": (lambda x: np.tanh(x[0]) + (x[1] - 1) ** 2, [0, 0]),
-    "a tilted trough": (lambda x: x[0] + (x[1] - x[0]) ** 2, [1, 1]),
-    "a barely tilted trough": (lambda x: 1e-9 * x[0] + (x[1] - x[0]) ** 2, [1, 1]),
-    "a singular quadratic": (lambda x: x @ SINGULAR @ x - x[0], [0, 0, 0]),
-}
-LEVEL_MINIMA = {
-    "an unused variable": (lambda x: 1 + (x[0] - 1) ** 2, [3, 2]),
-    "a flat region": (lambda x: 1 + np.sum(np.maximum(x, 0) ** 2), [1, 2]),
-    "a flat half line": (lambda x: 1 + np.maximum(x[0], 0) ** 2 + (x[1] - 1) ** 2, [3, 3]),
-    "a valley whose walls vary": (lambda x: 1 + (x[0] ** 2 - 2) ** 2 * (1 + x[1] ** 2), [3, 2]),
-    "two valleys that cross": (lambda x: 1 + (x[0] * x[1]) ** 2, [3, 2]),
-    "a well behind a plateau": (lambda x: 2 - np.exp(-(x[0] ** 2)) + (x[1] - 1) ** 2, [30, 0]),
-}
-
-
-@pytest.mark.parametrize("method", ["newton", "dfp", "lbfgs"])
-@pytest.mark.parametrize("case", NO_MINIMUM)
-def test_a_slope_that_rounding_hides_is_no_minimum(case, method):
-    assert not mg.minimize(*NO_MINIMUM[case], method, max_iter=1200).success
-
-
-@pytest.mark.parametrize("method", ["newton", "dfp", "lbfgs"])
-@pytest.mark.parametrize("case", LEVEL_MINIMA)
-def test_a_minimum_need_not_be_isolated(case, method):
-    result = mg.minimize(*LEVEL_MINIMA[case], method)
-    assert result.success and result.fun == pytest.approx(1, abs=1e-14)
-
-
-@pytest.mark.parametrize("method", ["newton", "bfgs"])
-def test_a_minimum_far_from_0_keeps_its_digits(method):
-    result = mg.minimize(lambda x: rosenbrock(x - 1e9), np.add(START, 1e9), method)
-    assert result.success and abs(result.x - 1e9 - 1).max() < 1e-5
-
-
-@pytest.mark.parametrize("method", ["newton-cg", "lbfgs"])
-def test_a_flat_valley_of_minima_among_many_variables(method):
-    rng = np.random.default_rng(0)
-    A, b = rng.normal(size=(400, 100)) @ rng.normal(size=(100, 300)), rng.normal(size=400)
-    result = mg.least_squares(lambda x: A @ x - b, np.zeros(300), method)
-    assert result.success
-    np.testing.assert_allclose(A @ result.x, A @ np.linalg.lstsq(A, b)[0], atol=1e-7)
-
-
-def test_running_out_on_the_wall_of_a_narrow_valley_is_no_success():
-    def f(x):  # Powell's badly scaled function, whose minimum is at x[1] = 9.1
-        return (1e4 * x[0] * x[1] - 1) ** 2 + (np.sum(np.exp(-x)) - 1.0001) ** 2
-
-    assert mg.minimize(f, [0, 100], "newton", max_iter=501).status == "out of iterations"
 
 
 def test_inside_other_modes():
@@ -324,3 +268,66 @@ def test_a_dense_method_refuses_too_many_weights(method):
 def test_bad_input_is_named(f, settings, message):
     with pytest.raises(ValueError, match=message):
         mg.minimize(f, START, **settings)
+
+
+def test_habits_from_scipy_get_advice():
+    with pytest.raises(TypeError, match="max_iter="):
+        mg.minimize(rosenbrock, START, options={"maxiter": 5})
+
+
+def test_the_result_is_a_mapping_that_can_be_pickled():
+    result = mg.minimize(rosenbrock, START)
+    assert isinstance(result, Mapping) and {"x", "fun", "nit", "stderr"} <= result.keys()
+    assert len(dict(result)) == len(result) and result.get("hess") is None
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result))["stderr"], result.stderr)
+
+
+@pytest.mark.parametrize("method", ["sgd", "adam"])
+def test_a_rate_that_is_too_large_diverges_before_it_overflows(method):
+    result = mg.minimize(lambda x: x @ x, [1.0, 2.0], method, lr=1.1, max_iter=12)
+    assert result.status == ("diverged" if method == "sgd" else "out of iterations")
+
+
+@pytest.mark.parametrize("bounds", [None, (-2, 2)])
+@pytest.mark.parametrize("method", ["lm", "bfgs", "adam"])
+@pytest.mark.parametrize("again", [False, True])
+def test_ctrl_c_keeps_the_best_point(method, bounds, again):
+    calls, seen = itertools.count(), []
+
+    def residuals(x):
+        if (count := next(calls)) == 6 or (again and count > 6):
+            raise KeyboardInterrupt
+        seen.append(rosenbrock(x.data) / 2)
+        return [10 * (x[1] - x[0] ** 2), 1 - x[0]]
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        mg.least_squares(residuals, START, method, bounds=bounds)
+    result = caught.value.result
+    assert (result.status, result.success) == ("interrupted", False) and gc.isenabled()
+    assert result.cost == pytest.approx(min(seen)) == rosenbrock(result.x) / 2
+    assert result.cost < seen[0]
+
+
+@pytest.mark.parametrize("method", [*SOLVERS, "lm", "adam"])
+@pytest.mark.parametrize("is_degenerate", [False, True])
+def test_the_function_is_never_more_than_9_frames_down(method, is_degenerate):
+    depths = []
+
+    def residuals(x):
+        depths.append(len(traceback.extract_stack()))
+        return [x[0] * x[1] - 2, 1 + (0 if is_degenerate else x[1] ** 2)]
+
+    mg.least_squares(residuals, [1.0, 1.0], method, max_iter=50)
+    assert max(depths) - len(traceback.extract_stack()) <= 9
+
+
+@pytest.mark.parametrize("method", ["bfgs", "ssbroyden"])
+@pytest.mark.parametrize("seed", range(4))
+def test_quasi_newton_methods_cross_kinks(seed, method):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(14), rng.normal([50, 8], [6, 2], (14, 2))])
+    y = X @ [-30, 1, 2] + rng.standard_t(2, 14)
+    # A best fit by absolute deviations passes through as many points as it has coefficients.
+    triples = map(list, itertools.combinations(range(14), 3))
+    best = min(abs(X @ np.linalg.solve(X[rows], y[rows]) - y).sum() for rows in triples)
+    assert mg.minimize(lambda b: abs(X @ b - y).sum(), np.zeros(3), method).fun < 1.001 * best

@@ -20,7 +20,7 @@ from .tolerances import Tolerances
 from .verdict import Verdict
 
 PATIENCE = 20  # steps in which neither the loss nor the gradient reaches a new low
-CRAWLS = 5  # costly walks that gain next to nothing, after which a valley is taken to be endless
+CRAWLS = 8  # costly ways on that gain next to nothing, after which the run has stalled
 RISES = 3  # a run that ends with this many new highs of the loss in a row has diverged
 
 
@@ -51,6 +51,7 @@ class Descent:
                         new = self._carry_on(new)
                     elif new := self._way_on(new):
                         points = self._points_from(new)
+                        self._count_crawl(new)
                 if new and not self.status:
                     self._move_to(new)
                     after_step(new)
@@ -111,11 +112,7 @@ class Descent:
         if not is_sharp and (lower := self._newton_search(verdict)):
             return lower
         status, lower = (Status.CONVERGED, None) if is_sharp else verdict.judge(is_guarded=True)
-        if lower and self.point.loss - lower.loss < 1e-6 * abs(lower.loss):
-            self._crawls += 1
-        if self._crawls > CRAWLS:
-            status = Status.STALLED
-        elif status != Status.DIVERGED and (lower := lower or self._passed_over()):
+        if status != Status.DIVERGED and (lower := lower or self._passed_over()):
             return lower
         self.status = status
         return None
@@ -131,10 +128,19 @@ class Descent:
         matters = not (verdict.is_near(step, tol.rough) and tol.is_negligible(point, new))
         return new if matters and new is not point and self._is_progress(new) else None
 
+    def _count_crawl(self, new: Point) -> None:
+        has_gained = new.loss < self._lowest.loss - 1e-6 * abs(new.loss)
+        self._crawls += not (has_gained or length(new.gradient) < self._least_slope / 2)
+        self.status = Status.STALLED if self._crawls > CRAWLS else None
+
     def _passed_over(self) -> Point | None:
         """A trial point that no step went to, if it is clearly lower than this one."""
         best = self.f.best
-        return best if best and self._tol.is_clearly_lower(best, self.point) else None
+        return (
+            best
+            if best and best.is_finite and self._tol.is_clearly_lower(best, self.point)
+            else None
+        )
 
     def _carry_on(self, new: Point | None) -> Point | None:
         """A method with no safeguard keeps its own path, and only gets a verdict now and then."""

@@ -1,0 +1,149 @@
+"""Success means a minimum: not a plateau, a falling valley or a saddle, however faint."""
+
+import numpy as np
+import pytest
+
+import microgradopt as mg
+from microgradopt.datasets import rosenbrock
+
+START = [-1.2, 1.0]
+
+
+@pytest.mark.parametrize("method", ["newton", "bfgs"])
+@pytest.mark.parametrize(
+    ("f", "start"),
+    [(np.log, 1.0), (lambda x: np.exp(-x), 0.0), (lambda x: 1 - np.exp(-((x - 99) ** 2)), 30.0)],
+)
+def test_a_pole_an_asymptote_or_a_plateau_is_no_minimum(f, start, method):
+    result = mg.minimize(f, start, method)
+    assert result.status in ("stalled", "diverged") and result.fun <= f(start)
+
+
+SINGULAR = np.array([[1.0, 2, 3], [2, 5, 7], [3, 7, 10]]) / 7
+T = np.linspace(0.1, 1, 10)
+SIGNED_ROWS = np.array([[1.0, 1], [-1, -1], [2, 2], [-1, 1]])
+NO_MINIMUM = {
+    "a term that underflows": (lambda x: 1 + np.exp(-x[0]) + (x[1] - 1) ** 2, [0, 0]),
+    "a term that saturates": (lambda x: np.tanh(x[0]) + (x[1] - 1) ** 2, [0, 0]),
+    "a term that fades along a diagonal": (
+        lambda x: 1 + np.exp(-x[0] - x[1]) + (x[0] - x[1]) ** 2,
+        [0, 1],
+    ),
+    "a rate that tends to infinity": (
+        lambda x: np.sum((x[0] * T / (x[1] + T) - T**1.2) ** 2),
+        [1, 1],
+    ),
+    "a class that can be split off": (lambda w: np.sum(np.logaddexp(0, SIGNED_ROWS @ w)), [0, 0]),
+    "a fall along a cubic": (lambda x: (x[1] - x[0] ** 3) * (x[1] - 2 * x[0] ** 3), [0, 1]),
+    "a tilted trough": (lambda x: x[0] + (x[1] - x[0]) ** 2, [1, 1]),
+    "a barely tilted trough": (lambda x: 1e-9 * x[0] + (x[1] - x[0]) ** 2, [1, 1]),
+    "a singular quadratic": (lambda x: x @ SINGULAR @ x - x[0], [0, 0, 0]),
+}
+LEVEL_MINIMA = {
+    "an unused variable": (lambda x: 1 + (x[0] - 1) ** 2, [3, 2]),
+    "a flat region": (lambda x: 1 + np.sum(np.maximum(x, 0) ** 2), [1, 2]),
+    "a flat half line": (lambda x: 1 + np.maximum(x[0], 0) ** 2 + (x[1] - 1) ** 2, [3, 3]),
+    "a valley whose walls vary": (lambda x: 1 + (x[0] ** 2 - 2) ** 2 * (1 + x[1] ** 2), [3, 2]),
+    "a circle": (lambda x: 1 + (x @ x - 1) ** 2, [2, 1]),
+    "a hinge on a diagonal": (
+        lambda x: 1 + np.maximum(x[0] + x[1], 0) ** 2 + (x[0] - x[1]) ** 2,
+        [1, 2],
+    ),
+    "a ratio": (lambda x: 1 + np.sum((x[0] / x[1] * T - 3 * T) ** 2), [1, 1]),
+    "two valleys that cross": (lambda x: 1 + (x[0] * x[1]) ** 2, [3, 2]),
+    "a well behind a plateau": (lambda x: 2 - np.exp(-(x[0] ** 2)) + (x[1] - 1) ** 2, [30, 0]),
+}
+
+
+@pytest.mark.parametrize("method", ["newton", "dfp", "lbfgs"])
+@pytest.mark.parametrize("case", NO_MINIMUM)
+def test_a_slope_that_rounding_hides_is_no_minimum(case, method):
+    f, start = NO_MINIMUM[case]
+    result = mg.minimize(f, start, method, max_iter=1200)
+    assert not result.success and result.fun < f(np.array(start, float))
+
+
+@pytest.mark.parametrize("method", ["newton", "dfp", "lbfgs"])
+@pytest.mark.parametrize("case", LEVEL_MINIMA)
+def test_a_minimum_need_not_be_isolated(case, method):
+    result = mg.minimize(*LEVEL_MINIMA[case], method)
+    assert result.success and result.fun == pytest.approx(1, abs=1e-14)
+
+
+@pytest.mark.parametrize("method", ["newton", "bfgs"])
+def test_a_minimum_far_from_0_keeps_its_digits(method):
+    result = mg.minimize(lambda x: rosenbrock(x - 1e9), np.add(START, 1e9), method)
+    assert result.success and abs(result.x - 1e9 - 1).max() < 1e-5
+
+
+@pytest.mark.parametrize("method", ["newton-cg", "lbfgs"])
+def test_a_flat_valley_of_minima_among_many_variables(method):
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=(400, 100)) @ rng.normal(size=(100, 300)), rng.normal(size=400)
+    result = mg.least_squares(lambda x: A @ x - b, np.zeros(300), method)
+    assert result.success
+    np.testing.assert_allclose(A @ result.x, A @ np.linalg.lstsq(A, b)[0], atol=1e-7)
+
+
+def test_running_out_on_the_wall_of_a_narrow_valley_is_no_success():
+    def f(x):  # Powell's badly scaled function, whose minimum is at x[1] = 9.1
+        return (1e4 * x[0] * x[1] - 1) ** 2 + (np.sum(np.exp(-x)) - 1.0001) ** 2
+
+    assert mg.minimize(f, [0, 100], "newton", max_iter=501).status == "out of iterations"
+
+
+@pytest.mark.parametrize("start", [0.0, -1.0])
+def test_a_variable_that_is_clipped_away_is_tried_beyond_its_edge(start):
+    target = np.array([2.0, -1, 1e-3, 40, -5])
+    result = mg.minimize(lambda x: np.sum((np.clip(x, 0, None) - target) ** 2), np.full(5, start))
+    assert result.success
+    np.testing.assert_allclose(result.x.clip(0), target.clip(0), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["lm", "bfgs"])
+def test_a_peak_that_has_underflowed_is_not_an_unused_variable(method):
+    t = np.linspace(7e4, 7.1e4, 40)
+
+    def curve(b):
+        return b[0] * np.exp(-(((t - b[1]) / b[2]) ** 2)) + b[3]
+
+    y = curve([2, 70500, 90, 1])
+    far, near = (
+        mg.least_squares(lambda b: curve(b) - y, start, method, max_iter=300)
+        for start in ([1, 1, 1e-3, 0], [1, 70450, 100, 0])
+    )
+    assert far.status == "stalled" and far.x[3] == pytest.approx(y.mean())
+    assert near.success and near.cost < 1e-20
+
+
+def test_a_saturated_variable_is_no_obstacle_when_the_residuals_are_0():
+    assert mg.least_squares(lambda b: [b[0] * np.tanh(b[1]) - 2], [1.0, 50.0]).success
+
+
+def test_terms_that_have_merged_are_split_again():
+    t = np.linspace(0, 3, 30)
+    y = np.exp(-t) + 2 * np.exp(-4 * t)
+    result = mg.least_squares(lambda b: np.exp(-t[:, None] * b[2:]) @ b[:2] - y, np.ones(4))
+    assert result.success
+    np.testing.assert_allclose(np.sort(result.x[2:]), [1, 4])
+
+
+def test_a_tiny_variable_that_matters_is_not_taken_for_0():
+    t = np.linspace(200, 300, 12)
+    y = 1e-15 * np.exp(0.11 * t)
+    result = mg.least_squares(lambda b: b[0] * np.exp(b[1] * t) - y, [1e-6, 0.2])
+    assert result.success == np.allclose(result.x, [1e-15, 0.11], rtol=1e-6, atol=0)
+    assert result.cost <= y @ y
+
+
+@pytest.mark.parametrize("size", [250, 2500])
+def test_a_faint_saddle_among_many_variables_is_left(size):
+    curvatures = np.append(np.logspace(0, 3, size - 1), -1e-3)
+    result = mg.minimize(lambda x: curvatures @ x**2 + x[-1] ** 4, np.zeros(size), "newton-cg")
+    assert result.success and result.fun == pytest.approx(-2.5e-7)
+
+
+@pytest.mark.parametrize("offset", [0, 50, 2e5])
+def test_float32_succeeds_only_where_its_floats_are_close_enough(offset):
+    result = mg.minimize(lambda x: rosenbrock(x - offset), np.float32(START) + offset)
+    assert result.success == (result.fun < 1e-3) == (offset < 1e3)
