@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -35,29 +36,18 @@ def _without_options() -> Iterator[None]:
         raise
 
 
+@dataclass(repr=False, eq=False)
 class _MLP(BaseEstimator):  # type: ignore[misc]
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] | None = None,
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        l2: float | None = None,
-        dropout: float = 0.0,
-        learning_rate_init: float | None = None,
-        max_iter: int | None = None,
-        batch_size: int | str | None = "auto",
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.l2 = l2
-        self.dropout = dropout
-        self.learning_rate_init = learning_rate_init
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.random_state = random_state
+    hidden_layer_sizes: int | Sequence[int] | None = None
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    l2: float | None = None
+    dropout: float = 0.0
+    learning_rate_init: float | None = None
+    max_iter: int | None = None
+    batch_size: int | str | None = "auto"
+    random_state: int | np.random.RandomState | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the columns' encoding, choose L2 unless it is given, and train on all the rows."""
@@ -139,7 +129,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Each row's most probable label."""
-        best = self._outputs(X).argmax(1)
+        best = self._outputs(X).argmax(1)  # first, for it checks that the model is fitted
         return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:

@@ -49,8 +49,7 @@ def run_predict(args: Namespace) -> None:
     known = preprocessing_of(model)
     if known is None:
         raise ValueError(f"{args.model} knows no columns: it was not made by `microgradopt train`")
-    with _about(args):
-        table = _read(args, **known.expected)
+    with _table(args, **known.expected) as table:
         predictions = predict_table(model, table)
     for note in predictions.notes:
         print(note, file=sys.stdout if args.output else sys.stderr)
@@ -98,8 +97,7 @@ def set_stdout(**settings: Any) -> None:
 
 def _problem(args: Namespace, hidden: Sequence[int], **split: Any) -> tuple[Examples, nn.MLP]:
     """The table, made ready and reported on, and an untrained network for it."""
-    with _about(args):
-        table = _read(args, known_names=[args.target])
+    with _table(args, known_names=[args.target]) as table:
         settings = _some(args, "target", "task", "seed", "numeric", "categorical", "ignore")
         examples = prepare(table, **settings, **split)
     header = "a header" if table.has_header else "no header"
@@ -110,20 +108,17 @@ def _problem(args: Namespace, hidden: Sequence[int], **split: Any) -> tuple[Exam
     return examples, network_for(examples, hidden, args.activation, args.dropout, args.seed)
 
 
-def _read(args: Namespace, missing: Sequence[str] = (), **known: Any) -> Table:
-    settings = _some(args, "encoding", "separator", "decimal", "header", "skip", "sheet")
-    return read_table(args.table, missing=[*missing, *args.missing], **settings, **known)
-
-
 def _some(args: Namespace, *names: str) -> dict[str, Any]:
     """Options that go straight to the library's arguments of the same names."""
     return {name: getattr(args, name) for name in names}
 
 
 @contextmanager
-def _about(args: Namespace) -> Iterator[None]:
+def _table(args: Namespace, missing: Sequence[str] = (), **known: Any) -> Iterator[Table]:
+    """The table. An error in reading or using it names the file."""
+    settings = _some(args, "encoding", "separator", "decimal", "header", "skip", "sheet")
     try:
-        yield
+        yield read_table(args.table, missing=[*missing, *args.missing], **settings, **known)
     except ValueError as error:
         is_sheet = args.table.lower().endswith(SPREADSHEETS) and not args.sheet
         where = " (its first sheet: --sheet names another)" if is_sheet else ""

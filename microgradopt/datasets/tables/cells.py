@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .layout import loosely
+
 TEXT = np.dtypes.StringDType()
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2 * 10**9, 10**7, 10**4, 2 * 10**8
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
@@ -47,7 +49,12 @@ def read_sheet(path: Path, name: str | None, skip: int, notes: list[str]) -> Gri
 
 
 def read_text(
-    path: Path, encoding: str, separator: str | None, skip: int, notes: list[str]
+    path: Path,
+    encoding: str,
+    separator: str | None,
+    skip: int,
+    names: Iterable[str],
+    notes: list[str],
 ) -> Grid:
     """The cells of a delimited file. With no `separator`, DuckDB finds it."""
     try:
@@ -58,7 +65,7 @@ def read_text(
             "encoding with --encoding (such as cp1252, gbk, shift_jis or utf-16)"
         ) from None
     lines[:skip] = [""] * len(lines[:skip])
-    separator = SEPARATORS.get(separator.lower(), separator) if separator else _sniff(lines)
+    separator = SEPARATORS.get(separator.lower(), separator) if separator else _sniff(lines, names)
     if len(separator) != 1 or separator in '"\r\n':
         raise ValueError(f"the separator is one character, tab or space, not {separator!r}")
     if separator == " ":
@@ -66,12 +73,14 @@ def read_text(
     return _grid(_split(lines, separator, notes), len(lines), separator)
 
 
-def _sniff(lines: list[str]) -> str:
+def _sniff(lines: list[str], names: Iterable[str]) -> str:
     import duckdb
 
     top = re.sub(r'"[^"]*"|"', "x", "\n".join(islice(filter(str.strip, lines), 200)))
-    if re.fullmatch(r"[^,;\t|\n]*(\n[^,;\t|\n]*(\d,\d+)?)*", top):  # one column, as of 1,5 and 2
-        return ";" if "," in top else ","
+    if re.fullmatch(r"[^,;\t|\n]*(\n[^,;\t|\n]*(\d,\d+)?)*", top):  # one column of 1,5, or two?
+        first, *rest = top.split("\n")
+        is_one = loosely(first) in map(loosely, names) or not all("," in line for line in rest)
+        return ";" if is_one and "," in top else ","
     # Commas in numbers and names would win a tie: Lee, K;3,5;a has three cells either way.
     top = re.sub(r"(?m)^.*[;\t|].*", lambda line: re.sub(r"(?<=\d),(?=\d)|, ", ".", line[0]), top)
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:

@@ -1,8 +1,8 @@
 """Finding the latest rows of a table in date order. A fair test of a forecast is on those."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ DATE = re.compile(
     r"(?P<day>\d{4}([-/]|[- ]?[QMW]|年)\d\d?月?|(Q\d[- ]|\d\d?/)\d{4}"  # 2020-01, Q1 2020
     r"|(19|20)\d\d[01]\d[0-3]\d|\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?"  # 20200131, 31.1.20
     r"|(?i:(\w+,?[- ]){0,2}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., \d]{2,11}))"
-    r"(,?[ T](?P<hour>\d\d?):(?P<minute>\d\d)(:(?P<second>\d\d))?(?P<rest>.*))?"
+    r"(,?[ T](?P<clock>\d\d?:\d.*))?"
 )
 # Plain numbers are times too, under a name that ends so, if none is below this.
 _EARLIEST = {"year": 1000, "yr": 1000, "年份": 1000, "date": 1000, "time": 1e8, "timestamp": 0}
@@ -23,7 +23,7 @@ def latest_rows(table: Table, target: int, share: float) -> np.ndarray | None:
     """Whether each row is among the latest `share`, or None if the table is not in date order."""
     order, times = max(
         ((_order(times), times) for times in _timelines(table, target)),
-        key=lambda pair: (round(pair[0], 2), len(np.unique(pair[1]))),  # and then the finest
+        key=lambda pair: (pair[0], len(np.unique(pair[1]))),  # the best ordered, then the finest
         default=(0, np.array([])),
     )
     if order < 0.55:  # five dates for each shop give 0.6
@@ -50,31 +50,37 @@ def _timelines(table: Table, target: int) -> Iterator[np.ndarray]:
     """Each way in which the table may give each row's time. A blank is NaN."""
     named = {fold(name): table.columns[i] for i, name in enumerate(table.names) if i != target}
     if "year" in named and "month" in named:
-        named["year, month, day"] = (
-            named["year"] + "-" + named["month"] + "-" + named.get("day", "1")
-        )
+        named["in parts"] = named["year"] + "-" + named["month"] + "-" + named.get("day", "1")
+    if "date" in named and "time" in named:
+        named["date with clock"] = named["date"] + " " + named["time"]
     for name, cells in named.items():
         sample = cells[:: len(cells) // 100 + 1].tolist()
         if 2 * sum(bool(DATE.fullmatch(text)) for text in sample) >= len(sample):
-            texts, codes = distinct(cells)
+            found = map(DATE.fullmatch, cells.tolist())
+            parts = [(date["day"], date["clock"] or "") if date else ("", "") for date in found]
+            days, clocks = np.array(parts, object).T
+            seconds = _each(_seconds, clocks)
             for day_first in (False, True):  # 01/02 may be either
-                yield np.array([_seconds(text, day_first) for text in texts])[codes]
+                yield 86_400 * _each(partial(_day, day_first=day_first), days) + seconds
         elif (earliest := _EARLIEST.get(re.split(r"[\W_]", name)[-1])) is not None:
             values = table.notation.read(cells).values
             if not (values < earliest).any():
                 yield values
 
 
-def _seconds(text: str, day_first: bool) -> float:
-    if not (date := DATE.fullmatch(text)):
-        return np.nan
-    hour, minute, second = (int(date[part] or 0) for part in ("hour", "minute", "second"))
-    if half := re.search(r"(?i)([ap])\.?m", date["rest"] or ""):
+def _each(read: Callable[[str], float], cells: np.ndarray) -> np.ndarray:
+    """Parsing is slow, so each different text is read once."""
+    texts, codes = distinct(cells)
+    return np.take(list(map(read, texts)), codes)
+
+
+def _seconds(clock: str) -> int:
+    hour, minute, second, *_ = map(int, [*re.findall(r"\d+", clock), 0, 0, 0])
+    if half := re.search(r"(?i)([ap])\.?m", clock):
         hour = hour % 12 + 12 * (half[1] in "pP")
-    return ((_day(date["day"], day_first) * 24 + hour) * 60 + minute) * 60 + second
+    return (hour * 60 + minute) * 60 + second
 
 
-@lru_cache(2**12)  # parsing is slow, and many rows share a day
 def _day(text: str, day_first: bool) -> float:
     """A number that sorts as the date does. A quarter counts as a month, which keeps the order."""
     from dateutil.parser import isoparse, parse

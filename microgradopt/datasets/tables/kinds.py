@@ -17,7 +17,10 @@ SAMPLE_ROWS = 20_000  # enough to tell identifiers and free text from categories
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]|.*(编号|序号|学号)")
 _SERIAL = re.compile(r"(?i)(.*[\W_])?(index|idx|no|nr|number|serial|code|key|row|#)\.?|unnamed.*")
-_AXIS = re.compile(r"(?i)(.*[\W_])?(x|t|time|age|year|month|week|day|hour)s?([\W_].*)?")
+_MEASURED = re.compile(
+    r"(?i)(.*[\W_])?(x|t|time|age|year|month|week|day|hour|mass|weight|height|length|area|price"
+    r"|income|score)s?([\W_].*)?"
+)
 _DECIMAL = re.compile(r"(?<![\d.,])\d+[.,]\d+(?![.,]?\d)")
 
 
@@ -74,7 +77,7 @@ def _guess(
                     ", so it is taken as text: --numeric would take the text as blank"
                 )
         else:
-            if are_whole and different > 1 and len(table.names) > 2:
+            if are_whole and not numbers.unit and different > 1 and len(table.names) > 2:
                 _check_serial(name, known, None if classes is None else classes[filled])
             cure = "choose --missing TEXT, --numeric COLUMN (for blanks) or --categorical COLUMN"
             return checked(table, column, numbers, cure)
@@ -99,7 +102,7 @@ def holds_numbers(cells: np.ndarray, numbers: Numbers, rows: np.ndarray) -> bool
 def _check_serial(name: str, values: np.ndarray, classes: np.ndarray | None) -> None:
     """Do these whole numbers only number the rows, or the specimens?"""
     counts = np.unique(values, return_counts=True)[1]
-    could_count = len(counts) >= 2 * FEW and not _AXIS.fullmatch(name)
+    could_count = len(counts) >= 2 * FEW and not _MEASURED.fullmatch(name)
     if counts.max() == 1 and (
         _SERIAL.fullmatch(name) or (could_count and np.ptp(values) < 2 * len(values))
     ):

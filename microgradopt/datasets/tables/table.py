@@ -101,7 +101,7 @@ def read_table(
     if path.suffix.lower() in SPREADSHEETS:
         grid = read_sheet(path, sheet, skip, notes)
     else:
-        grid = read_text(path, encoding, separator, skip, notes)
+        grid = read_text(path, encoding, separator, skip, known_names, notes)
     filled = np.flatnonzero((grid.cells != "").any(1))
     if not len(filled):
         raise ValueError("the table is empty")

@@ -86,7 +86,12 @@ def test_serial_numbers_do_not_give_the_class_away(tags, times):
     ids=["regression", "classes mixed", "ties", "fractions"],
 )
 def test_a_sorted_measurement_is_kept(weight, target):
-    assert len(examples_of(weight=weight, kind=target).preprocessing.inputs) == 2
+    assert len(examples_of(reading=weight, kind=target).preprocessing.inputs) == 2
+
+
+@pytest.mark.parametrize("column", [{"body_mass_g": RISING}, {"load": [f"{x} N" for x in RISING]}])
+def test_a_name_or_a_unit_tells_a_measurement_that_decides_the_class(column):
+    assert len(examples_of(**column, kind=BLOCKS).preprocessing.inputs) == 2
 
 
 def test_identifiers_of_rows_entered_three_times_are_no_categories():

@@ -66,6 +66,8 @@ DATED = {
     "fiscal years": {"fiscal_year": 1900 + np.arange(N)},
     "a spreadsheet's days": {"Date": 44_000 + 7 * np.arange(N)},
     "Unix time": {"time": 1.6e9 + 0.5 * np.arange(N)},
+    "a clock": {"Date": dates("%d.%m.%Y", DAY / 99), "Time": dates("%H:%M", DAY / 99)},
+    "decades": {"when": dates("%d/%m/%Y", 95 * DAY)},
     "a blank": {"when": ["", *dates("%Y-%m-%d", DAY)[1:]]},
 }
 

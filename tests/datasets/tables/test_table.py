@@ -113,6 +113,11 @@ def test_a_lone_name_is_no_title(read):
         assert table.numbers(0).values.tolist() == [3.5, 4.5]
 
 
+def test_a_title_over_pairs_of_whole_numbers(read):
+    table = read("Counts\n3,15\n4,25\n7,10\n")
+    assert [cells.tolist() for cells in table.columns] == [["3", "4", "7"], ["15", "25", "10"]]
+
+
 def test_rows_that_are_mostly_blank_are_kept(read):
     rows = [["", "", "", "No"], ["NA", "?", "n/a", ""], *ROWS, ["", "5", "", ""]]
     for names in (NAMES, None):
