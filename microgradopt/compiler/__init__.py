@@ -1,14 +1,15 @@
 """The compiler: `jit` records a function, simplifies the recording, and hands it to a back end.
 
-In reading order:
+In reading order, after `engine/tracing/recording.py`:
 
     jit         picks the recording for a call's `arguments`
     variant     one recording, and running it
     simplify    drops dead and repeated work
     backends    runs a program as `source` for NumPy, or as `native` code
-    record      records the user's code; `comparison` checks that against an eager run
+    stand_ins   how a recording follows writes to arrays and Tensors
+    record      records the user's code, `swapping` stand-ins in for the arrays that it holds
     guards      when a recording is out of date; `reach` and `names` find what to watch
-    reuse       the library's own code needs none of that, and its programs are shared
+    reuse       the library's own code needs none of that: a `sketch` of it is shared
     staged      two-stage programs, for Hessian-vector products
 """
 

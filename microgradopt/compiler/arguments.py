@@ -9,8 +9,7 @@ import numpy as np
 
 from ..engine.boundary import plain, value_of
 from ..engine.tensor import Tensor
-from ..engine.tracing.recording import Recording
-from ..engine.tracing.stand_ins import SideEffectError
+from ..engine.tracing.recording import Recording, RecordingError
 from ..engine.trees import leaves, tree_map
 from .simplify import hashable
 
@@ -42,7 +41,7 @@ class Call(NamedTuple):
         before = leaves((self.args, self.kwargs))
         result = self.function(*self.args, **self.kwargs)
         if list(map(id, leaves((self.args, self.kwargs)))) != list(map(id, before)):
-            raise SideEffectError("a list or dict that it is passed")
+            raise RecordingError("jit cannot change a list or dict that is passed: return a copy")
         return result
 
 

@@ -1,8 +1,11 @@
 """`jit`: record a function, and from then on run the recording."""
 
 import functools
+import os
 import sys
-from collections.abc import Callable, Hashable
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
 from operator import itemgetter
 from types import MethodType
 from typing import Any
@@ -16,16 +19,30 @@ from ..engine.tracing.recording import active_recording
 from ..engine.trees import tree_map
 from .arguments import Call, signature_of
 from .backends import choose_backend
-from .locks import ProcessLock
-from .record import record
+from .record import record, warn_eager
 from .reuse import reused
 from .source import Source
 from .variant import Variant
 
 MOST_SIGNATURES = 32  # kinds of arguments remembered; the oldest is forgotten first
 MOST_VARIANTS = 4  # recordings for each kind: in training and evaluation mode, say
+PATIENCE = 8  # calls in a row that may each need a new recording
+LONGEST_WAIT = 3.0  # seconds
 _switches = itemgetter("grad_enabled", "check_nan", "evaluating")
-_recording = ProcessLock()  # one at a time: functions can share the Tensors and arrays in them
+_locks: dict[int, threading.RLock] = {}  # by process, since a fork may inherit one that is held
+
+
+@contextmanager
+def _turn_to_record() -> Iterator[None]:
+    """One thread records at a time, since functions can share their Tensors and arrays.
+
+    The wait has a limit, for the function that is being recorded may itself wait for this thread.
+    """
+    lock = _locks.setdefault(os.getpid(), threading.RLock())
+    with ExitStack() as stack:
+        if lock.acquire(timeout=LONGEST_WAIT):
+            stack.callback(lock.release)
+        yield
 
 
 class Jitted:
@@ -40,17 +57,28 @@ class Jitted:
         self.backend = choose_backend(backend)
         self._variants: dict[Hashable, list[Variant]] = {}
         self._latest: Variant | None = None
+        self._misses = 0  # calls in a row that no recording was ready for
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active_recording() or mode.differentiating:  # the outer transform must see every op
             return self.__wrapped__(*args, **kwargs)
-        variant, inputs = self.prepare(args, kwargs)
-        executable = variant.executable
-        try:
-            if not (variant.written and variant.writes_to(inputs + variant.live)):
-                return variant.run(executable, inputs)
-        except (ArithmeticError, LookupError, ValueError):
-            pass  # nothing has changed, and an eager run can name the op to blame
+        _, inputs, variant = self._find(args, kwargs)
+        if variant and variant.is_confirmed:
+            self._misses, self._latest = 0, variant
+        else:
+            self._misses += 1
+            # A recording costs many eager calls. If none ever serves again, make them ever rarer.
+            if variant or self._misses <= PATIENCE or self._misses.bit_count() == 1:
+                variant = self._record(Call(self.__wrapped__, args, kwargs))
+        if variant and not variant.obstacle:
+            executable = variant.executable
+            if variant.has_hidden_arguments:
+                inputs += variant.hidden_arguments()
+            try:
+                if not (variant.written and variant.writes_to(inputs)):
+                    return variant.run(executable, inputs)
+            except (ArithmeticError, LookupError, ValueError):
+                pass  # nothing has changed, and an eager run can name the op to blame
         result = self.__wrapped__(*args, **kwargs)
         return tree_map(lambda y: y.detach() if isinstance(y, Tensor) else y, result)
 
@@ -58,35 +86,44 @@ class Jitted:
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Variant, list[np.ndarray]]:
         """The recording that serves this call, made now if there is none, and its inputs."""
+        _, inputs, variant = self._find(args, kwargs)
+        if not (variant and variant.is_confirmed):
+            variant = self._record(Call(self.__wrapped__, args, kwargs))
+        return variant, inputs
+
+    def _find(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Hashable, list[np.ndarray], Variant | None]:
         inputs: list[np.ndarray] = []
-        signature: tuple[Any, ...] = _switches(vars(mode))
+        signature: tuple[Any, ...] = _switches(mode.__dict__)
         for x in args:
             signature += (signature_of(x, inputs),)
         if kwargs:
             signature += ("by name", signature_of(kwargs, inputs))
-        variant = self._find(signature)
-        if variant is None or not variant.is_confirmed:
-            with _recording:
-                variant = self._record(signature, Call(self.__wrapped__, args, kwargs))
-        self._latest = variant
-        return variant, inputs
-
-    def _find(self, signature: Hashable) -> Variant | None:
         for variant in self._variants.get(signature, ()):
             if variant.is_current():
-                return variant
-        return None
+                return signature, inputs, variant
+        return signature, inputs, None
 
-    def _record(self, signature: Hashable, call: Call) -> Variant:
-        earlier = self._find(signature)  # another thread may have made it meanwhile
-        if earlier and earlier.is_confirmed:
-            return earlier
-        variant = reused(call, signature, self.backend) or record(call, self.backend, earlier)
-        variant.fixed = call.fixed()
-        older = [x for x in self._variants.pop(signature, []) if x is not earlier]
-        self._variants[signature] = [variant, *older][:MOST_VARIANTS]
-        if len(self._variants) > MOST_SIGNATURES:
-            del self._variants[next(iter(self._variants))]
+    def _record(self, call: Call) -> Variant:
+        with _turn_to_record():
+            signature, _, current = self._find(call.args, call.kwargs)
+            # Another thread may have made it meanwhile. And a side effect has yet to happen once.
+            if current and (current.is_confirmed or current.side_effects):
+                return current
+            older = self._variants.get(signature, [])
+            variant = reused(call, signature, self.backend) or record(
+                call, self.backend, current or next(iter(older), None)
+            )
+            variant.fixed, self._latest = call.fixed(), variant
+            self._variants.pop(signature, None)
+            older = [x for x in older[: MOST_VARIANTS - 1] if x is not current]
+            self._variants[signature] = [variant, *older]
+            if len(self._variants) > MOST_SIGNATURES:
+                del self._variants[next(iter(self._variants))]
+        if self._misses == 2 * PATIENCE and older and older[0].guard:
+            for name in sorted(older[0].guard.changes())[:1]:
+                warn_eager(f"can read `{name}`, which changes between calls. Rename or pass it")
         return variant
 
     @property

@@ -10,7 +10,7 @@ from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,27 +21,18 @@ CONTAINERS = (list, dict, set, deque, UserDict, UserList, ChainMap, MappingProxy
 STANDARD = "the standard library, or C"
 
 
-class Names(NamedTuple):
-    """The names in some code, and those of them that may be used in each way."""
+def names_in(code: CodeType) -> tuple[set[str], set[str]]:
+    """All the names in some code, and those of them that may be globals or modules.
 
-    all: set[str]
-    globals: set[str]
-    values: set[str]  # anything but a method that is called at once
-    modules: set[str]
-
-
-def names_in(code: CodeType) -> Names:
-    """`opt.step()` reads no loop counter called `step`, but only the source can tell them apart.
-
-    Where the source is missing or out of date, every name may be anything.
+    `p.data` reads no global called `data`, but only the source can show that. Where it is missing
+    or out of date, any name may be anything.
     """
     names = {name for part in _parts(code) for name in part.co_names}
     numbers = {line for part in _parts(code) for *_, line in part.co_lines() if line}
     text = "".join(linecache.getline(code.co_filename, line) for line in numbers)
     if "import" in text or not names <= set(re.findall(r"\w+", text)):
-        return Names(names, names, names, names)
-    bare, not_called = re.findall(r"(?<![.\w])\w+", text), re.findall(r"\w+\b(?!\()", text)
-    return Names(names, names.intersection(bare), names.intersection(not_called), set())
+        return names, names
+    return names, names.intersection(re.findall(r"(?<![.\w])\w+", text))
 
 
 def _parts(code: CodeType) -> list[CodeType]:

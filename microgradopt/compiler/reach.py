@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
-from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,13 +34,17 @@ from .names import (
     our_names,
 )
 
-# Code that names one of these can read an attribute or a global that it does not name.
+# Code that names one of these can use an attribute or a global that it does not name.
 ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "eval", "__dict__", "__getattribute__"}
-ANY_ATTRIBUTE |= {"attrgetter", "methodcaller", "asdict", "astuple"}
+ANY_ATTRIBUTE |= {"attrgetter", "methodcaller", "asdict", "astuple", "setattr", "delattr"}
 CONSTRUCTORS = {"__init__", "__post_init__"}
 ANY_GLOBAL = {"globals", "eval", "exec"}
 PLAIN = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, np.ufunc)
 UNWATCHABLE = (Iterator, ContextVar, threading.local, weakref.ref, *weakref.ProxyTypes)
+GENERATORS: Any = (random.Random, np.random.RandomState, np.random.BitGenerator)
+KINDS = {"ndarray", "Tensor", "float", "int", "float32", "float64", "int64"}
+THREADS = {"Thread", "ThreadPool", "ThreadPoolExecutor", "delayed"}
+OTHER_THREAD = "may hand work to another thread, where it would not be recorded"
 ABSENT = object()
 
 
@@ -49,20 +53,27 @@ class Place(NamedTuple):
 
     owner: Any
     key: Any
-    value: Any
-    is_attribute: bool
+    items: Any  # the list or the mapping that has the key, such as `vars(owner)`, if there is one
     name: str
+    value: Any = ABSENT
+
+    @property
+    def address(self) -> tuple[int, Any]:
+        return id(self.owner), self.key
 
     def get(self) -> Any:
-        if self.is_attribute:
+        if self.items is None:
             return getattr(self.owner, self.key, ABSENT)
-        if isinstance(self.owner, list):
-            return self.owner[self.key] if self.key < len(self.owner) else ABSENT
-        return self.owner.get(self.key, ABSENT)
+        if isinstance(self.items, list):
+            return self.items[self.key] if self.key < len(self.items) else ABSENT
+        return self.items.get(self.key, ABSENT)
 
     def set(self, value: Any) -> None:
-        if not isinstance(self.owner, MappingProxyType):  # a class is never written to
-            (setattr if self.is_attribute else operator.setitem)(self.owner, self.key, value)
+        if self.items is None or isinstance(self.owner, type):
+            put, remove = partial(setattr, self.owner), partial(delattr, self.owner)
+        else:
+            put, remove = self.items.__setitem__, self.items.__delitem__
+        remove(self.key) if value is ABSENT else put(self.key, value)
 
 
 class Reach:
@@ -72,13 +83,13 @@ class Reach:
         self.found: dict[int, Any] = {}  # by id
         self.names: dict[int, str] = {}  # under which each was found, for messages
         self.tensors: list[Tensor] = []
-        self.places: list[Place] = []
+        self.places: dict[tuple[int, Any], Place] = {}  # by address
         self.containers: list[Any] = []  # of which any item may be read
-        self.namespaces: list[Mapping[str, Any]] = []  # in which a new name would matter
+        self.namespaces: list[Any] = []  # objects and classes in which a new name would matter
         self.data: list[Any] = []  # arrays, tables and random generators: their contents matter
         self.pinned: set[int] = set()  # what is held where no other thing could be put
-        self.named: set[str] = set()  # by the user's code that has been found so far
-        self._read: set[str] = set()  # those of them that it does not merely call
+        self.doubts: list[str] = []  # what the code may do that a recording would miss
+        self._named: set[str] = set()  # by the user's code that has been found so far
         self._unwatched: list[tuple[Any, set[str]]] = []  # objects, with their other attributes
         self._classes: set[type] = set()
         self._own_packages: set[str | None] = {None}  # the user's, though they may be installed
@@ -114,10 +125,11 @@ class Reach:
             self.found[id(item)], self.names[id(item)] = item, name
             self._unvisited.append(item)
 
-    def _watch(self, owner: Any, key: Any, name: str, is_attribute: bool = False) -> None:
-        value = getattr(owner, key, ABSENT) if is_attribute else owner.get(key, ABSENT)
-        self.places.append(Place(owner, key, value, is_attribute, name))
-        self._follow(value, name)
+    def _watch(self, owner: Any, key: Any, items: Any, name: str) -> None:
+        value = Place(owner, key, items, name).get()
+        place = Place(owner, key, items, name, value)
+        self.places[place.address] = place
+        self._follow(value, name, pinned=isinstance(owner, type))
 
     def _visit(self, item: Any) -> None:
         kind, name = type(item), self.names[id(item)]
@@ -127,7 +139,7 @@ class Reach:
             return
         if isinstance(item, Tensor):
             self.tensors.append(item)
-            self._watch(item, "requires_grad", name, is_attribute=True)
+            self._watch(item, "requires_grad", None, name)
             self._unwatched.append((item, {"name"}))
         elif isinstance(item, FunctionType):
             self._visit_function(item)
@@ -138,6 +150,10 @@ class Reach:
             self._visit_class(item)
             for base in filter(self.is_users, item.__mro__):  # the code may make an instance
                 self._watch_attributes(base, CONSTRUCTORS & set(vars(base)))
+        elif hasattr(kind, "map") and (hasattr(kind, "submit") or hasattr(kind, "imap")):  # a pool
+            self.doubts.append(OTHER_THREAD)
+        elif isinstance(item, np.random.Generator):
+            self._follow(item.bit_generator, name)
         elif _is_data(item):
             self.data.append(item)
             if kind is np.ndarray and item.dtype == object:
@@ -157,22 +173,24 @@ class Reach:
         cells = dict(zip(code.co_freevars, function.__closure__ or ()))
         for name, cell in cells.items():
             if gc.get_referents(cell):  # or else it is not set yet
-                self._watch(cell, "cell_contents", name, is_attribute=True)
+                self._watch(cell, "cell_contents", None, name)
         if is_ours(function):
             self._adopt(x for cell in cells.values() for x in gc.get_referents(cell))
         if not self.is_users(function):
             return
-        names, home = names_in(code), function.__globals__
-        self.named |= names.all | (CONSTRUCTORS if names.all & {"type", "replace"} else set())
-        self._read |= names.values
+        (names, bare), home = names_in(code), function.__globals__
+        self._named |= names | (CONSTRUCTORS if names & {"type", "replace"} else set())
+        if "isscalar" in names or (names & {"type", "__class__"} and names & KINDS):
+            self.doubts.append(f"may ask for an array's type in `{code.co_name}`: use isinstance")
+        if names & THREADS:
+            self.doubts.append(OTHER_THREAD)
         self._unwatched.append((function, set(vars(function))))
         for key in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, key):
-                self._watch(function, key, f"a default of {function.__name__}", is_attribute=True)
-        everything = home if names.globals & ANY_GLOBAL else ()
-        for name in names.globals | {x for x in everything if x[:2] != "__"}:
-            self._watch(home, name, name)
-        for name in names.modules:  # imported inside the function, perhaps from its own package
+                self._watch(function, key, None, f"a default of {function.__name__}")
+        for name in bare | ({x for x in home if x[:2] != "__"} if bare & ANY_GLOBAL else set()):
+            self._watch(home, name, home, name)
+        for name in bare:  # it may be imported inside the function, even from its own package
             for module in (name, name.partition(".")[0], f"{home.get('__package__')}.{name}"):
                 self._follow(sys.modules.get(module), name)
 
@@ -187,7 +205,7 @@ class Reach:
                 special = {k for k, x in vars(base).items() if k[:2] == "__" and callable(x)}
                 called = {k for k in inherited | our_names(kind) if k[:2] != "__"} | special
                 called -= {*CONSTRUCTORS, "__repr__", "__annotate_func__"}
-                self.namespaces.append(vars(base))
+                self.namespaces.append(base)
                 self._unwatched.append((base, set(vars(base)) - called))
                 self._watch_attributes(base, set(vars(base)) & called)
 
@@ -196,7 +214,7 @@ class Reach:
         can_swap, is_mapping = isinstance(container, (list, dict)), isinstance(container, Mapping)
         for key, value in container.items() if is_mapping else enumerate(container):
             if can_swap and isinstance(value, (np.ndarray, tuple, partial)):
-                self.places.append(Place(container, key, value, False, f"{name}[{key!r}]"))
+                self.places[id(container), key] = Place(container, key, container, name, value)
             self._follow(value, name, pinned=not can_swap)
             self._follow(key, name)
 
@@ -214,22 +232,20 @@ class Reach:
             # A bound method, a property, a dict's view or the like: all it holds may be used.
             self._follow(tuple(x for x in gc.get_referents(item) if x is not own), name, True)
             if isinstance(item, (operator.attrgetter, operator.methodcaller)):
-                self.named.add("getattr")
+                self._named.add("getattr")
         if self.is_users(kind):
-            self.places.append(Place(item, "__class__", item.__class__, True, name))
+            self.places[id(item), "__class__"] = Place(item, "__class__", None, name, kind)
         if kind.__dictoffset__:
-            self.namespaces.append(own)
+            self.namespaces.append(item)
         members = [x for base in filter(self.is_users, kind.__mro__) for x in vars(base).values()]
         slots = [x.__name__ for x in members if isinstance(x, MemberDescriptorType)]
         self._watch_attributes(item, used)
         self._unwatched.append((item, {*own, *slots} - used))
 
     def _watch_named(self) -> None:
-        reads_any = not ANY_ATTRIBUTE.isdisjoint(self.named)
+        reads_any = not ANY_ATTRIBUTE.isdisjoint(self._named)
         for owner, unwatched in self._unwatched:
-            names = unwatched & self.named
-            # A counter `self.step` is not what `opt.step()` means.
-            names -= {x for x in names - self._read if type(_namespace(owner).get(x)) is int}
+            names = unwatched & self._named
             author = owner if isinstance(owner, (type, ModuleType, FunctionType)) else type(owner)
             if reads_any and (
                 self.is_users(author) or is_namespace(type(owner)) or is_ours(author)
@@ -241,9 +257,7 @@ class Reach:
     def _watch_attributes(self, owner: Any, names: set[str]) -> None:
         own = _namespace(owner)
         for name in sorted(names):
-            self._watch(*((own, name, name) if name in own else (owner, name, name, True)))
-            if name in own and isinstance(owner, type):
-                self._follow(own[name], name, pinned=True)
+            self._watch(owner, name, own if name in own else None, name)
 
 
 def can_rebuild(item: Any) -> bool:
@@ -256,8 +270,7 @@ def _namespace(item: Any) -> Any:
 
 def _is_data(item: Any) -> bool:
     """Is it an array, a random generator, or another library's table or matrix?"""
-    generators = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
-    return isinstance(item, (bytearray, *generators)) or any(
+    return isinstance(item, (bytearray, *GENERATORS)) or any(
         installed_package(base) and not is_ours(base)
         for base in type(item).__mro__
         if vars(base).keys() & {"__array__", "toarray", "tobytes"}

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from ..engine.tensor import Tensor
-from ..engine.tracing.sketch import Sketch
 from .arguments import Call, is_input
 from .names import attributes_we_use, is_ours
 from .simplify import hashable
+from .sketch import Sketch
 from .variant import Variant
 
 MOST_PROGRAMS = 64  # the one that was used longest ago is forgotten first
@@ -106,10 +106,10 @@ def reused(call: Call, signature: Hashable, backend: str) -> Variant | None:
         _programs[key] = found
         return found[0].on([tensors[k] for k in found[1]], structure.holds, tensors)
 
-    recording = Sketch("jit", fuses=backend == "native")
+    recording = Sketch(backend)
     with recording.open():
         result = call.with_stand_ins(recording).run()
-    variant = Variant(recording, result, {}, backend).on(recording.state, structure.holds, tensors)
+    variant = Variant(recording, result, {}).on(recording.state, structure.holds, tensors)
     position = {tensor: k for k, tensor in enumerate(tensors)}
     if not structure.holds() or not position.keys() >= set(variant.tensors):
         return None

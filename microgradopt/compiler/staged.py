@@ -1,6 +1,7 @@
 """Compiling f(x, v) in two stages, so that the work that needs only x is done once for many v."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,12 +16,7 @@ from .simplify import needed_for
 from .variant import Variant
 
 # These are cheaper to redo than to keep.
-FREE = (
-    ops.reshape,
-    ops.transpose,
-    ops.broadcast_to,
-    bookkeeping.number,
-)
+FREE = (ops.reshape, ops.transpose, ops.broadcast_to, bookkeeping.number)
 # Several functions may share one program, and so its two stages.
 _compiled: WeakKeyDictionary[Program, list[Callable[[], Executable]]] = WeakKeyDictionary()
 
@@ -38,6 +34,8 @@ def staged(f: Callable[[Array, Array], Array], backend: str | None = None) -> Ca
         x = np.asarray(x)
         example = x if like is None else np.asarray(like)
         variant, _ = recorder.prepare((x, example), {})
+        if variant.obstacle:
+            return partial(recorder, x)
         if variant not in stages:
             if variant.program not in _compiled:
                 parts = _split(variant.program)

@@ -8,34 +8,37 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.boundary import value_of
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
 from ..engine.tracing.program import Variable
-from ..engine.tracing.recording import Recording
-from ..engine.tracing.stand_ins import StandIn
 from ..engine.trees import leaves, tree_map
 from .backends import Executable, compile_program
-from .guards import DELETED
+from .guards import DELETED, Guard
+from .reach import Place
 from .simplify import simplify
+from .stand_ins import JitRecording, stood_for
 
 NUMERIC = (Tensor, np.ndarray, np.generic)
 ARRAY = object()  # in the template of a result, the place of an array
 
 
 class Variant:
-    """The program's arguments are the caller's, then arrays that it closes over, then gradients."""
+    """The program's arguments are the caller's, then `live` ones, then gradients."""
 
     tensors: list[Tensor]  # one for each variable of the program's state
-    _guard: Callable[[], bool]
+    _holds: Callable[[], bool]
     _watched: list[Tensor]
     _layouts: list[tuple[Any, ...]]
     _executable: Executable | None
 
-    def __init__(
-        self, recording: Recording, result: Any, live: Mapping[Variable, np.ndarray], backend: str
-    ) -> None:
-        self.is_confirmed = True  # if not, the next call records the function again, to compare
-        self.had_side_effects = False
+    # What `record` finds out about the user's code:
+    guard: Guard | None = None
+    is_confirmed = True  # if not, the next call records the function again, to compare
+    side_effects: frozenset[str] = frozenset()  # the names of what the function changes
+    obstacle: str | None = None  # why the function must run eagerly
+
+    def __init__(self, recording: JitRecording, result: Any, live: Mapping[Variable, Any]) -> None:
         self.fixed: list[Any] = []  # arguments known by their ids, which must not be used again
         self.template = tree_map(lambda y: ARRAY if isinstance(y, NUMERIC) else y, result)
         outputs = [y for y in leaves(result) if isinstance(y, NUMERIC)]
@@ -53,15 +56,16 @@ class Variant:
         self._rebound = recording.rebound.intersection(updated)
         used = {x for step in program.instructions for x in step.inputs}
         unused = live.keys() - used - {*program.results, *program.updates.values()}
-        self.live = [array for x, array in live.items() if x not in unused]
+        self.live = [source for x, source in live.items() if x not in unused]  # arrays and Places
         program.arguments = [x for x in program.arguments if x not in unused]
         program.arguments += [x for x in self._grads_read.values() if x is not None]
-        self._compiled = cache(partial(compile_program, program, backend))
+        self.has_hidden_arguments = bool(self.live or self._grads_read)
+        self._compiled = cache(partial(compile_program, program, recording.backend))
 
     def on(self, state: list[Tensor], guard: Callable[[], bool], others: list[Tensor]) -> "Variant":
         """A copy that runs on this state, while the guard holds and no Tensor changes its shape."""
         twin = copy.copy(self)
-        twin.tensors, twin._guard, twin._executable = state, guard, None
+        twin.tensors, twin._holds, twin._executable = state, guard, None
         twin._watched = list(dict.fromkeys(state + others))
         twin._layouts = [(x.shape, x.dtype) for x in twin._watched]
         twin._adopt_state()
@@ -89,7 +93,7 @@ class Variant:
     def is_current(self) -> bool:
         """Would the function, run now, still do what the program does?"""
         try:
-            if not self._guard():
+            if not self._holds():
                 return False
         except DELETED:
             return False
@@ -101,8 +105,8 @@ class Variant:
 
     def hidden_arguments(self) -> list[np.ndarray]:
         """What the program takes after the caller's own arguments."""
-        gradients = [np.asarray(x._grad) for x, g in self._grads_read.items() if g is not None]
-        return self.live + gradients
+        live = [np.asarray(value_of(x.get())) if type(x) is Place else x for x in self.live]
+        return live + [np.asarray(x._grad) for x, g in self._grads_read.items() if g is not None]
 
     def writes_to(self, arrays: list[np.ndarray]) -> bool:
         """A program updates its state only at the end, so it would read such an array too early."""
@@ -111,11 +115,10 @@ class Variant:
     @property
     def needs_python(self) -> bool:
         """Is there more to a call than running the program?"""
-        return self.uses_grads or bool(self._rebound) or self.writes_to(self.live)
+        is_plain = self.is_confirmed and not (self.obstacle or self.uses_grads or self._rebound)
+        return not is_plain or self.writes_to(self.hidden_arguments())
 
     def run(self, executable: Executable, inputs: list[np.ndarray]) -> Any:
-        if self.live or self._grads_read:
-            inputs = inputs + self.hidden_arguments()
         if self._rebound:  # after `p.data = new`, whoever holds the old array keeps the old values
             for tensor in self._rebound:
                 tensor.value = tensor.value.copy()
@@ -134,11 +137,12 @@ class Variant:
 
 def finisher_for(y: Array) -> Callable[[np.ndarray], Any]:
     """How to make a result the kind of thing that y is, or stands for."""
-    if isinstance(y, Tensor) and not isinstance(y, StandIn):
-        return wrap
-    if type(y.value if isinstance(y, StandIn) else y) in (bool, int, float):
-        return lambda array: np.asarray(array).item()
-    return np.asarray if y.ndim or type(y) is np.ndarray else lambda array: np.asarray(array)[()]
+    y = stood_for(y)
+    if isinstance(y, (Tensor, np.ndarray)):
+        return wrap if isinstance(y, Tensor) else np.asarray
+    if isinstance(y, np.generic):
+        return lambda array: np.asarray(array)[()]
+    return lambda array: np.asarray(array).item()
 
 
 def _owners(arrays: list[np.ndarray]) -> list[int]:

@@ -59,7 +59,7 @@ class CompiledEpochs:
         After an error, Ctrl-C, or a loss or weight that is not finite, none of the epochs counts.
         """
         streams = self._streams(epochs)
-        if not (self._variants and all(variant.is_current() for variant in self._variants)):
+        if self._repeater is None or not all(x.is_current() for x in self._variants):
             self._prepare(streams)
         start, state = time.perf_counter(), {x for v in self._variants for x in v.written}
         before = [(x, x.value.copy()) for x in state]
@@ -80,7 +80,7 @@ class CompiledEpochs:
         vars(self._stepper).update(vars(optimizer))  # a callback may have changed a setting
         feeds_rates = self._can_feed and callable(optimizer.lr)
         if feeds_rates != self._feeds_rates:
-            self._feeds_rates, self._variants = feeds_rates, []
+            self._feeds_rates, self._repeater = feeds_rates, None
         if feeds_rates:
             self._stepper.lr = optimizer.named_tensors()["lr"].item()
             steps = range(first, first + epochs * len(self.batches))
@@ -98,12 +98,12 @@ class CompiledEpochs:
     def _prepare(self, streams: list[np.ndarray]) -> None:
         examples = [next(self._arguments(streams, [size])) for _, size in self._runs]
         self._repeater = None
-        # The user's code is recorded until it has repeated itself, before it trains anything.
-        for _ in range(3):
+        for _ in range(2):  # the user's code must repeat itself before it trains anything
             self._variants = [self._step.prepare(example, {})[0] for example in examples]
+        if self._step.backend != "native" or any(x.needs_python for x in self._variants):
+            return
         programs: list[Any] = [variant.executable for variant in self._variants]
-        is_native = self._step.backend == "native" and all(x.is_all_native for x in programs)
-        if is_native and all(x.is_confirmed and not x.needs_python for x in self._variants):
+        if all(x.is_all_native for x in programs):
             self._repeater = Repeater(programs, [count for count, _ in self._runs], len(streams))
 
     def _take_steps(self, streams: list[np.ndarray], epochs: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import random
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ import scipy.sparse
 import microgradopt as mg
 from microgradopt import nn
 
-from .helpers import LABELS, X, assert_follows
+from .helpers import LABELS, X, assert_follows, assert_same_weights
 
 
 def test_a_view_of_a_closed_over_view_is_read_at_each_call(jit):
@@ -46,8 +47,10 @@ def test_a_counter_in_an_array_is_an_error(jit):
         count[0] += 1
         return x * count
 
-    with pytest.raises(mg.RecordingError, match="changes the array `count`"):
-        jit(f)(np.ones(1))
+    compiled = jit(f)
+    assert compiled(np.ones(1)) == 1
+    with pytest.raises(mg.RecordingError, match="changes `count`"):
+        compiled(np.ones(1))
 
 
 def test_hidden_change_is_an_error_by_the_second_call(jit):
@@ -63,16 +66,12 @@ def test_hidden_change_is_an_error_by_the_second_call(jit):
         total = total + x.sum()
         return total
 
-    rng = np.random.default_rng(0)
-    drawing = [
-        lambda x: x + np.random.normal(size=3),
-        lambda x: -x if np.random.rand() < 1e-9 else x,
-        lambda x: -x if rng.random() < 1e-9 else x,
-    ]
-    for f in (counting, rebinding, *drawing):
+    for f in (counting, rebinding, lambda x: x + np.random.normal(size=3)):
         compiled = jit(f)
-        with pytest.raises(mg.RecordingError, match="the function changes"):
-            compiled(np.ones(3)), compiled(np.ones(3))
+        compiled(np.ones(3))
+        for _ in range(2):
+            with pytest.raises(mg.RecordingError, match=r"second call.*It changes"):
+                compiled(np.ones(3))
 
 
 def test_what_cannot_be_passed_or_returned(jit):
@@ -156,50 +155,144 @@ class Running(nn.Module):
     [
         lambda self, mean: setattr(self, "level", (self.level + mean) / 2),
         lambda self, mean: setattr(self, "level", self.level + 1),
+        lambda self, mean: setattr(self, "last", mean),
+    ],
+)
+@pytest.mark.parametrize("options", [{"batch_size": 10, "seed": 0}, {"validation": 0.25}])
+def test_a_module_that_sets_an_attribute_trains_as_in_eager_code(update, options):
+    eager, model = Running(update), Running(update)
+    expected = mg.fit(eager, X, LABELS, **options | {"epochs": 4, "seed": 0, "warn": False}).loss
+    with pytest.warns(UserWarning, match="changes `(level|last)`"):
+        found = mg.fit(model, X, LABELS, **options | {"epochs": 4, "seed": 0}, jit=True).loss
+    np.testing.assert_allclose(found, expected)
+    assert_same_weights(eager, model)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
         lambda self, mean: self.level.__iadd__(mean),
         lambda self, mean: self.level.__setitem__(..., mean),
         lambda self, mean: self.level[:1].__iadd__(1),
     ],
 )
-def test_array_state_in_a_module_is_an_error_that_names_it(update):
-    model = Running(update)
+def test_a_write_to_a_modules_array_is_an_error_that_names_it(update):
     with pytest.raises(mg.RecordingError, match="`level`"):
-        mg.fit(model, X, LABELS, epochs=2, jit=True)
-    np.testing.assert_array_equal(model.level, np.zeros(2), strict=True)
+        mg.fit(Running(update), X, LABELS, epochs=2, jit=True)
 
 
-def test_a_recorded_value_may_not_be_kept(jit):
-    log, box = [], types.SimpleNamespace()
-
-    def keep(x):
-        box.latest = 2 * x
-
-    with pytest.raises(mg.RecordingError, match="`latest`"):
-        jit(keep)(X)
-    with pytest.raises(mg.RecordingError, match="`log`"):
-        jit(lambda x: log.append(x.sum()))(X)
-
-
-def test_a_count_that_would_matter_only_later_is_an_error(jit):
-    seen, rng = [], random.Random(0)
+def with_side_effects():
+    """Functions that change something at each call, and a way to look at all of it."""
+    log, recent, seen, counts = [], collections.deque(maxlen=3), set(), collections.Counter()
+    box, rng, modern, buffer = Empty(), random.Random(0), np.random.default_rng(0), np.zeros(1)
 
     class Counter:
         calls = 0
 
     def by_class(x):
         Counter.calls += 1
-        return x if Counter.calls < 99 else -x
+        return x if Counter.calls < 5 else -x
 
-    for f in (
+    functions = [
         by_class,
-        lambda x: x if len(seen) < 99 and not seen.append(0) else -x,
-        lambda x: x if rng.random() > 1e-9 else -x,
-        lambda x: x if random.random() > 1e-9 else -x,
-    ):
-        compiled = jit(f)
-        assert compiled(1.0) == 1
-        with pytest.raises(mg.RecordingError, match="the function changes"):
-            compiled(1.0)
+        lambda x: setattr(box, "latest", 2 * x) or x,
+        lambda x: log.append(2 * x) or (x if len(log) < 5 else -x),
+        lambda x: recent.append(2 * x) or x,
+        lambda x: seen.add(len(seen)) or x,
+        lambda x: counts.update("ab") or x,
+        lambda x: np.add.at(buffer, 0, 1) or x,
+        lambda x: x if rng.random() > 0.5 else -x,
+        lambda x: x if modern.random() > 0.1 else -x,
+    ]
+    return functions, lambda: repr([log, recent, seen, counts, vars(box), buffer, Counter.calls])
+
+
+class Empty:
+    pass
+
+
+@pytest.mark.parametrize("which", range(9))
+def test_a_side_effect_happens_once_at_each_call(jit, which):
+    (eager, look), (functions, look_too) = with_side_effects(), with_side_effects()
+    compiled = jit(functions[which])
+    with pytest.warns(UserWarning, match="uncompiled, since it changes"):
+        found = [compiled(float(k)) for k in range(9)]
+    assert found == [eager[which](float(k)) for k in range(9)]
+    assert look_too() == look()
+
+
+@pytest.mark.filterwarnings("ignore:jit runs")
+@pytest.mark.parametrize("method", ["bfgs", "newton-cg"])
+def test_a_solver_with_a_function_that_counts_its_calls(method):
+    calls = []
+    result = mg.minimize(
+        lambda x: calls.append(x) or np.sum(np.cosh(x - 1)), np.zeros(2), method=method, jit=True
+    )
+    np.testing.assert_allclose(result.x, [1, 1], atol=1e-5)
+    assert len(calls) > 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cache_keeps_no_stand_in(jit):
+    A = np.arange(2.0)
+    table = functools.lru_cache(4)(lambda n: A * n)
+    compiled = jit(lambda x: x * table(3))
+    for k in range(5):
+        np.testing.assert_array_equal(compiled(1.0 * k), [0, 3 * k])
+    assert type(table(3)) is np.ndarray
+
+
+@pytest.mark.filterwarnings("error")
+def test_weights_that_are_drawn_at_the_first_call(jit):
+    rng, made = np.random.default_rng(0), {}
+
+    def f(x):
+        if not made:
+            made["w"] = rng.normal(size=2)
+        return x * made["w"]
+
+    compiled = jit(f)
+    for _ in range(4):
+        np.testing.assert_array_equal(compiled(1.0), np.random.default_rng(0).normal(size=2))
+
+
+LOOPS = """
+for step in range(12):
+    rate, batch, data = 1 / (step + 1), np.full(3, step), mg.Tensor(1.0 * step)
+    assert compiled(2.0) == f(2.0)
+    programs.add(compiled.program)
+"""
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("use", ["x * rate", "x * batch.sum()", "x + step", "(x * data).data"])
+def test_a_number_or_an_array_that_is_rebound_becomes_an_input(jit, use):
+    cell = {"np": np, "mg": mg, "jit": jit, "programs": set()}
+    exec(f"f = lambda x: {use}\ncompiled = jit(f)" + LOOPS, cell)
+    assert len(cell["programs"]) == 2
+    exec("rate = batch = step = data = mg.Tensor(np.ones(2))", cell)
+    assert np.shape(cell["compiled"](2.0)) == np.shape(cell["f"](2.0))
+
+
+def test_a_function_that_no_recording_serves_twice_is_seldom_recorded(jit):
+    x, count, programs = np.arange(200.0), 0, set()
+    compiled = jit(lambda x: x[:count].sum())
+    with pytest.warns(UserWarning, match="`count`, which changes between calls"):
+        for count in range(200):
+            assert compiled(x) == x[:count].sum()
+            programs.add(compiled.program)
+    assert len(programs) < 15
+    for _ in range(60):  # once it has settled, it is compiled again
+        compiled(x)
+    assert compiled.program not in programs
+
+
+def test_a_gap_in_the_data_of_one_of_the_first_calls(jit):
+    slope = mg.grad(lambda w, y: np.sum(np.where(np.isnan(y), 0, (w - y) ** 2)))
+    compiled, rows = jit(slope), np.array([[1, 2], [np.nan, 2], [3, 4], [5, np.nan]])
+    expected = [slope(1.0, y) for y in rows]
+    assert [compiled(1.0, y) for y in rows] == expected
+    np.testing.assert_array_equal(mg.vmap(slope, (None, 0))(1.0, rows), expected)
 
 
 def test_setting_an_equal_value_is_no_change(jit):
@@ -263,3 +356,10 @@ def test_threads_may_record_functions_that_share_an_array():
 def test_a_large_array_in_an_ordered_dict():
     table = collections.OrderedDict(A=np.ones(200_000))
     assert_follows(mg.jit, lambda x: np.sum(x * table["A"]), lambda: table["A"].fill(2), 1.0)
+
+
+def test_a_function_that_waits_for_another_threads_first_call(monkeypatch):
+    monkeypatch.setattr(sys.modules["microgradopt.compiler.jit"], "LONGEST_WAIT", 0.01)
+    inner = mg.jit(lambda x: 2 * x)
+    with ThreadPoolExecutor(1) as pool:
+        assert mg.jit(lambda x: x * pool.submit(inner, 3.0).result())(1.0) == 6

@@ -11,7 +11,7 @@ import pytest
 import microgradopt as mg
 from microgradopt import nn
 from microgradopt.compiler import reuse
-from microgradopt.engine.tracing.recording import Recording
+from microgradopt.compiler.stand_ins import JitRecording
 
 from .helpers import LABELS, X
 
@@ -31,13 +31,13 @@ def test_a_compiled_fit_leaves_no_cycles():
 @pytest.fixture
 def recordings(monkeypatch):
     """A list that grows by one with each recording that jit makes."""
-    made, start = [], Recording.open
+    made, start = [], JitRecording.open
 
     def counting(self):
-        made.extend([self.owner] * (not self.for_vmap))
+        made.append(self.owner)
         return start(self)
 
-    monkeypatch.setattr(Recording, "open", counting)
+    monkeypatch.setattr(JitRecording, "open", counting)
     monkeypatch.setattr(reuse, "_programs", {})
     return made
 

@@ -6,9 +6,8 @@ import microgradopt as mg
 from microgradopt.compiler.staged import staged
 
 
-def test_staged_does_the_first_stage_once():
-    calls = []
-    counted = mg.Op("counted", lambda x: calls.append(1) or x * 1, lambda g, out, x: g)
+def test_staged_does_the_first_stage_once(capsys):
+    counted = mg.Op("counted", lambda x: print("first stage") or x * 1, lambda g, out, x: g)
 
     def f(x):
         return np.sum(np.tanh(counted(x).reshape(2, 2) @ x[:2]) ** 2)
@@ -18,6 +17,6 @@ def test_staged_does_the_first_stage_once():
     for backend in ("numpy", "native"):
         hessian_at = staged(lambda x, v: mg.hvp(f, x, v), backend)
         at_a, at_b = hessian_at(a), hessian_at(b)
-        calls.clear()
+        assert capsys.readouterr().out
         np.testing.assert_allclose([at_a(v), at_b(v), at_a(v)], [*expected, expected[0]])
-        assert not calls
+        assert not capsys.readouterr().out

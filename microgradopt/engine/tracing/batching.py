@@ -4,19 +4,21 @@ A batched value has the batch as its first axis. A rule says how an op's setting
 room for that axis; an op with no rule runs in a loop, one example at a time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import bookkeeping, ops
 from ..boundary import is_tracked, plain, value_of
+from ..modes import mode, using
 from ..numpy_api import linalg, primitives
 from ..ops import Array, Op
 from ..tensor import Tensor
 from ..trees import leaves, rebuild
 from .program import Instruction, Program, Variable
-from .recording import Recording, active_recording, as_result
+from .recording import Recording, RecordingError, active_recording, as_result
 
 ALL = slice(None)
 
@@ -45,14 +47,16 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
         def call(examples: list[Array]) -> Any:
             return f(*(dict(enumerate(args)) | rebuild(mapped, examples)).values(), **kwargs)
 
-        recording = Recording("vmap")
+        recording = BatchRecording()
         with recording.open():
-            result = call([_example(recording, x) for x in batches])
+            result = call([recording.example(x) for x in batches])
             recording.program.results = [recording.variable(y) for y in leaves(result)]
-        state = [x if _needs_tensor(x) else x.value for x in recording.state]
+        state = [x if active_recording() or is_tracked(x) else x.value for x in recording.state]
         try:
             results = run_batched(recording.program, batches, state, size)
         except FloatingPointError:
+            if not mode.skip_missing:  # another example than the first may have gaps in its data
+                return using(skip_missing=True)(batched)(*args, **kwargs)
             for row in range(size):  # alone, the example at fault names the op at fault
                 call([x[row] for x in batches])
             raise
@@ -71,17 +75,53 @@ def _batch_first(x: Array, axis: int) -> Array:
     return np.moveaxis(x, axis, 0) if axis else x
 
 
-def _example(recording: Recording, batch: Array) -> Tensor:
-    values = value_of(batch)
-    example = recording.argument(
-        values[0] if len(values) else np.ones_like(values.sum(0), values.dtype)
-    )
-    example.requires_grad = getattr(batch, "requires_grad", False)
-    return example
+class BatchRecording(Recording):
+    """Its program runs once, on Tensors, and may be differentiated. It changes nothing outside."""
+
+    owner = "vmap"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._outer = active_recording()
+
+    def example(self, batch: Array) -> Tensor:
+        rows = value_of(batch)
+        example = self.argument(rows[0] if len(rows) else np.ones(rows.shape[1:], rows.dtype))
+        example.requires_grad = getattr(batch, "requires_grad", False)
+        return example
+
+    def write(self, step: Instruction, inputs: tuple[Array, ...]) -> Variable:
+        out = super().write(step, inputs)
+        is_cut = step.op.rules and not mode.grad_enabled
+        if is_cut and any(getattr(x, "requires_grad", False) for x in inputs):  # it must stay cut
+            return super().write(Instruction(ops.detach, (out,), {}, replace(out)), inputs)
+        return out
+
+    def assign(self, tensor: Any, new: Array) -> None:
+        if self.is_outside(tensor):
+            raise RecordingError(
+                "vmap cannot batch a function that changes a Tensor or draws random numbers: "
+                "for a model with dropout, call model.eval() first"
+            )
+        super().assign(tensor, self.as_array(new))
+
+    def set_grad(self, tensor: Any, new: Array) -> None:
+        if self.is_outside(tensor):
+            raise RecordingError("vmap cannot batch backward(): use vmap(grad(f))")
+        super().set_grad(tensor, new)
+
+    def backprop(
+        self, nodes: list[Any], seeds: dict[Any, Array], symbolic: bool = False, on_edge: Any = None
+    ) -> Iterator[tuple[Any, Array]]:
+        """On Tensors, so that the rules read each example's values. An eager graph has only one."""
+        return super().backprop(nodes, seeds, symbolic or not _is_eager(seeds, self), on_edge)
 
 
-def _needs_tensor(x: Tensor) -> bool:
-    return active_recording() is not None or is_tracked(x)
+def _is_eager(outputs: Iterable[Tensor], recording: Recording | None) -> bool:
+    """Were they made before this recording, and before any that it is inside?"""
+    while isinstance(recording, BatchRecording) and all(map(recording.is_outside, outputs)):
+        recording = recording._outer
+    return recording is None
 
 
 def run_batched(program: Program, batches: list[Array], state: list[Array], size: int) -> list[Any]:

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..boundary import value_of
-from ..ops import Array, Op
-from ..tensor import Tensor, wrap
-from .recording import Recording
+from ..engine import ops
+from ..engine.boundary import value_of
+from ..engine.ops import Array, Op
+from ..engine.tensor import Tensor, wrap
+from .stand_ins import JitRecording
 
 LONG = 1024  # an axis of this length is worth cutting short
 TAKE_ANY_LENGTH = (ops.matmul, ops.total, ops.amax, ops.amin, ops.log_softmax)
 
 
-class Sketch(Recording):
+class Sketch(JitRecording):
     """A recording in which an op runs on a few rows, and one row of its result stands for all.
 
     Its example values are wrong, so it is only for code that is known never to look at them.

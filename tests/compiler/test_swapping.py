@@ -1,0 +1,79 @@
+"""A function that could tell a stand-in from an array still gives the eager result."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import microgradopt as mg
+
+INPUTS = [np.zeros(2), np.zeros(2), np.zeros(2), np.array([9.0, -7.0])]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: 2 * x if isinstance(x, mg.Tensor) else x,
+        lambda x: x**2 if isinstance(x, np.ndarray) else x**3,
+        lambda x: x if isinstance(x.sum(), float) else -x,
+        lambda x: -x if hasattr(x, "grad") else x,
+    ],
+)
+def test_isinstance_and_hasattr_give_the_eager_answers(jit, f):
+    compiled = jit(f)
+    for x in INPUTS:
+        np.testing.assert_array_equal(compiled(x), f(x))
+    assert "isinstance" not in globals()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: 2 * x if type(x) is np.ndarray else x,
+        lambda x: 2 * x if x.__class__ is mg.Tensor else x,
+        lambda x: x * np.isscalar(x.sum()),
+        lambda x: ThreadPoolExecutor(1).submit(lambda: 2 * x).result(),
+        lambda x: x + repr(x).startswith("array"),
+    ],
+)
+def test_a_function_that_may_be_another_when_recorded_runs_eagerly(jit, f):
+    compiled = jit(f)
+    with pytest.warns(UserWarning, match="uncompiled"):
+        found = [compiled(x) for x in INPUTS]
+    np.testing.assert_array_equal(found, [f(x) for x in INPUTS])
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: x + time.perf_counter_ns(), lambda x: x + np.random.default_rng().normal()]
+)
+def test_a_function_that_never_repeats_itself(jit, f):
+    compiled = jit(f)
+    with pytest.raises(mg.RecordingError, match="second call"):
+        compiled(1.0), compiled(1.0)
+
+
+def test_a_function_with_no_result_is_judged_by_its_state():
+    w = mg.Tensor([1.0])
+    mg.jit(lambda x: w.assign(x + 2 * repr(x).startswith("array")))(np.zeros(1))
+    assert w.item() == 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_is_no_difference(dtype):
+    x, compiled = np.full((1_000_000, 2), 100.1, dtype), mg.jit(lambda x: x.mean(0))
+    for _ in range(3):  # NumPy's own float32 sum is far less exact
+        np.testing.assert_allclose(compiled(x), 100.1, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("f", [np.add, np.multiply, np.less, lambda a, b: np.negative(a)])
+def test_numpy_turns_python_numbers_into_its_own(jit, f):
+    def g(x, a, b):
+        return x * f(a, b)[()]
+
+    compiled, x = jit(g), np.ones(2, np.float32)
+    for a in (1.0, 2.0, 3.0):
+        np.testing.assert_array_equal(compiled(x, a, 3), g(x, a, 3), strict=True)
