@@ -69,6 +69,7 @@ class LevenbergMarquardt(Solver):
         return Damped(r, J, gram, scale, self.state.get("damping", 1.0))
 
     def search(self, f: Any, point: Point, p: Damped | None) -> tuple[float, Point]:
+        """Try steps, ever more damped, until one gains. How well it does sets the next damping."""
         if p is None:
             return 0.0, point
         (_, r, J), reach = f.linearised(point.x), length(point.x * p.scale)
@@ -78,13 +79,15 @@ class LevenbergMarquardt(Solver):
         for _ in range(MOST_TRIALS):
             step = p.step(damping)
             size, x = length(step * p.scale), f.rounded(point.x + step)
+            # The gain if r were linear in x, and then the true one.
             predicted = (damping * size * size - float(point.gradient @ step)) / 2
             if not predicted > 0 or (x == point.x).all():
                 break
             found = f.residuals(x)
             gain = point.loss - float(found @ found) / 2
             if self.accelerated and -math.inf < gain < 0.75 * predicted - noise:
-                bend = p.step(damping, found - r - J @ step)  # undoes what r did beyond the linear
+                # The valley bends. A second solve undoes what r did beyond its linear part.
+                bend = p.step(damping, found - r - J @ step)
                 if length(bend * p.scale) <= size / 2:
                     bent = f.residuals(further := f.rounded(x + bend))
                     if bent @ bent < found @ found:
@@ -93,6 +96,7 @@ class LevenbergMarquardt(Solver):
             if abs(gain) <= noise:  # rounding hides it, but the slopes still tell
                 gain = float((point.gradient + new.gradient) @ (point.x - x)) / 2
             ratio = gain / predicted if new.is_finite else -math.inf
+            # As a trust region does: the better the prediction, the longer the next step.
             growth = 2 if ratio > 0.75 else 1 if ratio > 0.25 else 0.5 if ratio > -1 else 0.25
             damping = max(p.damping_for(damping, size, growth), f.eps**2)
             if ratio > 0:

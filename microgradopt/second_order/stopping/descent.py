@@ -20,7 +20,7 @@ from .tolerances import Tolerances
 from .verdict import Verdict
 
 PATIENCE = 20  # steps in which neither the loss nor the gradient reaches a new low
-CRAWLS = 8  # costly ways on that gain next to nothing, after which the run has stalled
+CRAWLS = 8  # costly rescues that gain next to nothing, after which the run has stalled
 RISES = 3  # a run that ends with this many new highs of the loss in a row has diverged
 
 
@@ -49,7 +49,7 @@ class Descent:
                 elif not new or self._is_stuck(new):
                     if not self._is_guarded:
                         new = self._carry_on(new)
-                    elif new := self._way_on(new):
+                    elif new := self._rescue(new):
                         points = self._points_from(new)
                         self._count_crawl(new)
                 if new and not self.status:
@@ -101,17 +101,16 @@ class Descent:
 
     # ---- When the method's own steps lead nowhere. ----
 
-    def _way_on(self, last: Point | None) -> Point | None:
+    def _rescue(self, last: Point | None) -> Point | None:
         """A lower point, found with the true curvature; or None, with the status set."""
         if lower := self._passed_over():
             return lower
-        verdict = self.verdict = Verdict(
-            self.f, last if last and self.steps else self.point, self._tol
-        )
+        point = last if last and self.steps else self.point
+        verdict = self.verdict = Verdict(self.f, point, self._tol, is_guarded=True)
         is_sharp, self.point = verdict.is_sharp_minimum(), verdict.point
         if not is_sharp and (lower := self._newton_search(verdict)):
             return lower
-        status, lower = (Status.CONVERGED, None) if is_sharp else verdict.judge(is_guarded=True)
+        status, lower = (Status.CONVERGED, None) if is_sharp else verdict.judge()
         if status != Status.DIVERGED and (lower := lower or self._passed_over()):
             return lower
         self.status = status
@@ -135,12 +134,8 @@ class Descent:
 
     def _passed_over(self) -> Point | None:
         """A trial point that no step went to, if it is clearly lower than this one."""
-        best = self.f.best
-        return (
-            best
-            if best and best.is_finite and self._tol.is_clearly_lower(best, self.point)
-            else None
-        )
+        best = self.f.best or self.point
+        return best if best.is_finite and self._tol.is_clearly_lower(best, self.point) else None
 
     def _carry_on(self, new: Point | None) -> Point | None:
         """A method with no safeguard keeps its own path, and only gets a verdict now and then."""
@@ -150,8 +145,8 @@ class Descent:
         return new
 
     def _judged(self) -> Status | None:
-        self.verdict = Verdict(self.f, self.point, self._tol)
-        status = self.verdict.judge(is_guarded=False)[0]
+        self.verdict = Verdict(self.f, self.point, self._tol, is_guarded=False)
+        status = self.verdict.judge()[0]
         self.point = self.verdict.point if status == Status.CONVERGED else self.point
         return status
 

@@ -16,7 +16,7 @@ from ...engine.tensor import Tensor, as_tensor
 from ...engine.trees import leaves
 from ..objective import Objective, Point, plain
 from ..quasi_newton import two_loops
-from .survey import DenseSurvey, Survey, survey
+from .survey import FEW, DenseSurvey, Survey, survey
 from .tolerances import Tolerances
 
 NUDGE = 0.01  # of a variable's size: a move that is small, but far above rounding
@@ -100,7 +100,7 @@ class Surroundings:
         if rises == [True] or self._may_be_endless(unit, is_level=len(rises) < 2):
             self.is_minimum = False
         # A level valley may lead to a saddle, as where two terms of a model have merged into one.
-        for way in () if rises or self.lower else (unit, -unit):
+        for way in () if rises or self.lower or f.size > FEW else (unit, -unit):
             far = self._settle(f(x + 2.5 * way), way)
             there = survey(f, far, self._sizes) if far.loss <= level + self._noise else None
             if isinstance(there, DenseSurvey) and there.curvatures[0] < -math.sqrt(f.eps):

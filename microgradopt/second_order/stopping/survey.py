@@ -93,7 +93,7 @@ class KrylovSurvey:
         # Solving Hp = −Hz takes from a random z all that has positive curvature. It cannot converge
         # without meeting any that is negative, and what it leaves of z is flat.
         self._flat, self.is_complete = z, True
-        if self._stiffness:
+        if self._stiffness and length(self._step) < 0.99 * radius:  # or it is no minimum anyway
             p, has_converged, falling = conjugate_gradients(product, Hz, eps**0.6, MOST_PRODUCTS)
             self._flat = z + p if falling is None else falling
             self.is_complete = has_converged or falling is not None
@@ -116,12 +116,12 @@ class KrylovSurvey:
 Survey = DenseSurvey | KrylovSurvey
 
 
-def survey(f: Objective, point: Point, sizes: ndarray) -> Survey:
-    """`sizes` are the variables' typical sizes."""
-    x, g = point.x, point.gradient
+def survey(f: Objective, point: Point, sizes: ndarray, reach: float = 1.0) -> Survey:
+    """`sizes` are the variables' typical sizes. A Newton step may be cut at `reach` times those."""
+    x, g, radius = point.x, point.gradient, reach * length(sizes)
     try:
         if len(x) > FEW:
-            found = KrylovSurvey(f.hessian_product(x), point, f.eps, length(sizes))
+            found = KrylovSurvey(f.hessian_product(x), point, f.eps, radius)
             if found.is_complete or len(x) > MANY:
                 return found
         if np.isfinite(H := f.hessian(x)).all():
@@ -135,6 +135,6 @@ def survey(f: Objective, point: Point, sizes: ndarray) -> Survey:
         return np.nan_to_num((f(x + h * v).gradient - g) / h, posinf=0, neginf=0)
 
     if len(x) > FEW:
-        return KrylovSurvey(difference, point, f.eps, length(sizes))
+        return KrylovSurvey(difference, point, f.eps, radius)
     H = np.array(list(map(difference, np.eye(len(x)))))
     return DenseSurvey((H + H.T) / 2, point, f.eps)

@@ -14,13 +14,15 @@ from .tolerances import Tolerances
 
 
 class Verdict:
-    def __init__(self, f: Objective, point: Point, tol: Tolerances) -> None:
+    def __init__(self, f: Objective, point: Point, tol: Tolerances, is_guarded: bool) -> None:
+        """`is_guarded`: will the Newton step be tried, if it is not negligible?"""
         # A variable that tends to 0 never keeps its leading digits. Put it at 0, if no worse.
         tiny = (point.x != 0) & (abs(point.x) <= tol.rough * tol.unit)
         if tiny.any() and (new := f(np.where(tiny, 0, point.x))).is_finite:
             point = new if new.loss <= point.loss else point
-        self.point, self._f, self._tol = point, f, tol
-        self.survey = found = survey(f, point, tol.sizes(point))
+        self.point, self._f, self._tol, self._is_guarded = point, f, tol, is_guarded
+        reach = 1 if is_guarded else 2 * tol.rough
+        self.survey = found = survey(f, point, tol.sizes(point), reach)
         # A small variable whose value matters to the loss is measured against itself.
         effects = found.diagonal * point.x**2
         matters = effects > math.sqrt(f.eps) * abs(point.loss)
@@ -62,12 +64,12 @@ class Verdict:
             self.point, newton = new, shorter
         return True
 
-    def judge(self, is_guarded: bool) -> tuple[Status | None, Point | None]:
+    def judge(self) -> tuple[Status | None, Point | None]:
         """What kind of stationary point it is, if it is one; and a lower point, if any is near."""
         f, point, found, tol = self._f, self.point, self.survey, self._tol
         # A guarded method has just tried the whole Newton step. What is left of that step along
         # the flattest directions is rounding, which would make a level valley look unfinished.
-        step = found.newton_step(math.sqrt(f.eps) if is_guarded else f.eps)
+        step = found.newton_step(math.sqrt(f.eps) if self._is_guarded else f.eps)
         is_stationary = self.is_near(step, tol.rough) or (
             self._gains_nothing(step, tol.fine**2 * tol.loss_scale(point))
             and found.is_beside_valley(step, tol.fine * tol.sizes(point))
@@ -77,7 +79,7 @@ class Verdict:
         zero = min(f.eps**1.5 * tol.start.loss, ROUNDINGS**2 * self._rounding)
         if isinstance(f, SumOfSquares) and point.loss <= zero:  # nothing can be lower
             return Status.CONVERGED, None
-        if not (is_stationary or is_guarded):
+        if not (is_stationary or self._is_guarded):
             return None, None
         ground = Surroundings(f, point, found, tol)
         for direction in found.flattest(self._sizes, ground.probe_variables()):
