@@ -40,7 +40,8 @@ class QuasiNewton(Solver):
         if scale is None:
             return
         if not self.state:  # the first step, along −g, gives G its units
-            scale *= 10  # that step saw the steepest walls, and a G too small is slow to grow
+            # That step saw the steepest walls, and a G too small grows in one direction at a time.
+            scale *= 10 if self.size > 30 else 1
             self.state["G"] = np.diag(np.full(self.size, scale))
             step = length(s) / length(g) / scale
         G = self.state["G"]

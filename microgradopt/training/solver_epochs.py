@@ -9,7 +9,6 @@ from ..engine.flat import read_flat
 from ..engine.tensor import Tensor
 from ..second_order import Solver
 from ..second_order.checks import divergence
-from ..second_order.objective import Point
 from ..second_order.residuals import SumOfSquares
 from ..second_order.stopping.descent import Descent
 from ..second_order.stopping.status import Status
@@ -60,18 +59,16 @@ class SolverEpochs:
         return float(np.average(losses, weights=self.batches.sizes))
 
     def _descend(self, descent: Descent, epochs: int) -> list[float]:
-        losses = [descent.point.loss]
-
-        def after_step(point: Point) -> None:
-            losses.append(point.loss)
-            if point.loss == 0 and self._is_never_negative:
-                descent.status = Status.CONVERGED  # going on would only inflate the weights
-
+        losses: list[float] = []
         try:
-            descent.advance(epochs, after_step)
+            while len(losses) < epochs and not descent.status:
+                losses.append(descent.point.loss)
+                if losses[-1] == 0 and self._is_never_negative:
+                    descent.status = Status.CONVERGED  # going on would only inflate the weights
+                descent.advance(1, lambda point: None)
         finally:
             self._f.finish_step(descent.point.x)
         if descent.status == Status.DIVERGED:
             raise divergence(self.solver.steps + 1)
         self.stopped = descent.status
-        return losses[:epochs]
+        return losses
