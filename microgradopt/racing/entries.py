@@ -1,6 +1,7 @@
 """Who takes part in a race: the many ways to name methods and rates, brought to one form."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,7 @@ import numpy as np
 from ..engine import Tensor
 from ..second_order.stopping.status import Status
 from ..training.methods import METHODS, Method, is_first_order, make_optimizer, method_name
-from ..viz.racetrack import AGAINST
-from .records import Run
+from .run import AGAINST, Course, Run
 
 DEFAULT_METHODS = ("sgd", "momentum", "rmsprop", "adam", "newton-cg", "bfgs")
 
@@ -21,13 +21,15 @@ class Entry(NamedTuple):
     settings: dict[str, Any]  # for the optimizer
     batching: dict[str, Any]  # for `fit`: a batch_size of its own, if it has one
 
-    def finished(self, status: str, message: str, figures: Any, trail: Any) -> Run:
-        """`figures` has a row for the steps, evaluations, seconds, losses and validation losses."""
-        figures = np.array(figures, float)
-        curves = dict(zip(["loss", "validation loss"], figures[3:, None]))
+    def finished(
+        self, status: str, message: str, spent: Any, losses: Any, follow: Callable[[], Course]
+    ) -> Run:
+        """`spent` has a row for each of AGAINST, and `losses` ends with the final loss."""
         status = Status.OUT_OF_STEPS if Status(status).ran_out else Status(status)
         about = self.name, method_name(self.method), self.lr, status, message
-        return Run(*about, curves, dict(zip(AGAINST, figures)), trail)
+        progress = dict(zip(AGAINST, np.array(spent, float)))
+        late_loss = max(losses[-math.ceil(len(losses) / 10) :])
+        return Run(*about, progress, follow, float(losses[-1]), late_loss)
 
 
 def entries_for(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:

@@ -15,7 +15,7 @@ from ..training.minimize import least_squares, minimize
 from ..viz.canvas import numbers
 from ..viz.surface import heights_of
 from .entries import Entry
-from .records import Run
+from .run import Course, Run
 
 
 class FunctionContest:
@@ -60,10 +60,10 @@ class FunctionContest:
         except MemoryError as error:  # too many numbers for a dense method
             return self._refusal(entry, str(error))
         trace = result.trace
-        figures = trace.iteration, trace.evaluations, trace.seconds, trace.loss
-        trail = range(len(result.path)), result.path
-        return entry.finished(result.status, result.message, figures, lambda: trail)
+        course = Course(trace.loss[None, None], np.arange(len(result.path)), result.path)
+        spent = trace.iteration, trace.evaluations, trace.seconds
+        return entry.finished(result.status, result.message, spent, trace.loss, lambda: course)
 
     def _refusal(self, entry: Entry, why: str) -> Run:
-        figures = [0], [0], [0], self.first
-        return entry.finished(Status.REFUSED, why, figures, lambda: ([0], self.start))
+        course = Course(self.first[None, None], np.arange(1), self.start)
+        return entry.finished(Status.REFUSED, why, np.zeros((3, 1)), self.first, lambda: course)

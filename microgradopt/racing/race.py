@@ -8,7 +8,8 @@ from ..optim.checks import whole
 from .entries import entries_for
 from .functions import FunctionContest
 from .models import ModelContest
-from .records import Race, Run, notebook_cell
+from .records import Race, notebook_cell
+from .run import Run
 from .sweep import SEARCH, Sweep
 
 

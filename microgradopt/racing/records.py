@@ -1,11 +1,9 @@
-"""The records of a race: a Run for each method, their table, and their pictures."""
+"""What `race` returns: the runs, their table, and their pictures."""
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from statistics import mode
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,97 +11,14 @@ import numpy as np
 from ..second_order.stopping.status import Status
 from ..training.methods import method_name
 from ..viz.canvas import Axes, Canvas, Figure, Target
-from ..viz.racetrack import AGAINST, Racetrack
-
-
-@dataclass(repr=False, eq=False)
-class Run:
-    """One method's part in a race. With several seeds, its figures are their medians."""
-
-    name: str
-    method: str
-    lr: Any
-    status: Status
-    message: str  # why it stopped
-    curves: dict[str, np.ndarray]  # "loss", and perhaps "validation loss": a row for each seed
-    progress: dict[str, np.ndarray]  # the steps, evaluations and time spent, along the curves
-    trail: Callable[[], Any]  # gives some places along the curves, and the point at each
-    model: Any = None  # in a race on a model, this method's trained copy
-    score: float | None = None  # and its accuracy or R² on the training rows
-    val_score: float | None = None
-    seeds: list["Run"] = field(default_factory=list)  # the run on each seed, if there were several
-    sweep: dict[float, float] = field(default_factory=dict)  # each rate tried, and its final loss
-
-    @cached_property
-    def losses(self) -> np.ndarray:
-        return np.asarray(np.median(self.curves["loss"], 0))
-
-    @property
-    def val_losses(self) -> np.ndarray:
-        return np.asarray(np.median(self.curves.get("validation loss", [[]]), 0))
-
-    @property
-    def path(self) -> np.ndarray:
-        """Flat points, a row each. With several seeds, they are the first one's."""
-        places, points = self.trail()
-        return np.asarray(points.reshape(len(places), -1))
-
-    @property
-    def path_losses(self) -> np.ndarray:
-        return np.asarray(self.curves["loss"][0, self.trail()[0]])
-
-    @property
-    def diverged(self) -> bool:
-        return self.status == Status.DIVERGED
-
-    @property
-    def rate(self) -> str:
-        """The learning rate, for display."""
-        return "" if self.lr is None else "schedule" if callable(self.lr) else f"{self.lr:.3g}"
-
-    @property
-    def loss(self) -> float:
-        return float(self.losses[-1])
-
-    @property
-    def steps(self) -> int:
-        return int(self.progress["steps"][-1])
-
-    @property
-    def evaluations(self) -> int:
-        return int(self.progress["evaluations"][-1])
-
-    @property
-    def seconds(self) -> float:
-        return float(self.progress["time"][-1])
-
-    def __repr__(self) -> str:
-        return f"Run({self.name}: loss {self.loss:.3g} after {self.steps} steps, {self.status})"
-
-
-def median_of(runs: list[Run]) -> Run:
-    """One run to stand for those of several seeds. One that stops early stays where it is."""
-    if len(runs) == 1:
-        return runs[0]
-    along = np.arange(max(run.steps for run in runs) + 1)
-
-    def stacked(curves: list[np.ndarray]) -> np.ndarray:
-        return np.array([curve.take(along, mode="clip") for curve in curves])
-
-    run = replace(runs[0], status=mode(run.status for run in runs), seeds=runs)
-    run.curves = {kind: stacked([x.curves[kind] for x in runs]) for kind in run.curves}
-    run.progress = {k: np.median(stacked([x.progress[k] for x in runs]), 0) for k in AGAINST}
-    run.progress["steps"] = along
-    run.score = np.median([x.score for x in runs])
-    run.val_score = None if run.val_score is None else np.median([x.val_score for x in runs])
-    return run
+from .racetrack import Racetrack
+from .run import Run
 
 
 @dataclass(repr=False, eq=False)
 class Race(Racetrack):
     """`runs` is in the order entered, `race["adam"]` is one of them, `str(race)` the table."""
 
-    runs: list[Run]
     metric: str | None = None
     notes: Sequence[str] = ()
     printed_in: int | None = None  # the notebook cell that printed the table
@@ -138,13 +53,12 @@ class Race(Racetrack):
     def _row(self, run: Run) -> dict[str, str]:
         refused, figures = run.status == Status.REFUSED, {}
         if run.seeds:
-            figures["middle half"] = "{:.3g} to {:.3g}".format(
-                *np.quantile(run.curves["loss"][:, -1], [0.25, 0.75])
-            )
+            low, high = np.quantile([each.loss for each in run.seeds], [0.25, 0.75])
+            figures["middle half"] = f"{low:.3g} to {high:.3g}"
         if self.metric:
             figures[self.metric] = _score(run.score)
         if run.val_score is not None:
-            figures["val loss"] = f"{run.val_losses[-1]:.4g}"
+            figures["val loss"] = f"{run.val_loss:.4g}"
             figures[f"val {self.metric}"] = _score(run.val_score)
         counts = [f"{n} {status}" for status, n in Counter(x.status for x in run.seeds).items()]
         return {

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..second_order.stopping.status import Status
 from .entries import Entry
-from .records import Run
+from .run import Run
 
 SEARCH = "lr sweep: 0.001, 0.01, 0.1, 1, on by tens while an end wins, then 0.3 and 3 × the best"
 FIRST_RATES = (0.001, 0.01, 0.1, 1.0)
@@ -28,7 +28,7 @@ class Sweep:
             return self.entry.lr or list(FIRST_RATES)
         if not self.is_searching:
             return []
-        if self.best.loss < BOTTOMLESS * max(abs(self.best.losses[0]), 1):
+        if self.best.loss < 0 and self.best.loss < BOTTOMLESS * max(abs(self.best.losses[0]), 1):
             self.is_searching, self._losses = False, {}  # a larger rate would always look better
             return [0.1]
         rate, factors = self.best.lr, [0.3, 3]
@@ -55,6 +55,6 @@ def _rank(run: Run) -> tuple[float, ...]:
     if run.diverged:  # the smaller rate is the nearer to one that works
         return failures, math.inf, math.inf, run.lr
     steps = run.steps if run.status == Status.CONVERGED else math.inf
+    from_the_middle = abs(math.log((run.lr or 1e-99) / 0.03))  # a tie goes inwards
     # A rate that bounces about must not win by being low at just the last step.
-    ending = run.losses[-math.ceil(len(run.losses) / 10) :].max()
-    return failures, steps, ending, abs(math.log((run.lr or 1e-99) / 0.03))  # a tie goes inwards
+    return failures, steps, run.late_loss, from_the_middle

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 
 from ..compiler.native.cores import one_core, usable_cores
-from .records import Run
+from .run import Run
 
 Job = Callable[[threading.Event], Run]  # it is to give up once the event is set
 

@@ -120,3 +120,20 @@ def test_a_trained_copy_knows_its_columns():
         np.testing.assert_array_equal(
             mg.predict(each.model, frame[["b", "a"]]), mg.predict(each.model, X)
         )
+
+
+@pytest.mark.parametrize("seed", [4, None])
+def test_curves_asked_for_later_end_where_the_table_does(seed):
+    model = nn.Sequential(nn.Linear(2, 4), nn.BatchNorm(4), nn.Dropout(0.3), nn.Linear(4, 2))
+    held_out = X[:9].copy(), y[:9]
+    options = {"steps": 5, "batch_size": 7, "validation": held_out, "seed": seed}
+    run = race(model, X, y, ["adam"], lr=[0.01, 0.1], **options)["adam"]
+    held_out[0][:] = 0
+    assert (run.losses[-1], run.val_losses[-1]) == pytest.approx((run.loss, run.val_loss))
+    assert run.loss == pytest.approx(mg.evaluate(run.model, X, y).loss)
+
+
+def test_the_rate_chosen_does_not_depend_on_the_back_end():
+    options = {"methods": ["sgd", "adam"], "steps": 20, "batch_size": 8}
+    for a, b in zip(race(net(0), X, y, **options), race(net(0), X, y, jit=False, **options)):
+        assert a.lr == b.lr and a.late_loss == pytest.approx(b.late_loss, rel=1e-4)

@@ -8,11 +8,14 @@ from PIL import Image
 import microgradopt as mg
 from microgradopt import datasets, nn
 
-from .axes import lines, new_axes, panels
+from ..viz.axes import lines, new_axes, panels
 
 race = partial(mg.race, quiet=True)
 
-pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def test_fifteen_methods_can_be_read(tmp_path):
