@@ -7,12 +7,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .colours import ALARM, SHADES, signed
+
 MOST_ROWS = MOST_COLUMNS = 6  # a larger array is not printed
-# ColorBrewer's YlGnBu. Each is darker than the last, so the order needs no sense of hue.
-SHADES = ("#ffffcc", "#c7e9b4", "#7fcdbb", "#41b6c4", "#2c7fb8", "#253494")
-ALARM = "#c8003c"
 ROUNDING = 1e-15  # a smaller gradient counts as none, so that it does not stretch the scale
-NEGATIVE_ZERO_POSITIVE = ((230, 110, 10), (243, 243, 243), (20, 100, 180))  # orange, grey, blue
 
 
 def number(value: ArrayLike, digits: int = 3) -> str:
@@ -63,19 +61,12 @@ def heat_map(array: np.ndarray, side: int) -> list[list[str]]:
     rows = array.reshape(-1, array.shape[-1])
     picks = [np.linspace(0, n - 1, min(n, side)).round().astype(int) for n in rows.shape]
     levels = rows[np.ix_(*picks)] / extent(array)
-    return [colours(row) for row in np.sign(levels) * np.sqrt(np.abs(levels))]  # faint ones show
+    return [signed(row) for row in np.sign(levels) * np.sqrt(np.abs(levels))]  # faint ones show
 
 
 def extent(array: np.ndarray) -> float:
     """What to divide by, to bring the finite elements between −1 and 1."""
     return float(np.abs(array[np.isfinite(array)].astype(float)).max(initial=0)) or 1.0
-
-
-def colours(levels: np.ndarray) -> list[str]:
-    """Orange at −1 to blue at 1. What is not finite is black."""
-    channels = [np.interp(levels, (-1, 0, 1), stops) for stops in zip(*NEGATIVE_ZERO_POSITIVE)]
-    red, green, blue = np.where(np.isfinite(levels), channels, 0).astype(int)
-    return [f"#{code:06x}" for code in (red << 16 | green << 8 | blue).tolist()]
 
 
 def largest(gradient: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Layers and losses as boxes, and how a graph is made smaller: boxes closed, nodes left out."""
+"""Layers and the like as boxes, and how a graph is made smaller: boxes closed, nodes left out."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from .. import nn
 from ..engine import ops
 from ..engine.tensor import Tensor
 from .nodes import Box, Node
@@ -40,13 +41,16 @@ def put_in_boxes(nodes: list[Node], model: Any = None) -> list[Node]:
             for node in inside:
                 node.is_gradient = True
             continue
-        if not is_module(maker):
-            box = Box(maker, maker.__name__, is_loss=True)
-        else:
+        if isinstance(maker, nn.Module):
             if id(maker) not in places:
                 learn(maker)
             holds = set(map(id, maker.named_tensors().values()))
             box = Box(maker, _title(maker), places[id(maker)], holds=holds)
+        elif result.boxes and isinstance(result.boxes[-1].maker, nn.layers.Activation):
+            continue  # nn.GELU needs no box for gelu inside it
+        else:
+            is_loss = maker.__module__ == nn.losses.__name__
+            box = Box(maker, maker.__name__, kind="loss" if is_loss else "function")
         for node in inside:
             node.boxes += (box,)
     _place_leaves(made)
@@ -58,7 +62,7 @@ def _place_leaves(made: list[Node]) -> None:
     first_user: dict[Node, Node] = {}
     for user in made:
         first_user |= {x: user for x in user.inputs if not x.operands and x not in first_user}
-    losses = {box for node in made for box in node.boxes if box.is_loss}  # that await a target
+    losses = {box for node in made for box in node.boxes if box.kind == "loss"}  # with no target
     for leaf, user in first_user.items():
         is_midway = any(x.operands for x in user.inputs) and user.origin.op.elementwise
         if leaf.op != "input":
@@ -68,10 +72,6 @@ def _place_leaves(made: list[Node]) -> None:
             leaf.op = "target"
         elif not leaf.name and (user.is_gradient or (user.boxes and is_midway)):
             leaf.op, leaf.boxes = "constant", user.boxes  # such as dropout's mask
-
-
-def is_module(x: object) -> bool:
-    return hasattr(type(x), "named_modules")
 
 
 def _title(module: object) -> str:
@@ -88,22 +88,32 @@ def _with_place(name: str, place: str) -> str:
 
 
 def chosen(nodes: list[Node], collapse: Any) -> set[Box]:
-    """Which boxes to close: for True the innermost, or else those that are listed."""
+    """Which boxes to close: for True all that hold no layer or loss, or else those listed."""
     boxes = dict.fromkeys(box for node in nodes for box in node.boxes)
     if isinstance(collapse, bool):
-        return {*boxes} - {box for node in nodes for box in node.boxes[:-1]} if collapse else set()
+        nests = [[box for box in node.boxes if box.kind != "function"] for node in nodes]
+        return {*boxes} - {box for nest in nests for box in nest[:-1]} if collapse else set()
     found = set()
     for choice in collapse if isinstance(collapse, (list, tuple, set)) else [collapse]:
         if not (matches := {box for box in boxes if _matches(box, choice)}):
-            places = list(filter(None, {"loss" if x.is_loss else x.place: 0 for x in boxes}))
+            places = list(filter(None, dict.fromkeys(map(_name, boxes))))
             raise ValueError(f"cannot collapse {choice!r}: the layers of this graph are {places}")
         found |= matches
     return found
 
 
+def parts(nodes: list[Node]) -> set[Box]:
+    """The innermost boxes, but for a whole model: with that closed, nothing would be left."""
+    return {box for box in chosen(nodes, True) if _name(box)}
+
+
+def _name(box: Box) -> str:
+    return {"layer": box.place, "loss": "loss", "function": box.title}[box.kind]
+
+
 def _matches(box: Box, choice: Any) -> bool:
     if isinstance(choice, str):
-        return choice == ("loss" if box.is_loss else box.place)
+        return choice == _name(box)
     return isinstance(box.maker, choice) if isinstance(choice, type) else choice is box.maker
 
 
@@ -118,10 +128,8 @@ def collapsed(nodes: list[Node], to_close: set[Box]) -> list[Node]:
     for node in reversed(nodes):  # so a box's output comes first
         if box := closed[node]:
             if box not in layers:
-                name, around = (
-                    _with_place(node.name, box.place),
-                    node.boxes[: node.boxes.index(box)],
-                )
+                name = _with_place(node.name, box.place)
+                around = node.boxes[: node.boxes.index(box)]
                 layers[box] = replace(node, name=name, op=box.title, boxes=around, inside=[])
             layers[box].inside.insert(0, node)
     stand_ins = {node: layers[box] for node, box in closed.items() if box}

@@ -1,4 +1,4 @@
-"""What every plot shares: where it is drawn, where it is saved, and its colours."""
+"""What every plot shares: where it is drawn and saved, and how its axes look."""
 
 from __future__ import annotations
 
@@ -22,11 +22,6 @@ else:  # matplotlib is imported only when something is drawn
 
 Target: TypeAlias = "FilePath | Axes | None"
 DOTS_PER_INCH = 130
-# The palette of Okabe and Ito, which colour-blind readers can tell apart, with grey for yellow.
-BLUE, RED, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
-ORANGE, SKY, BLACK, GREY = "#e69f00", "#56b4e9", "#222222", "#8c8c8c"
-COLOURS = (BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY)
-DASHES = ("-", "--", ":", "-.")
 
 
 def new_figure(size: tuple[float, float], for_pyplot: bool = False) -> Figure:
@@ -89,12 +84,6 @@ def numbers(data: Any) -> np.ndarray:
 def literal(text: Any) -> str:
     """The text, kept from being read as a formula between dollar signs."""
     return str(text).replace("$", r"\$")
-
-
-def line_style(position: int) -> dict[str, Any]:
-    """A colour and, once the colours run out, a dash."""
-    dash, colour = divmod(position, len(COLOURS))
-    return {"color": COLOURS[colour], "linestyle": DASHES[dash % len(DASHES)]}
 
 
 def tidy(ax: Axes, xlabel: str, ylabel: str) -> None:

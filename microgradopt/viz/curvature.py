@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .canvas import BLACK, BLUE, GREY, RED, Axes, Canvas, Figure, Target, legend, numbers, tidy
+from .canvas import Axes, Canvas, Figure, Target, legend, numbers, tidy
+from .colours import BLACK, BLUE, GREY, RED
 
 
 def spectrum(hessian: Any, path: Target = None, *, ax: Axes | None = None) -> Figure:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import base64
-import html
 import io
 import json
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from ..files import FilePath, format_of, write_file
 from .canvas import Figure
+from .page import Page, make_page
 
 Scene = Callable[[Any], list[Any]]
 DOTS_PER_INCH = 100
@@ -41,26 +40,19 @@ class Film:
             for artist in scene(time):
                 figure.draw_artist(artist)
             frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-        # With one palette for all the frames, what stands still does not flicker or take up room.
-        sample: Any = Image.fromarray(np.vstack([frames[k] for k in (0, len(frames) // 2, -1)]))
-        palette = sample.quantize(CLEAR - 100, Image.Quantize.MAXCOVERAGE)  # for lines and dots
-        areas = [colour for _, colour in sorted(sample.getcolors(2**24))[-100:]]
-        colours = np.append(palette.getpalette(), areas).astype(np.uint8)
-        palette.putpalette(np.where(colours > 248, 255, colours).tobytes())  # white stays white
-        self.frames: list[Any] = [
-            x.quantize(palette=palette, dither=Image.Dither.NONE) for x in frames
-        ]
+        self.frames = _in_one_palette(frames)
         if path is not None:
             self.save(path)
 
     def save(self, path: FilePath) -> None:
+        if format_of(path, ("gif", "html")) == "html":
+            return self._page().save(path)
         (first, *rest), file = self.frames, io.BytesIO()
-        if format_of(path, ("gif", "html")) == "gif":
-            durations = [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
-            first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
-        write_file(path, file.getvalue() or self._page().encode())
+        durations = [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
+        first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
+        write_file(path, file.getvalue())
 
-    def _page(self) -> str:
+    def _page(self) -> Page:
         """The page lays the frames over one another, so each holds only what has changed."""
         from PIL import Image
 
@@ -70,10 +62,20 @@ class Film:
             change.putpalette(bytes(frame.getpalette()).ljust(3 * 256, b"\0"))
             change.save(file := io.BytesIO(), "png", transparency=CLEAR)
             pictures.append(base64.b64encode(file.getvalue()).decode())
-        page = files(__package__).joinpath("film.html").read_text("utf-8")
-        return page.replace("FRAMES", json.dumps(pictures)).replace("FRAME_MS", str(FRAME_MS))
+        data = json.dumps({"frames": pictures, "milliseconds": FRAME_MS})
+        return make_page("film", "A film", self.frames[0].height + 60, data)
 
     def _repr_html_(self) -> str:
-        width, height = self.frames[0].size
-        style = f"border: 0; width: {width}px; max-width: 100%; height: {height + 50}px"
-        return f'<div><iframe style="{style}" srcdoc="{html.escape(self._page())}"></iframe></div>'
+        return self._page()._repr_html_()
+
+
+def _in_one_palette(frames: list[Any]) -> list[Any]:
+    """With the same colours in all the frames, what stands still does not flicker or take room."""
+    from PIL import Image
+
+    sample: Any = Image.fromarray(np.vstack([frames[k] for k in (0, len(frames) // 2, -1)]))
+    palette = sample.quantize(CLEAR - 100, Image.Quantize.MAXCOVERAGE)  # for lines and dots
+    commonest = [colour for _, colour in sorted(sample.getcolors(2**24))[-100:]]  # for areas
+    colours = np.append(palette.getpalette(), commonest).astype(np.uint8)
+    palette.putpalette(np.where(colours > 248, 255, colours).tobytes())  # white stays white
+    return [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]

@@ -8,15 +8,17 @@ import numpy as np
 from ..compiler import Jitted
 from ..engine.tracing.program import Program
 from ..files import FilePath, format_of
+from ..nn import Module
 from .arrays import is_small
-from .boxes import chosen, collapsed, is_module, put_in_boxes, shortened
+from .boxes import chosen, collapsed, parts, put_in_boxes, shortened
 from .chain_rule import add_gradients, meaning
 from .labels import Labels, footer
 from .layout import lay_out
 from .network import draw_network
 from .nodes import Node, outputs_of, read_program, read_tensors
+from .page import Page
 from .rendering import FORMATS, Drawing
-from .stepping import Stepper, stepper
+from .stepping import stepper
 
 KEPT_NODES = 24  # of a graph that is too large: few enough to take in at a glance
 MOST_ACROSS = 14  # nodes; a longer overview flows down the page
@@ -34,7 +36,7 @@ def draw(
     direction: str | None = None,
     max_nodes: int | None = 300,
     args: Sequence[Any] | None = None,
-) -> Drawing | Stepper:
+) -> Drawing | Page:
     """The graph behind y as a `graphviz.Digraph`, written to `path` (.svg .png .pdf .dot) if given.
 
     y is a Tensor, a list or dict of them, a function made by `jit`, or a Module. A path that ends
@@ -55,16 +57,18 @@ def draw(
     """
     if max_nodes is not None and not max_nodes >= 4:
         raise ValueError(f"max_nodes is None, or at least 4: not {max_nodes!r}")
-    if args is not None and not (is_module(y) or isinstance(y, (Jitted, Program))):
+    if args is not None and not isinstance(y, (Module, Jitted, Program)):
         raise TypeError("args goes with a Module or a function made by mg.jit: draw f(*args)")
     if not isinstance(args, list | tuple | None):
         raise TypeError("args is a tuple of arguments, such as args=(x,)")
     if path is not None and format_of(path, (*FORMATS, "html")) == "html":
+        if isinstance(y, (Module, Jitted, Program)):
+            raise TypeError("a page steps through a result, such as model(X): draw this as .svg")
         if collapse or not (values and gradients):
             raise ValueError("a page shows every op and number: to leave some out, draw .svg")
         return stepper(y, path, names=names, model=model, direction=direction or "right")
 
-    if is_module(y):
+    if isinstance(y, Module):
         return draw_network(y, args).write(path)
     if isinstance(y, (Jitted, Program)):
         nodes, notes = _program_nodes(y, args), []
@@ -75,9 +79,7 @@ def draw(
     is_large = not all(node.value is None or is_small(node.value) for node in nodes)
     for node in nodes:
         node.value = node.value if values else None
-    to_close = chosen(nodes, is_large if collapse is None else collapse)
-    if collapse is None:  # a whole model is not closed unasked: nothing would be left to see
-        to_close = {box for box in to_close if box.place or box.is_loss}
+    to_close = parts(nodes) if collapse is None and is_large else chosen(nodes, collapse or False)
     nodes = _at_most(max_nodes, collapsed(nodes, to_close), notes)
     is_overview = is_large and bool(to_close)
     direction = direction or ("right" if is_overview and len(nodes) <= MOST_ACROSS else "down")

@@ -12,18 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from . import arrays
+from .colours import ALARM, BLACK, BLUE, GREY, PALE_PURPLE, PLAIN, PURPLE, ink_on, signed
 from .nodes import Node
 
 SANS = "Helvetica,Arial,DejaVu Sans,sans-serif"
 MONO = "DejaVu Sans Mono,Menlo,Consolas,monospace"
-INK, FAINT, LINE, PLAIN = "#1b1b1b", "#666666", "#8a949e", "#ececec"
-GRADIENT_INK, SPOTLIGHT, BACKWARD, BACKWARD_FILL = "#08519c", "#e69f00", "#7b3fb5", "#eadcf8"
-FRAME = {"border": 1, "color": LINE}
-GRADIENT_FRAME = {"border": 2, "color": BACKWARD, "style": "dashed"}
-NEED_WHITE_TEXT = (*arrays.SHADES[-2:], arrays.ALARM)
+FRAME = {"border": 1, "color": GREY}
+GRADIENT_FRAME = {"border": 2, "color": PURPLE, "style": "dashed"}
 LONGEST_LINE, LONGEST_NAME, WIDEST_IN_A_PAIR = 60, 300, 10  # in characters
 HEAT_MAP_POINTS = 64
-SIGN_LEGEND = list(zip(("negative", "positive"), arrays.colours(np.array([-0.6, 0.6]))))
+SIGN_LEGEND = list(zip(("negative", "positive"), signed(np.array([-0.6, 0.6]))))
 
 
 @lru_cache(256)  # most nodes repeat an op and a shape
@@ -67,19 +65,19 @@ class Labels:
     def legend(self) -> list[tuple[str, str]]:
         legend = self.scale.legend() if any(node.grads for node in self.nodes) else []
         if any(node.has_nan() for node in self.nodes):
-            legend.append(("NaN, inf", arrays.ALARM))
+            legend.append(("NaN, inf", ALARM))
         if any(view.heat_map for views in self.views.values() for view in views):
             legend += [("heat maps:", ""), *SIGN_LEGEND]
         if any(node.is_gradient for node in self.nodes):
-            legend += [("", ""), ("dashed: the nodes of a gradient", BACKWARD_FILL)]
+            legend += [("", ""), ("dashed: the nodes of a gradient", PALE_PURPLE)]
         return legend
 
     def shade(self, node: Node, shares: int) -> tuple[str, str]:
         """The fill and the ink of a node's heading, once that many shares have arrived."""
-        fill = BACKWARD_FILL if node.is_gradient else PLAIN
+        fill = PALE_PURPLE if node.is_gradient else PLAIN
         fill = self.scale.shade(node.grads[shares - 1]) if shares else fill
-        fill = arrays.ALARM if node.has_nan(shares) else fill
-        return fill, "white" if fill in NEED_WHITE_TEXT else INK
+        fill = ALARM if node.has_nan(shares) else fill
+        return fill, ink_on(fill)
 
     def label(self, node: Node, shares: int) -> str:
         """Name, op and shape above; the value and the gradient below; then a layer's weights."""
@@ -105,10 +103,10 @@ class Labels:
         rows = [cell(heading, bgcolor=fill, cellpadding=1)]
         if not views:
             return rows
-        blocks = [_block("value", views[0], INK)]
+        blocks = [_block("value", views[0], BLACK)]
         if node.grads:  # it gets the room that it will ever need, so no node moves between frames
             room = max(len(line) for view in views[1:] for line in view.lines)
-            blocks.append(_block("grad", views[shares], GRADIENT_INK, room, is_blank=not shares))
+            blocks.append(_block("grad", views[shares], BLUE, room, is_blank=not shares))
         if views[0].heat_map:
             is_stacked = is_narrow and self.is_overview and not (is_part or _parameters(node))
         else:
@@ -136,15 +134,15 @@ def _parameters(node: Node) -> list[Node]:
 
 def footer(notes: list[str], legend: list[tuple[str, str]]) -> str:
     """Lines of explanation, over a strip of colours."""
-    rows = [cell(" ")] + [cell(text(escape(note), INK, 12)) for note in notes]
+    rows = [cell(" ")] + [cell(text(escape(note), BLACK, 12)) for note in notes]
     swatches = [
-        cell(text(name, "white" if fill in NEED_WHITE_TEXT else INK, 11), bgcolor=fill, border=1)
+        cell(text(name, ink_on(fill), 11), bgcolor=fill, border=1)
         if fill
-        else cell(text(f"   {name}", INK, 11))
+        else cell(text(f"   {name}", BLACK, 11))
         for name, fill in legend
     ]
     if swatches:
-        rows.append(cell(table(["".join(swatches)], color=LINE, cellpadding=3)))
+        rows.append(cell(table(["".join(swatches)], color=GREY, cellpadding=3)))
     return f"<{table(rows)}>"
 
 

@@ -2,7 +2,8 @@
 
 import graphviz
 
-from .labels import BACKWARD, FAINT, SANS, SPOTLIGHT, Labels, escape
+from .colours import FAINT, ORANGE, PURPLE
+from .labels import SANS, Labels, escape
 from .nodes import Box, Node
 from .rendering import Drawing
 
@@ -38,15 +39,14 @@ def lay_out(
             elif node.shape is None:
                 graph.node(ids[node], node.name, shape="box", style="dashed", margin="0.2,0.1")
             else:
-                glow = {"style": "filled", "fillcolor": SPOTLIGHT} if node is reached else {}
+                glow = {"style": "filled", "fillcolor": ORANGE} if node is reached else {}
                 graph.node(ids[node], shown[node], id=ids[node], **glow)
         for box, inside in inner.items():
             with graph.subgraph(name=f"cluster_{ids[inside[0]]}_{depth}") as cluster:
                 space = "  " if len(inside) > 1 else "<br/>"  # a lone node's arrow needs the room
                 title = space.join(escape(x) for x in (box.place, box.title) if x)
-                cluster.attr(
-                    label=f"<{title}>", fillcolor=BOX_FILLS[depth % 2], labelloc="t", **BOX
-                )
+                paper = BOX_FILLS[depth % 2]
+                cluster.attr(label=f"<{title}>", labelloc="t", fillcolor=paper, **BOX)
                 fill(cluster, inside, depth + 1)
 
     fill(drawing, nodes, 0)
@@ -59,9 +59,9 @@ def lay_out(
             if labels.is_overview and k and source.op in ("input", "target") and not node.boxes:
                 style["minlen"] = "0"  # beside its loss, and not in a row of its own
             if (node, k) == lit:
-                style |= {"color": SPOTLIGHT, "penwidth": "3", "dir": "back"}
+                style |= {"color": ORANGE, "penwidth": "3", "dir": "back"}
             elif node.is_gradient:
-                style |= {"color": BACKWARD}
+                style |= {"color": PURPLE}
             drawing.edge(ids[source], ids[node], id=f"{ids[node]}-{k}", **style)
     drawing.graph_attr.update(rankdir=DIRECTIONS[labels.direction], label=footer)
     return drawing

@@ -8,12 +8,24 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..engine import Tensor, gradients
-from ..engine.pullback import nodes_between
-from ..engine.tensor import as_tensor
-from . import canvas as style
-from .canvas import BLACK, BLUE, RED, Axes, Canvas, Figure, Target, legend, numbers, padded, tidy
+from ..engine import Tensor, gradients, ops, random
+from .boxes import collapsed, parts, put_in_boxes
+from .canvas import (
+    Axes,
+    Canvas,
+    Figure,
+    Target,
+    legend,
+    literal,
+    numbers,
+    padded,
+    spans_decades,
+    tidy,
+)
+from .colours import BLACK, BLUE, RED, line_style
+from .nodes import Node, read_tensors
 
+ACTIVATIONS = (ops.relu, ops.tanh, ops.sigmoid, ops.softplus)  # those that are a single op
 BINS = 60
 
 
@@ -30,7 +42,7 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
     ax, lines = canvas.ax, []
     for position, (name, (training, validation)) in enumerate(curves.items()):
         epochs = np.arange(1, len(training) + 1)
-        colour = style.line_style(position)["color"] if name != "" else None
+        colour = line_style(position)["color"] if name != "" else None
         marker = "." if len(training) < 20 else ""
         label = name if name != "" else "training"
         lines += ax.plot(epochs, training, color=colour or BLUE, marker=marker, label=label)
@@ -42,7 +54,7 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
             label = f"lowest, at epoch {best + 1}"
             dot = ax.plot(best + 1, validation[best], "o", color=colour or BLACK, label=label)
             lines += [] if colour else dot
-    if style.spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
+    if spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
         ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True, nbins=6)
     tidy(ax, "epoch", "loss")
@@ -64,35 +76,55 @@ def layer_histograms(loss: Callable[[], Tensor], model: nn.Module, path: Target 
     """
     if not callable(loss) or not isinstance(model, nn.Module):
         raise TypeError("layer_histograms takes a function that returns the loss, and the model")
-    with model.in_mode(training=False):
-        total = loss()
+    total = _as_in_training(loss, model)
     if not (layers := _layer_outputs(total, model)):
         raise ValueError("the loss was not computed from this model's layers, outside no_grad")
     names, outputs = list(layers.values()), list(layers)
     canvas = Canvas(path, None, (9, 1.6 + 0.55 * len(layers)))
     # The last layer gets axes of its own, or its logits would dwarf the hidden layers.
-    parts = [part for part in np.split(np.arange(len(layers)), [-1]) if part.size]
-    grid = canvas.panels(len(parts), 2, height_ratios=list(map(len, parts)))
+    groups = [rows for rows in np.split(np.arange(len(layers)), [-1]) if rows.size]
+    grid = canvas.panels(len(groups), 2, height_ratios=list(map(len, groups)))
     slopes = gradients(total, outputs)
-    for (left, right), rows in zip(grid, parts):
+    for (left, right), rows in zip(grid, groups):
         _ridges(left, [numbers(outputs[k]) for k in rows], log=False)
         _ridges(right, [abs(numbers(slopes[k])) for k in rows], log=True)
-        left.set_yticks(rows[0] - rows, [style.literal(names[k]) for k in rows], va="bottom")
+        left.set_yticks(rows[0] - rows, [literal(names[k]) for k in rows], va="bottom")
     left.set_xlabel("activation")
     right.set_xlabel("size of the gradient, |∂loss/∂activation|")
     return canvas.finish()
 
 
-def _layer_outputs(total: Any, model: nn.Module) -> dict[Tensor, str]:
-    """What the innermost Modules returned, in order. Each marks its output when it is called."""
-    places = {id(module): place for place, module in model.named_modules().items()}
-    found: dict[Tensor, str] = {}
-    for node in sorted(nodes_between([as_tensor(total)]), key=lambda node: node.serial):
-        if modules := [maker for maker, _ in getattr(node, "layers", ()) if id(maker) in places]:
-            if isinstance(modules[0], nn.layers.Activation) and found:
-                found.popitem()
-            found[node] = f"{places[id(modules[0])]} {type(modules[0]).__name__}".strip()
-    return found
+def _as_in_training(loss: Callable[[], Tensor], model: nn.Module) -> Tensor:
+    """The loss without dropout. A BatchNorm keeps its mode, for its averages may be untrained."""
+    modules = model.named_modules().values()
+    paused = [x for x in modules if x.training and not isinstance(x, nn.BatchNorm)]
+    try:
+        for module in paused:
+            module.training = False
+        with random.rewound():
+            return loss()
+    finally:
+        for module in paused:
+            module.training = True
+
+
+def _layer_outputs(total: Tensor, model: nn.Module) -> dict[Tensor, str]:
+    """What the model's layers and activations gave, in order, and its own output."""
+    modules = set(map(id, model.named_modules().values()))
+    nodes, found = put_in_boxes(read_tensors(total), model), dict[Node, str]()
+    mine = {x.origin for x in nodes if x.operands and any(id(b.maker) in modules for b in x.boxes)}
+    nodes = [x for x in collapsed(nodes, parts(nodes)) if x.operands and x.origin in mine]
+    for node in nodes:
+        box = node.inside[-1].boxes[-1] if node.inside else None
+        if box is None:
+            activates = node.origin.op in ACTIVATIONS
+        else:
+            activates = box.kind == "function" or isinstance(box.maker, nn.layers.Activation)
+        if box or activates or node is nodes[-1]:
+            kind = node.op.partition("(")[0] if box or activates else "output"
+            fed_by = [found.pop(x) for x in node.inputs if activates and x in found]
+            found[node] = f"{node.name} {kind}" if node.name else ", ".join([*fed_by, kind])
+    return {node.origin: name for node, name in found.items()}
 
 
 def _ridges(ax: Axes, samples: list[np.ndarray], log: bool) -> None:
@@ -100,10 +132,8 @@ def _ridges(ax: Axes, samples: list[np.ndarray], log: bool) -> None:
     shown = [x[np.isfinite(x) & (x != 0)] for x in samples]
     shown = [np.log10(x) if log else x for x in shown]
     ends = [np.quantile(x, [0.005, 0.995]) for x in shown if x.size]
-    edges, colour = (
-        np.linspace(*padded(ends if ends else 0, 0.05 * log), BINS + 1),
-        RED if log else BLUE,
-    )
+    edges = np.linspace(*padded(ends or 0, 0.05 * log), BINS + 1)
+    colour = RED if log else BLUE
     for row, (x, values) in enumerate(zip(samples, shown)):
         counts = np.histogram(values, edges)[0]
         tops = 0.7 * counts / max(counts.max(), 1) - row

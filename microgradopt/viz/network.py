@@ -13,9 +13,11 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.modes import using
+from ..nn import Module
 from . import arrays
-from .boxes import chosen, put_in_boxes
-from .labels import FAINT, INK, SIGN_LEGEND, cell, escape, footer, table, text
+from .boxes import parts, put_in_boxes
+from .colours import BLACK, FAINT, signed
+from .labels import SIGN_LEGEND, cell, escape, footer, table, text
 from .nodes import Node, read_tensors
 from .rendering import Drawing
 
@@ -41,7 +43,7 @@ class Column:
         self.largest = 1.0 if self.weights is None else arrays.extent(self.weights)
 
 
-def draw_network(model: Any, args: Sequence[Any] | None) -> Drawing:
+def draw_network(model: Module, args: Sequence[Any] | None) -> Drawing:
     columns = _columns(_forward_pass(model, args)) if model.named_tensors() else []
     if all(column.weights is None for column in columns):
         raise ValueError("this model has no matrix of weights to draw as neurons: draw model(X)")
@@ -67,14 +69,14 @@ def draw_network(model: Any, args: Sequence[Any] | None) -> Drawing:
 
 def _add_neurons(drawing: Drawing, column: Column, y: float, floor: float) -> None:
     x, bias = ACROSS * column.depth, np.zeros(column.size) if column.bias is None else column.bias
-    for k, fill in zip(column.shown, arrays.colours(bias[column.shown] / column.largest)):
+    for k, fill in zip(column.shown, signed(bias[column.shown] / column.largest)):
         if k == column.size - AT_EACH_END and column.size > MOST_NEURONS:
             drawing.node(f"{column.id}_gap", "⋮", pos=f"{x},{y}", shape="plain", fontsize="20")
             y -= DOWN
         drawing.node(f"{column.id}_{k}", pos=f"{x},{y}", style="filled", fillcolor=fill)
         y -= DOWN
     lines = [f"<b>{column.size:,}</b>", *map(escape, column.captions[:4])]
-    caption = table([cell(text(line, INK, 15)) for line in lines], cellpadding=0)
+    caption = table([cell(text(line, BLACK, 15)) for line in lines], cellpadding=0)
     drawing.node(column.id, f"<{caption}>", shape="plain", pos=f"{x},{floor - 8 * len(lines)}")
 
 
@@ -82,7 +84,7 @@ def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> 
     tail, head, span = source.id, column.id, column.depth - source.depth
     if column.weights is not None:
         levels = column.weights[np.ix_(source.shown, column.shown)].ravel() / column.largest
-        inks, strengths = arrays.colours(np.sign(levels)), np.fmin(np.abs(levels), 1)
+        inks, strengths = signed(np.sign(levels)), np.fmin(np.abs(levels), 1)
         for (i, j), ink, strength in zip(product(source.shown, column.shown), inks, strengths):
             colour, width = f"{ink}{round(50 + 205 * strength):02x}", f"{0.3 + 2.5 * strength:.2f}"
             drawing.edge(f"{tail}_{i}", f"{head}_{j}", color=colour, penwidth=width, dir="none")
@@ -96,7 +98,7 @@ def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> 
         drawing.edge(tail + head, f"{head}_0", **CARRIED)
 
 
-def _forward_pass(model: Any, args: Sequence[Any] | None) -> list[Node]:
+def _forward_pass(model: Module, args: Sequence[Any] | None) -> list[Node]:
     """The graph of a copy of the model, on `args` or else on the first rows of zeros it takes."""
     model = copy.deepcopy(model).eval()
     tensors = [x for x in model.named_tensors().values() if x.dtype.kind == "f"]
@@ -118,7 +120,7 @@ def _forward_pass(model: Any, args: Sequence[Any] | None) -> list[Node]:
 def _columns(nodes: list[Node]) -> list[Column]:
     """A product with weights starts a column, as does a join of columns. Other ops caption one."""
     columns: list[Column] = []
-    layers = chosen(nodes, True)
+    layers = parts(nodes)
     home: dict[Node, Column] = {}  # a node that is made of parameters alone has none
 
     def start(node: Node, size: int, caption: str, *links: Any) -> Column:
@@ -131,7 +133,7 @@ def _columns(nodes: list[Node]) -> list[Column]:
         if not flowing:
             continue
         op, box = node.origin.op, next((box for box in node.boxes if box in layers), None)
-        name = box.title.removesuffix("()") if box and box.place else op.name
+        name = box.title.removesuffix("()") if box else op.name
         fixed = np.asarray(next((x.value for x in node.inputs if x not in flowing), 0))
         if op in (ops.matmul, ops.index) and fixed.ndim in (1, 2):
             x, is_on_the_left = flowing[0], op is ops.matmul and flowing[0] is node.inputs[1]

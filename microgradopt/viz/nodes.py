@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,12 +25,12 @@ SHOWN_BY_THE_SHAPE = ("shape", "keepdims")  # settings that would only repeat th
 
 @dataclass(eq=False)
 class Box:
-    """One call of a Module or of a loss."""
+    """One call of a Module, of a loss, or of a function of several ops, such as gelu."""
 
     maker: Any
     title: str  # such as "Linear(2, 3)" or "mse"
     place: str = ""  # in the outermost Module, such as "layers.0"
-    is_loss: bool = False
+    kind: Literal["layer", "loss", "function"] = "layer"
     holds: Collection[int] = ()  # the ids of a Module's Tensors
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import no_grad
+from ..engine.boundary import value_of
+from ..engine.modes import using
 from ..files import FilePath
-from . import canvas as style
-from .canvas import Axes, Canvas, Figure, Target, legend, numbers, padded, tidy
+from .canvas import Axes, Canvas, Figure, Target, legend, literal, new_figure, numbers, padded, tidy
+from .colours import COLOURS, GREY, line_style
 from .film import Film
-from .surface import without_dropout
 
 MARKERS = "os^DvPX"
 SIZE = 5.8, 4.6  # inches
@@ -26,8 +26,8 @@ class _Plane:
 
     def __init__(self, model: Any, X: Any, y: Any, points: int) -> None:
         X = model.in_fitted_order(X) if hasattr(model, "in_fitted_order") else X
-        self.names = list(map(style.literal, getattr(X, "columns", ("x₁", "x₂"))))
-        X, y = numbers(X), numbers(y).ravel()
+        self.names = list(map(literal, getattr(X, "columns", ("x₁", "x₂"))))
+        X, (y, self.class_names) = numbers(X), _as_numbers(y, getattr(model, "classes_", None))
         self.model, self.X, self.y = model, X, y
         if X.shape != (len(y), 2) or not len(y) or not np.isfinite(X).all():
             raise ValueError(
@@ -62,9 +62,11 @@ class _Plane:
         if outputs.shape[1] == 1:  # as two logits, scaled so that a label's own value is sure
             scale = 4 / (np.ptp(self.y) / 2 or 0.5) if cut else 1
             outputs = np.column_stack([np.zeros_like(outputs), scale * (outputs - cut)])
+        elif outputs.min() >= 0 and np.allclose(outputs.sum(1), 1):  # they are probabilities
+            outputs = np.log(outputs + 1e-3)
         logits = np.nan_to_num(outputs).reshape(len(self.ys), len(self.xs), -1)
         winner, ordered = logits.argmax(-1), np.sort(logits)
-        shades = to_rgba_array(style.COLOURS)[winner % len(style.COLOURS)]
+        shades = to_rgba_array(COLOURS)[winner % len(COLOURS)]
         shades[..., 3] = 0.5 * np.tanh(ordered[..., -1] / 2 - ordered[..., -2] / 2)
         extent = self.xs[0], self.xs[-1], self.ys[0], self.ys[-1]
         image = 1 - shades[..., 3:] * (1 - shades[..., :3])
@@ -79,13 +81,29 @@ class _Plane:
     def draw_samples(self, ax: Axes) -> list[Any]:
         dots, size = [], 5.5 if len(self.X) <= 300 else 3
         for k in np.unique(self.classes):
-            mine, colour = self.classes == k, style.COLOURS[k % len(style.COLOURS)]
+            mine, colour = self.classes == k, COLOURS[k % len(COLOURS)]
             dots += ax.plot(*self.X[mine].T, MARKERS[k % len(MARKERS)], c=colour, ms=size)
-            dots[-1].set(label=f"class {self.y[mine][0]:g}", mec="white", mew=0.6)
+            name = self.class_names[k] if self.class_names else f"{self.y[mine][0]:g}"
+            dots[-1].set(label=f"class {name}", mec="white", mew=0.6)
         ax.set(xlabel=self.names[0], xlim=self.xs[[0, -1]])
         ax.set(ylabel=self.names[1], ylim=self.ys[[0, -1]])
         legend(ax, dots, beside=True)
         return dots
+
+
+def _as_numbers(labels: Any, classes: Any) -> tuple[np.ndarray, list[Any]]:
+    """A number for each row; and what each number stands for, if the model has its `classes`."""
+    y = np.asarray(value_of(labels))
+    if y.ndim == 2 and y.shape[1] > 1:  # one-hot rows
+        return y.argmax(1), []
+    names = [] if classes is None else list(classes)
+    try:
+        return numbers([names.index(x) for x in y.flat] if names else y.ravel()), names
+    except ValueError:
+        known = list(map(str, names)) or "numbers, so pass those that it was trained on"
+        raise ValueError(
+            f"y has labels that the model does not know: its own are {known}"
+        ) from None
 
 
 def decision_boundary(
@@ -93,7 +111,8 @@ def decision_boundary(
 ) -> Figure:
     """The samples, over the regions that the model gives to each class, shaded by its confidence.
 
-    `model` maps rows of two numbers to a logit for each class, or to one output for two labels.
+    `model` maps rows of two numbers to a logit or a probability for each class, or to one output
+    for two labels. It may also be a scikit-learn classifier.
     """
     plane = _Plane(model, X, y, points=240)
     canvas = Canvas(path, ax, SIZE)
@@ -120,7 +139,7 @@ class BoundaryFilm:
     def save(self, path: FilePath | None = None) -> Film:
         """Write a .gif, or an .html page with a slider. It ends with the model as it is now."""
         outputs, plane = self._outputs | {self._epochs: self._plane.outputs()}, self._plane
-        ax = (figure := style.new_figure(SIZE)).add_subplot()
+        ax = (figure := new_figure(SIZE)).add_subplot()
         on_top, cut = [*plane.draw_samples(ax), *ax.spines.values(), ax.title], plane.cut()
 
         def scene(epoch: int) -> list[Any]:
@@ -149,9 +168,9 @@ def fitted_curve(
 
     canvas = Canvas(path, ax)
     ax = canvas.ax
-    lines = ax.plot(X.ravel(), y, "o", color=style.GREY, ms=4, mew=0, alpha=0.8, label="data")
+    lines = ax.plot(X.ravel(), y, "o", color=GREY, ms=4, mew=0, alpha=0.8, label="data")
     for position, (name, curve) in enumerate(curves.items()):
-        lines += ax.plot(xs, curve, lw=2, label=name, **style.line_style(position))
+        lines += ax.plot(xs, curve, lw=2, label=name, **line_style(position))
     low, high = padded(y, 0.5)  # a curve that swings far out must not flatten the data
     ax.set_ylim(max(low, ax.get_ylim()[0]), min(high, ax.get_ylim()[1]))
     tidy(ax, "x", "y")
@@ -160,9 +179,9 @@ def fitted_curve(
 
 
 def _outputs(model: Any, rows: np.ndarray) -> np.ndarray:
-    """A row of outputs for each row, without dropout. A model is a function, or has `predict`."""
-    predict = model if callable(model) else model.predict
-    with no_grad(), without_dropout(model):
+    """A row of outputs for each row, without dropout. A model is a function, or an estimator."""
+    predict = model if callable(model) else getattr(model, "predict_proba", None) or model.predict
+    with using(grad_enabled=False, evaluating=True):
         starts = range(0, len(rows), ROWS_AT_ONCE)
         parts = [numbers(predict(rows[k : k + ROWS_AT_ONCE])) for k in starts]
     return np.concatenate(parts).reshape(len(rows), -1)

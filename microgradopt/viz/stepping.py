@@ -1,42 +1,28 @@
 """Backprop an edge at a time: as a page to step through, or as slides."""
 
 import base64
-import html
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from importlib.resources import files
 from itertools import count
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import numpy as np
 
-from ..files import FilePath, format_of, write_file
+from ..files import FilePath
 from .boxes import put_in_boxes
 from .chain_rule import Step, backward_steps, forward_step
-from .labels import FAINT, GRADIENT_INK, INK, Labels, cell, escape, table, text, text_lines
+from .colours import BLACK, BLUE, FAINT
+from .labels import Labels, cell, escape, table, text, text_lines
 from .layout import lay_out
 from .nodes import Node, outputs_of, read_tensors
+from .page import Page, make_page
 from .rendering import Drawing
 
 MOST_FRAME_NODES, MOST_PAGE_NODES = 300, 1000
 ARROW_INCHES = "0.4"  # long enough to be seen when lit
 MOST_NUMBERS = 5_000_000  # each takes 11 bytes of a page
-
-
-@dataclass
-class Stepper:
-    """A page that needs no server and no network. It shows itself in a notebook."""
-
-    html: str = field(repr=False)
-
-    def _repr_html_(self) -> str:
-        """A frame of its own keeps its ids, styles and keys apart from the notebook's."""
-        look = 'title="Backprop, step by step" style="width: 100%; height: 600px; border: 0"'
-        return f'<iframe sandbox="allow-scripts" {look} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
 def stepper(
@@ -46,7 +32,7 @@ def stepper(
     names: Mapping[str, Any] | None = None,
     model: Any = None,
     direction: str = "right",
-) -> Stepper:
+) -> Page:
     """A page that goes forward a node at a time, then back an edge at a time."""
     labels, back = _story(y, names, model, direction, MOST_PAGE_NODES)
     nodes, index = labels.nodes, {node: k for k, node in enumerate(labels.nodes)}
@@ -66,16 +52,11 @@ def stepper(
 
     steps = [forward_step(node) for node in nodes if node.operands] + back
     data = {"nodes": list(map(node_data, nodes)), "steps": [step._asdict() for step in steps]}
-    here = files(__package__)
-    page = Template((here / "stepper.html").read_text("utf-8")).substitute(
-        svg=svg[svg.index("<svg") :],
-        data=json.dumps(data, default=index.get).replace("<", "\\u003c"),  # no name ends the script
-        script=(here / "stepper.js").read_text("utf-8"),
-    )
+    graph, story = svg[svg.index("<svg") :], json.dumps(data, default=index.get)
+    page = make_page("stepper", "Backprop, step by step", 600, story, svg=graph)
     if path is not None:
-        format_of(path, ["html"])
-        write_file(path, page.encode())
-    return Stepper(page)
+        page.save(path)
+    return page
 
 
 def backprop_frames(
@@ -112,12 +93,12 @@ def _captions(steps: list[Step]) -> list[str]:
     for k, step in enumerate(steps, 1):
         row = ""
         for sign, title, formula, lines in step.terms:
-            parts = [text(escape(title), FAINT, 14), text(escape(formula), INK, 16)]
-            parts.append(text_lines([*map(escape, lines)], GRADIENT_INK, 16))
+            parts = [text(escape(title), FAINT, 14), text(escape(formula), BLACK, 16)]
+            parts.append(text_lines([*map(escape, lines)], BLUE, 16))
             card = table([cell(part) for part in parts])
-            row += cell(text(sign or " ", INK, 24), width=30)
+            row += cell(text(sign or " ", BLACK, 24), width=30)
             row += cell(card, bgcolor="#fdf3dc", width=width, height=height)
-        heading = text(escape(f"{k} of {len(steps)}. {step.sentence}"), INK, 18)
+        heading = text(escape(f"{k} of {len(steps)}. {step.sentence}"), BLACK, 18)
         rows = [cell(heading, height=70, width=room), cell(table([row]))]
         captions.append(f"<{table(rows)}>")
     return captions

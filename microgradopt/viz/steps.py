@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from ..engine import Tensor, allow_nan, hessian, value_and_grad
 from ..second_order.line_search import Trial, choose
-from . import canvas as style
-from .canvas import BLACK, BLUE, RED, Axes, Canvas, Figure, Target, numbers, padded
+from .canvas import Axes, Canvas, Figure, Target, legend, numbers, padded, tidy
+from .colours import BLACK, BLUE, GREEN, GREY, RED
 from .surface import contours, heights_of, survey
 
 # A quadratic's shape, by the signs of its lowest and highest curvature.
@@ -61,7 +61,7 @@ def line_search(
     lines += ax.plot(steps, bound, "--", c=BLUE, label=f"φ(0) + c₁αφ′(0), c₁ = {rule.c1:g}")
     conditions: list[Any] = [("Armijo: gains enough", rule.gains_enough, BLUE)]
     if hasattr(rule, "c2"):
-        conditions += [(f"Wolfe: flat enough, c₂ = {rule.c2:g}", rule.is_flat_enough, style.GREEN)]
+        conditions += [(f"Wolfe: flat enough, c₂ = {rule.c2:g}", rule.is_flat_enough, GREEN)]
     for row, (name, holds, colour) in enumerate(conditions):
         level = start.value - (1.2 + 0.15 * row) * fall
         bar = [level if holds(start, trial) else np.nan for trial in curve]
@@ -72,8 +72,8 @@ def line_search(
         lines += ax.plot(*trial[:2], "o", c=RED, mfc=face, ms=12, label=label)
         ax.annotate(str(number), trial[:2], c=ink, size=8, ha="center", va="center_baseline")
     ax.axvline(chosen.step, c=RED, lw=0.8, zorder=1)
-    style.tidy(ax, "step length α", "φ(α) = f(x + αp)")
-    style.legend(ax, lines, beside=True)
+    tidy(ax, "step length α", "φ(α) = f(x + αp)")
+    legend(ax, lines, beside=True)
     return canvas.finish()
 
 
@@ -85,6 +85,8 @@ def newton_steps(
     `points` is the result of `minimize`, or its path. `steps` is how many to show, or which.
     With one variable, or more than two, a panel is a slice along the step.
     """
+    if isinstance(getattr(points, "x", None), dict | list | tuple):
+        raise TypeError("newton_steps draws a function of one array: join the variables into one")
     points = numbers(getattr(points, "path", points))
     shown = [k for k in (steps if np.ndim(steps) else range(1, steps + 1)) if 0 < k < len(points)]
     if not shown:
@@ -96,7 +98,7 @@ def newton_steps(
             ax.remove()
         else:
             lines = _draw_model(ax, f, points[k - 1], points[k], f"step {k}")
-    style.legend(canvas.figure, lines)
+    legend(canvas.figure, lines)
     return canvas.finish()
 
 
@@ -124,7 +126,7 @@ def _draw_model(ax: Axes, f: Any, here: np.ndarray, there: np.ndarray, name: str
         along = np.linspace(-0.8, 2, 200)
         line = x + np.outer(along, move)
         across, values = line[:, 0] if x.size == 1 else along, heights(line)
-        lines = ax.plot(across, values, c=style.GREY, lw=2.5, label="f")
+        lines = ax.plot(across, values, c=GREY, lw=2.5, label="f")
         lines += ax.plot(across, model(line), c=RED, lw=1.3, label="quadratic model")
         ends = np.column_stack([np.interp([0, 1], along, across), heights(np.array([x, x + move]))])
         ax.set(ylim=padded([*model(line), *ends[:, 1]], 0.1), xlabel="x" if x.size == 1 else "α")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Tensor, no_grad
+from ..engine import Tensor
 from ..engine.flat import flatten, read_flat, write_flat
-from .canvas import RED, Axes, Canvas, Figure, Target, numbers
+from ..engine.modes import using
+from .canvas import Axes, Canvas, Figure, Target, numbers
+from .colours import RED
 
 Heights = Callable[[np.ndarray], np.ndarray]  # the loss at each row, a flat vector
 LEVELS = 14
@@ -49,7 +50,7 @@ def contours(ax: Axes, terrain: Terrain, darkest: str = "#ccd6e0") -> Any:
 
 
 def heights_of(loss: Callable[[], Any], parameters: Sequence[Tensor]) -> Heights:
-    """The closure as a function of the flat weights. Each call puts the real weights back."""
+    """The closure as a function of the flat weights, without dropout. They are put back after."""
 
     def height(point: np.ndarray) -> float:
         write_flat(parameters, point)
@@ -58,16 +59,12 @@ def heights_of(loss: Callable[[], Any], parameters: Sequence[Tensor]) -> Heights
     def heights(points: np.ndarray) -> np.ndarray:
         real = read_flat(parameters)
         try:
-            with no_grad(), np.errstate(all="ignore"):
+            with using(grad_enabled=False, evaluating=True), np.errstate(all="ignore"):
                 return np.array([height(point) for point in points])
         finally:
             write_flat(parameters, real)
 
     return heights
-
-
-def without_dropout(model: Any) -> AbstractContextManager[None]:
-    return model.in_mode(training=False) if hasattr(model, "in_mode") else nullcontext()
 
 
 def loss_surface(
@@ -102,8 +99,7 @@ def loss_surface(
         raise ValueError(f"directions is two vectors of {len(weights)}, not {plane.shape}")
 
     heights, steps = heights_of(loss, parameters), np.linspace(-radius, radius, points)
-    with without_dropout(model):
-        terrain, (here,) = survey(heights, steps, steps, weights, plane), heights(weights[None])
+    terrain, (here,) = survey(heights, steps, steps, weights, plane), heights(weights[None])
     canvas = Canvas(path, ax, (5.8, 4.6))
     ax = canvas.ax
     if bands := contours(ax, terrain, darkest="#2f4b6b"):

@@ -3,7 +3,7 @@ import pytest
 
 import microgradopt as mg
 from microgradopt.viz import arrays
-from microgradopt.viz.arrays import ALARM, SHADES
+from microgradopt.viz.colours import ALARM, SHADES
 
 from .drawings import fill, node, shown, variable
 
@@ -43,7 +43,7 @@ def test_a_heat_map_shows_signs_where_they_are():
     array[0, 0], array[-1, -1], array[0, 1] = -5, 5, np.nan
     grid = arrays.heat_map(array, 16)
     assert np.shape(grid) == (16, 3)
-    assert grid[0] == ["#e66e0a", "#000000", "#f3f3f3"] and grid[-1][-1] == "#1464b4"
+    assert grid[0] == ["#d55e00", "#000000", "#f3f3f3"] and grid[-1][-1] == "#0072b2"
     assert arrays.summary(array) == ["1 NaN", "-5 to 5"]
 
 

@@ -42,3 +42,33 @@ def test_histograms_show_each_layer_and_its_gradient():
 def test_histograms_refuse_a_loss_from_another_model():
     with pytest.raises(ValueError, match="this model"):
         viz.layer_histograms(lambda: np.sum(nn.Linear(1, 1)([[1.0]])), nn.Linear(1, 1))
+
+
+def rows_of(figure):
+    names = [label.get_text() for ax in figure.axes[::2] for label in ax.get_yticklabels()]
+    notes = [text.get_text() for ax in figure.axes[::2] for text in ax.texts]
+    return dict(zip(names, notes, strict=True))
+
+
+def test_histograms_follow_activations_that_are_plain_functions():
+    class Net(nn.Module):
+        def __init__(self):
+            self.first = nn.Linear(2, 5, seed=0)
+            self.W = mg.Tensor(np.ones((5, 3)), requires_grad=True)
+
+        def forward(self, x):
+            return mg.relu(np.tanh(self.first(x)) @ self.W).sum(1)
+
+    model, X = Net(), 9 * datasets.moons()[0]
+    rows = rows_of(viz.layer_histograms(lambda: np.sum(mg.sigmoid(model(X))), model, "a.png"))
+    assert list(rows) == ["first Linear, tanh", "relu", "output"]
+    h = np.tanh(mg.predict(model.first, X))
+    assert rows["first Linear, tanh"] == f"rms {np.mean(h**2) ** 0.5:.2g}"
+
+
+def test_histograms_show_an_untrained_batch_norm_at_work_and_leave_it_untrained():
+    model = nn.Sequential(nn.Linear(2, 4, seed=0), nn.BatchNorm(4), nn.Linear(4, 1, seed=0))
+    X = 50 * datasets.moons()[0]
+    rows = rows_of(viz.layer_histograms(lambda: np.sum(model(X)), model, "a.png"))
+    assert rows["layers.1 BatchNorm"] == "rms 1"
+    assert model[1].running_var.tolist() == [1] * 4 and model[0].training

@@ -26,7 +26,7 @@ def test_each_weight_is_a_line_with_its_sign_and_size():
     lines, W = weights(drawing), model[0].weight.data
     first = [lines[f"c0_{i}", f"c1_{j}"] for i, j in np.ndindex(2, 3)]
     assert len(lines) == 9
-    assert [colour == "#1464b4" for colour, _ in first] == list(W.ravel() > 0)
+    assert [colour == "#0072b2" for colour, _ in first] == list(W.ravel() > 0)
     assert np.array_equal(np.argsort([width for _, width in first]), np.argsort(abs(W).ravel()))
 
 

@@ -94,3 +94,25 @@ def test_a_film_of_ones_own_loop_shows_each_epoch_as_it_was():
     film()
     first, last = (np.asarray(frame.convert("RGB"), int)[200, 120] for frame in film.save().frames)
     assert first[2] - first[0] > 50 < last[0] - last[2]  # the left was blue, and is red
+
+
+def test_probabilities_are_shaded_as_their_logits_are():
+    (X, y), ax, other = datasets.moons(), new_axes(), new_axes()
+    logits = nn.Linear(2, 2, seed=1)
+    viz.decision_boundary(logits, X, y, ax)
+    viz.decision_boundary(lambda rows: mg.softmax(logits(rows)), X, np.eye(2)[y], other)
+    np.testing.assert_allclose(shades_at(X, other), shades_at(X, ax), atol=0.005)
+
+
+def test_an_estimator_is_drawn_with_its_own_labels():
+    linear_model = pytest.importorskip("sklearn.linear_model")
+    X = np.repeat([[0.0, 0], [5, 0], [0, 5]], 4, 0) + np.linspace(0, 1, 12)[:, None]
+    y, ax = np.repeat(["owl", "cat", "dog"], 4), new_axes()
+    viz.decision_boundary(linear_model.LogisticRegression().fit(X, y), X, y, ax)
+    np.testing.assert_array_equal(lines(ax)["class owl"], X[:4])
+    assert shades_at(X[::4], ax).argmax(1).tolist() == [1, 2, 0]  # green, blue and red
+
+
+def test_text_labels_are_not_guessed_for_a_model_that_learned_numbers():
+    with pytest.raises(ValueError, match="trained on"):
+        viz.decision_boundary(nn.Linear(2, 2), np.eye(2), ["cat", "dog"], new_axes())

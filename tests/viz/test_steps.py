@@ -62,3 +62,11 @@ def test_many_variables_are_shown_along_the_step():
     for k, ax in enumerate(figure.axes):
         np.testing.assert_allclose(lines(ax)["step taken"][:, 1], result.trace.loss[k : k + 2])
     assert len(figure.axes) == 4
+
+
+def test_newton_steps_asks_for_one_array():
+    def f(p):
+        return p["a"] ** 2 + p["b"] ** 4
+
+    with pytest.raises(TypeError, match="one array"):
+        viz.newton_steps(f, mg.minimize(f, {"a": 1.0, "b": 1.0}, "newton"))

@@ -1,9 +1,7 @@
 // The stepper's page. Python has laid out the graph and worked out every step: this only shows them.
 // Text from the data goes into the page as textContent, never as markup.
-"use strict";
 
-const byId = (id) => document.getElementById(id);
-const { nodes, steps } = JSON.parse(byId("data").textContent);
+const { nodes, steps } = data;
 const view = byId("view");
 const svg = view.querySelector("svg");
 const groups = nodes.map((_, k) => byId(`n${k}`));
@@ -12,16 +10,13 @@ const callout = svg.querySelector(".graph").appendChild(byId("callout"));
 const isSingle = (lines) => lines.length === 1 && !lines[0].trim().includes(" ");
 const INTRODUCTION = "Step with → and ←. Drag to pan, scroll to zoom, click a node for its numbers.";
 
-let position = 0; // how many steps have been taken
 let known = []; // for each node, whether its value has been computed
 let shares = nodes.map(() => 0); // for each node, how many shares of its gradient have arrived
 let inspected = null;
-let timer = null;
 
 // ---- Steps ----
 
-function goTo(target) {
-  position = Math.max(0, Math.min(steps.length, target));
+function showStep() {
   const before = shares;
   known = nodes.map(({ about: [, , , isLeaf] }) => isLeaf);
   shares = nodes.map(() => 0);
@@ -38,8 +33,6 @@ function goTo(target) {
   document.body.classList.toggle("backward", step?.shares > 0);
   byId("sentence").textContent = step ? step.sentence : INTRODUCTION;
   byId("terms").replaceChildren(...(step ? step.terms.flatMap(card) : []));
-  byId("slider").value = position;
-  byId("count").textContent = `${position} / ${steps.length}`;
   inspect(inspected);
 }
 
@@ -87,13 +80,6 @@ function card([sign, title, formula, lines]) {
   const numbers = element("pre", isSingle(lines) ? "single" : "", lines.join("\n"));
   const term = element("div", "term", element("small", "", title), element("div", "", formula), numbers);
   return sign ? [element("span", "", sign), term] : [term];
-}
-
-function play(isOn) {
-  clearInterval(timer);
-  timer = isOn ? setInterval(() => (position < steps.length ? goTo(position + 1) : play(false)), 1200) : null;
-  byId("play").textContent = isOn ? "Pause" : "Play";
-  if (isOn) goTo(position < steps.length ? position + 1 : 0);
 }
 
 // ---- A node's whole arrays ----
@@ -180,29 +166,13 @@ view.onpointerdown = (start) => {
 
 // ---- Controls ----
 
-function jump(target) {
-  play(false);
-  goTo(target);
-}
-
-byId("previous").onclick = () => jump(position - 1);
-byId("next").onclick = () => jump(position + 1);
-byId("play").onclick = () => play(timer === null);
-byId("slider").oninput = (event) => jump(Number(event.target.value));
-byId("slider").max = steps.length;
+byId("count").after(byId("fit"));
 byId("fit").onclick = () => {
   isSteered = true;
   fit();
 };
 byId("close").onclick = () => inspect(null);
-document.onkeydown = (event) => {
-  const [back, on] = [position - 1, position + 1]; // a lecturer's clicker sends the page keys
-  const keys = { ArrowLeft: back, PageUp: back, ArrowRight: on, PageDown: on, Home: 0, End: steps.length };
-  if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  jump(keys[event.key]);
-};
 new ResizeObserver(() => (isSteered || position ? look({}) : fit())).observe(view);
 for (const title of svg.querySelectorAll("title")) title.remove(); // Graphviz's tooltips are only ids
 fit();
-goTo(0);
+startPlayer(showStep, steps.length, 1200);
