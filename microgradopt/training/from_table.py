@@ -171,7 +171,7 @@ def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
 
     @cache
     def loss_with(i: int) -> float:
-        trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows), 1 / 3, steps=150)
+        trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows), share=1 / 3)
         adam, l2 = make_optimizer("adam", trial.parameters()), PENALTIES[i] / len(fitted)
         _fit(examples, trial, repeated, adam, epochs, l2=l2, seed=seed, progress=False)
         network, X, y, loss, weights = _data(examples, trial, rows[checked], adam)
@@ -184,9 +184,9 @@ def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
     return PENALTIES[best] / len(rows)
 
 
-def _usual_epochs(rows: int, share: float = 1, steps: int = 300) -> int:
-    """Fewer for a large table, but enough for about this many steps on a small one."""
-    return max(int(share * np.clip(120_000 // rows, 10, 50)), steps // math.ceil(rows / 32))
+def _usual_epochs(rows: int, share: float = 1) -> int:
+    """Fewer for a large table, but enough for 300 steps: shorter runs misjudge L2."""
+    return max(int(share * np.clip(120_000 // rows, 10, 50)), 300 // math.ceil(rows / 32))
 
 
 def _scores(examples: Examples, model: nn.Module) -> dict[str, float]:
