@@ -8,9 +8,9 @@ from .. import __version__
 from ..datasets import FUNCTIONS
 from ..datasets.tables.preparation import TASKS
 from ..nn.layers import ACTIVATIONS
+from ..racing.run import AGAINST
 from ..training.from_table import HIDDEN, SMALL_HIDDEN
 from ..training.methods import METHODS
-from ..viz.racetrack import AGAINST
 
 EXAMPLES = {
     "train": "train penguins.csv --target species -o model.npz",
