@@ -7,7 +7,7 @@ In reading order, after `engine/tracing/recording.py`:
     simplify    drops dead and repeated work
     backends    runs a program as `source` for NumPy, or as `native` code
     stand_ins   how a recording follows writes to arrays and Tensors
-    record      records the user's code, `swapping` stand-ins in for the arrays that it holds
+    record      records the user's code, `swapping` stand-ins in, with a `comparison` to eager
     guards      when a recording is out of date; `reach` and `names` find what to watch
     reuse       the library's own code needs none of that: a `sketch` of it is shared
     staged      two-stage programs, for Hessian-vector products

@@ -47,6 +47,8 @@ class Guard:
         known: dict[str, Any] = {}
 
         def name(item: Any) -> str:
+            if item is None or type(item) is bool:
+                return repr(item)
             known[f"k{len(known)}"] = item
             return f"k{len(known) - 1}"
 
@@ -56,19 +58,20 @@ class Guard:
 
     def _conditions(self, name: Callable[[Any], str]) -> Iterator[str]:
         live = {place.address for place in self.live_places}
-        for place in self.reach.places.values():
-            owner, key, items, _, value = place
+        for address, (owner, key, items, _, value) in self.reach.places.items():
             here = f"{name(owner)}.{key}" if items is None else f"{name(items)}[{name(key)}]"
             if value is ABSENT and items is None:
                 yield f"not hasattr({name(owner)}, {key!r})"
             elif value is ABSENT:
                 yield f"{key!r} not in {name(items)}"
-            elif place.address in live:
+            elif address in live:
                 yield f"{name(signature_of)}({here}, []) == {name(signature_of(value, []))}"
             else:
                 yield f"{here} is {name(value)}"
         for owner, keys in self._namespaces:
-            yield f"[*{name(vars(owner))}] == {name(keys)}"
+            here = name(vars(owner))
+            yield f"len({here}) == {len(keys)}"  # and no name may go, to make room for another
+            yield from (f"{k!r} in {here}" for k in keys if (id(owner), k) not in self.reach.places)
         for container, items in self._containers:
             here = name(container)
             yield f"len({here}) == {len(container)}"
@@ -77,6 +80,7 @@ class Guard:
             elif items:
                 yield f"all(map({name(is_)}, {name(_items)}({here}), {name(items)}))"
         yield from (f"{name(x)}.shape == {x.shape}" for x in self.live_arrays)
+        yield from (f"{name(x)}.dtype is {name(x.dtype)}" for x in self.live_arrays)
         yield from (f"{name(_contents)}({name(x)}) == {name(was)}" for x, was in self._data)
 
     def changed_places(self) -> list[Place]:
@@ -99,7 +103,7 @@ class Guard:
         for item, was in self._changed_contents():
             if isinstance(item, GENERATORS):
                 item.__setstate__(pickle.loads(was[1]).__getstate__())
-            elif type(item) is np.ndarray and item.dtype != object and item.shape == was[0]:
+            elif type(item) is np.ndarray and item.dtype != object and item.nbytes == len(was[1]):
                 item[...] = np.frombuffer(was[1], item.dtype).reshape(item.shape)
             elif isinstance(was, list) and hasattr(item, "clear"):
                 item.clear()
@@ -121,5 +125,5 @@ def _are_same(a: list[Any], b: list[Any]) -> bool:
 
 def _contents(data: Any) -> tuple[Any, bytes]:
     if type(data) in (np.ndarray, np.memmap, memoryview):
-        return data.shape, data.tobytes()
+        return (data.shape, np.asarray(data).dtype), data.tobytes()
     return None, pickle.dumps(data)

@@ -60,7 +60,7 @@ class Jitted:
         self._misses = 0  # calls in a row that no recording was ready for
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if active_recording() or mode.differentiating:  # the outer transform must see every op
+        if mode.differentiating or active_recording():  # the outer transform must see every op
             return self.__wrapped__(*args, **kwargs)
         _, inputs, variant = self._find(args, kwargs)
         if variant and variant.is_confirmed:
@@ -75,7 +75,7 @@ class Jitted:
             if variant.has_hidden_arguments:
                 inputs += variant.hidden_arguments()
             try:
-                if not (variant.written and variant.writes_to(inputs)):
+                if not variant.writes_to(inputs):
                     return variant.run(executable, inputs)
             except (ArithmeticError, LookupError, ValueError):
                 pass  # nothing has changed, and an eager run can name the op to blame

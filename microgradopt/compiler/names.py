@@ -30,6 +30,7 @@ def names_in(code: CodeType) -> tuple[set[str], set[str]]:
     names = {name for part in _parts(code) for name in part.co_names}
     numbers = {line for part in _parts(code) for *_, line in part.co_lines() if line}
     text = "".join(linecache.getline(code.co_filename, line) for line in numbers)
+    names.update(re.findall(r"^ *(case) ", text, re.MULTILINE))  # a pattern can test a type
     if "import" in text or not names <= set(re.findall(r"\w+", text)):
         return names, names
     return names, names.intersection(re.findall(r"(?<![.\w])\w+", text))

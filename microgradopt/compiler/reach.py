@@ -42,6 +42,7 @@ ANY_GLOBAL = {"globals", "eval", "exec"}
 PLAIN = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, np.ufunc)
 UNWATCHABLE = (Iterator, ContextVar, threading.local, weakref.ref, *weakref.ProxyTypes)
 GENERATORS: Any = (random.Random, np.random.RandomState, np.random.BitGenerator)
+# Code with these names may test a stand-in's type, or leave the thread that is recorded.
 KINDS = {"ndarray", "Tensor", "float", "int", "float32", "float64", "int64"}
 THREADS = {"Thread", "ThreadPool", "ThreadPoolExecutor", "delayed"}
 OTHER_THREAD = "may hand work to another thread, where it would not be recorded"
@@ -70,10 +71,14 @@ class Place(NamedTuple):
 
     def set(self, value: Any) -> None:
         if self.items is None or isinstance(self.owner, type):
-            put, remove = partial(setattr, self.owner), partial(delattr, self.owner)
+            base: Any = type if isinstance(self.owner, type) else object  # even if it is frozen
+            target, put, remove = self.owner, base.__setattr__, base.__delattr__
         else:
-            put, remove = self.items.__setitem__, self.items.__delitem__
-        remove(self.key) if value is ABSENT else put(self.key, value)
+            target, put, remove = self.items, operator.setitem, operator.delitem
+        if value is ABSENT:
+            remove(target, self.key)
+        else:
+            put(target, self.key, value)
 
 
 class Reach:
@@ -176,11 +181,13 @@ class Reach:
                 self._watch(cell, "cell_contents", None, name)
         if is_ours(function):
             self._adopt(x for cell in cells.values() for x in gc.get_referents(cell))
+        if {"dispatch", "registry"} <= vars(function).keys():
+            self.doubts.append("may choose by an array's type in singledispatch: use isinstance")
         if not self.is_users(function):
             return
         (names, bare), home = names_in(code), function.__globals__
         self._named |= names | (CONSTRUCTORS if names & {"type", "replace"} else set())
-        if "isscalar" in names or (names & {"type", "__class__"} and names & KINDS):
+        if "isscalar" in names or (names & {"type", "__class__", "case"} and names & KINDS):
             self.doubts.append(f"may ask for an array's type in `{code.co_name}`: use isinstance")
         if names & THREADS:
             self.doubts.append(OTHER_THREAD)

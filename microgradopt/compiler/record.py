@@ -1,11 +1,8 @@
 """Recording a user's function, with the checks that one program can stand for it."""
 
-import copy
 import inspect
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import Enum
 from functools import partial
 from itertools import product
@@ -14,18 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.boundary import value_of
-from ..engine.tensor import Tensor
 from ..engine.tracing.recording import RecordingError
 from ..engine.trees import leaves
 from .arguments import Call, is_input
+from .comparison import agrees_with_eager, outcome
 from .guards import MOST_COMPARED, Guard
 from .names import CONTAINERS, is_namespace, is_ours
 from .reach import PLAIN, Place, Reach
 from .simplify import fingerprint, hashable
 from .stand_ins import JitRecording, WriteError
 from .swapping import swapped
-from .variant import ARRAY, NUMERIC, Variant, finisher_for
+from .variant import NUMERIC, Variant
 
 UNCHANGING = (*PLAIN, slice, type, Enum, EllipsisType)
 TRANSPARENT = (*UNCHANGING, *CONTAINERS, frozenset, np.ndarray, ModuleType, partial)
@@ -45,10 +41,8 @@ def record(call: Call, backend: str, latest: Variant | None) -> Variant:
     moving = {x.address for x in rebound + latest.guard.live_places}
     places = [x for x in reach.places.values() if x.address in moving and is_input(x.value)]
     places = [x for x in places if not isinstance(x.owner, type)]  # others may be using the class
-    only_its_own = latest.side_effects and latest.guard.changes() <= latest.side_effects
-    is_repeat = not latest.is_confirmed and (only_its_own or latest.is_current())
     variant = _first_to_succeed(call, backend, reach, places)
-    if not is_repeat or bool(variant.side_effects) != bool(latest.side_effects):
+    if not _is_repeat(variant, latest):
         return variant
 
     if _summary(variant) != _summary(latest) and not variant.side_effects:
@@ -60,15 +54,22 @@ def record(call: Call, backend: str, latest: Variant | None) -> Variant:
             f"for it.{changes} Pass random numbers, counters and times as arguments, and keep "
             "state in a Tensor whose `data` you set"
         )
-    if variant.obstacle and latest.obstacle:
+    if variant.obstacle and latest.obstacle:  # from now on it runs eagerly, whatever may change
         warn_eager(variant.obstacle)
         variant = variant.on(variant.tensors, lambda: True, [])
-    elif variant.obstacle:
-        return variant
-    elif not latest.obstacle:
-        variant = latest  # it may have been compiled already
-    variant.is_confirmed = True
+    elif not (variant.obstacle or latest.obstacle):
+        variant = latest  # which is compiled already
+    variant.is_confirmed = not variant.obstacle or bool(latest.obstacle)
     return variant
+
+
+def _is_repeat(variant: Variant, latest: Variant) -> bool:
+    """Has nothing changed between the two, but what the function itself changes at each call?"""
+    if latest.is_confirmed or latest.guard is None:
+        return False
+    if variant.side_effects and latest.side_effects:
+        return latest.guard.changes() <= latest.side_effects
+    return not variant.side_effects and not latest.side_effects and latest.is_current()
 
 
 def warn_eager(cause: str) -> None:
@@ -83,13 +84,17 @@ def _first_to_succeed(call: Call, backend: str, reach: Reach, places: list[Place
     """
     arrays = [x for x in reach.data if type(x) in (np.ndarray, np.memmap) and is_input(x)]
     arrays = [x for x in arrays if id(x) not in reach.pinned]
-    choices = {len(live): live for n in ATTEMPTS for live in [[x for x in arrays if x.nbytes > n]]}
+    choices = [[x for x in arrays if x.nbytes > size] for size in ATTEMPTS]
+    choices = list({len(live): live for live in choices}.values())  # each only once
     errors = []
-    for live, moving in product(choices.values(), [places, []] if places else [[]]):
+    for live, moving in product(choices, [places, []] if places else [[]]):
         try:
-            return _attempt(call, backend, Guard(reach, live, moving))
+            variant = _attempt(call, backend, Guard(reach, live, moving))
+            if not (moving and variant.obstacle):
+                return variant
         except Exception as error:
             errors.append(error)
+    # Where a stand-in could name an array that is written to, the array itself cannot.
     raise next((x for x in errors if isinstance(x, WriteError)), errors[-1])
 
 
@@ -101,7 +106,7 @@ def _attempt(call: Call, backend: str, guard: Guard) -> Variant:
             _, args, kwargs = call.with_stand_ins(recording)
             with swapped(call.function, recording, guard) as (function, live):
                 result = Call(function, args, kwargs).run()
-            recorded = _outcome(result, recording.state)
+            recorded = outcome(result, recording.state)
         for place in guard.changed_places():  # `self.shape = x.shape` changes nothing
             if _is_plain(place.get()) and hashable(place.get()) == hashable(place.value):
                 place.set(place.value)
@@ -114,59 +119,17 @@ def _attempt(call: Call, backend: str, guard: Guard) -> Variant:
     variant = variant.on(recording.state, guard.as_function(), guard.reach.tensors)
     variant.guard, variant.side_effects, variant.is_confirmed = guard, side_effects, False
     causes = [f"changes `{x}` at each call: return the value instead" for x in side_effects]
-    variant.obstacle = min(causes + guard.reach.doubts, default=None)
-    if not variant.obstacle and not variant.writes_to(call.inputs() + variant.hidden_arguments()):
-        with _undone(recording, guard):
-            result = call.run()
-            eager = _outcome(result, recording.state)
-        longest = max([n for x in recording.variables.values() for n in x.shape], default=1)
-        if len(eager) == len(recorded) and all(map(partial(_agree, longest), eager, recorded)):
-            pairs = zip(leaves(result), leaves(variant.template))
-            variant.finishers = [finisher_for(y) for y, place in pairs if place is ARRAY]
-        else:
-            variant.obstacle = "gives another result when its arrays are Tensors"
+    causes += guard.reach.doubts + recording.doubts
+    if not causes and not variant.writes_to(call.inputs() + variant.hidden_arguments()):
+        if not agrees_with_eager(call, recording, recorded, variant):
+            causes.append("gives another result when its arrays are Tensors")
+        guard.undo()
+    variant.obstacle = min(causes, default=None)
     return variant
 
 
 def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, PLAIN)
-
-
-def _outcome(result: Any, state: list[Tensor]) -> list[Any]:
-    """A rule such as Adam's magnifies rounding errors, so the state counts only if nothing else."""
-    found = leaves(result)
-    found += [] if any(isinstance(y, NUMERIC) for y in found) else state
-    return [np.array(value_of(y)) if isinstance(y, (*NUMERIC, int, float)) else y for y in found]
-
-
-@contextmanager
-def _undone(recording: JitRecording, guard: Guard) -> Iterator[None]:
-    """Within this block the function can be run eagerly, to no effect."""
-    pairs = zip(recording.state, recording.program.state)
-    before = [(x, x.value, x.value.copy()) for x, old in pairs if old in recording.program.updates]
-    grads = {x: x._grad for x in recording.grads}
-    try:
-        for x, g in grads.items():
-            x._grad = copy.copy(g)
-        yield
-    finally:
-        for x, array, values in before:
-            x.value = array
-            x.assign(values)
-        for x, g in grads.items():
-            x._grad = g
-        guard.undo()
-
-
-@np.errstate(all="ignore")
-def _agree(longest: int, a: Any, b: Any) -> bool:
-    """Are they equal, but for rounding? Its error can grow with the `longest` sum."""
-    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
-        return hashable(a) == hashable(b)
-    if (a.shape, a.dtype) != (b.shape, b.dtype) or a.dtype.kind != "f":
-        return a.dtype == b.dtype and np.array_equal(a, b)
-    eps, size = float(np.finfo(a.dtype).eps), np.abs(a).max(initial=0, where=np.isfinite(a))
-    return np.allclose(a, b, 0, max(eps**0.5, longest * eps) * float(size), equal_nan=True)
 
 
 def _summary(variant: Variant) -> list[Any]:

@@ -14,7 +14,7 @@ from ..engine import bookkeeping, ops
 from ..engine.boundary import own_array, value_of
 from ..engine.modes import mode, using
 from ..engine.ops import Array, Op
-from ..engine.tensor import Tensor, wrap
+from ..engine.tensor import Tensor, thread, wrap
 from ..engine.tracing.program import NUMBERS, Instruction, Variable
 from ..engine.tracing.recording import Recording, RecordingError
 
@@ -67,6 +67,16 @@ class StandIn(Tensor):
         out = super().__array_ufunc__(*args, **options)
         return out.astype(out.dtype) if type(value_of(out)) in NUMBERS else out
 
+    def __getattr__(self, name: str) -> Any:
+        if name[0] != "_" and hasattr(stood_for(self), name):  # the function may catch the error
+            _doubt(f"asks for an array's `{name}`, which a Tensor lacks")
+        return super().__getattribute__(name)
+
+    def __repr__(self) -> str:
+        if not self.ndim and self.dtype.kind != "f":  # f"layer{n}" may be a key
+            _doubt("turns an integer into text, which would be true only of one call")
+        return super().__repr__()
+
     def __abs__(self) -> Any:
         return ops.absolute(self)
 
@@ -87,6 +97,11 @@ class StandIn(Tensor):
         return id(self)
 
 
+def _doubt(cause: str) -> None:
+    if isinstance(thread.interpreter, JitRecording):
+        thread.interpreter.doubts.append(cause)
+
+
 def stood_for(x: Any) -> Any:
     """What an eager run would have in the place of x."""
     if type(x) is not StandIn:
@@ -100,6 +115,7 @@ class JitRecording(Recording):
     def __init__(self, backend: str) -> None:
         super().__init__()
         self.backend, self.fuses = backend, backend == "native"
+        self.doubts: list[str] = []  # what the function did that a program would not repeat
         self.grads_read: dict[Tensor, Variable | None] = {}  # those from before the call
         self.rebound: set[Tensor] = set()  # those given a new array, which leaves the old one alone
         self._values_before: dict[Tensor, Array] = {}

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from operator import is_
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,7 @@ class Variant:
 
     tensors: list[Tensor]  # one for each variable of the program's state
     _holds: Callable[[], bool]
-    _watched: list[Tensor]
-    _layouts: list[tuple[Any, ...]]
+    _layouts: dict[Tensor, Any]
     _executable: Executable | None
 
     # What `record` finds out about the user's code:
@@ -66,8 +64,7 @@ class Variant:
         """A copy that runs on this state, while the guard holds and no Tensor changes its shape."""
         twin = copy.copy(self)
         twin.tensors, twin._holds, twin._executable = state, guard, None
-        twin._watched = list(dict.fromkeys(state + others))
-        twin._layouts = [(x.shape, x.dtype) for x in twin._watched]
+        twin._layouts = {x: (x.shape, x.dtype) for x in state + others}
         twin._adopt_state()
         return twin
 
@@ -80,9 +77,10 @@ class Variant:
             tensor.value = array if is_plain and array.flags.aligned else np.array(array, order="C")
             if is_written:
                 self.written.append(tensor)
-        self._written_memory = set(_owners([x.value for x in self.written]))
-        self._values = [x.value for x in self._watched]
-        self.state: list[np.ndarray] = self._values[: len(self.tensors)]
+        arrays = [x.value for x in self.written]
+        self._written_memory = {id(x if x.base is None else x.base) for x in arrays}
+        self._values = [(x, x.value) for x in self._layouts]
+        self.state: list[np.ndarray] = [x.value for x in self.tensors]
 
     @property
     def executable(self) -> Executable:
@@ -97,10 +95,12 @@ class Variant:
                 return False
         except DELETED:
             return False
-        if not all(map(is_, [x.value for x in self._watched], self._values)):  # `p.data = ...`
-            if [(x.shape, x.dtype) for x in self._watched] != self._layouts:
-                return False
-            self._adopt_state()
+        for tensor, value in self._values:
+            if tensor.value is not value:  # as after `p.data = ...`
+                if any((x.shape, x.dtype) != was for x, was in self._layouts.items()):
+                    return False
+                self._adopt_state()
+                break
         return not self._grads_read or all(_fits(x._grad, g) for x, g in self._grads_read.items())
 
     def hidden_arguments(self) -> list[np.ndarray]:
@@ -110,7 +110,10 @@ class Variant:
 
     def writes_to(self, arrays: list[np.ndarray]) -> bool:
         """A program updates its state only at the end, so it would read such an array too early."""
-        return not self._written_memory.isdisjoint(_owners(arrays))
+        for x in arrays:  # noqa: SIM110 (a loop is quicker, and this runs at every call)
+            if id(x if x.base is None else x.base) in self._written_memory:
+                return True
+        return False
 
     @property
     def needs_python(self) -> bool:
@@ -143,11 +146,6 @@ def finisher_for(y: Array) -> Callable[[np.ndarray], Any]:
     if isinstance(y, np.generic):
         return lambda array: np.asarray(array)[()]
     return lambda array: np.asarray(array).item()
-
-
-def _owners(arrays: list[np.ndarray]) -> list[int]:
-    """An id that is the same for an array and for all views of it."""
-    return [id(x if x.base is None else x.base) for x in arrays]
 
 
 def _fits(x: Array, variable: Any) -> bool:

@@ -1,5 +1,7 @@
 """A function that could tell a stand-in from an array still gives the eager result."""
 
+import dataclasses
+import functools
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +10,18 @@ import pytest
 
 import microgradopt as mg
 
+from .helpers import assert_follows
+
+
+def by_pattern(x):
+    match x:
+        case np.ndarray():
+            return 2 * x
+    return x
+
+
+by_dispatch = functools.singledispatch(lambda x: x)
+by_dispatch.register(np.ndarray, lambda x: 2 * x)
 INPUTS = [np.zeros(2), np.zeros(2), np.zeros(2), np.array([9.0, -7.0])]
 
 
@@ -33,6 +47,10 @@ def test_isinstance_and_hasattr_give_the_eager_answers(jit, f):
     [
         lambda x: 2 * x if type(x) is np.ndarray else x,
         lambda x: 2 * x if x.__class__ is mg.Tensor else x,
+        by_pattern,
+        by_dispatch,
+        lambda x: 2 * x if getattr(x, "flags", None) else x,
+        lambda x: x * {"9": 2}.get(f"{x.astype(int)[0]}", 1),
         lambda x: x * np.isscalar(x.sum()),
         lambda x: ThreadPoolExecutor(1).submit(lambda: 2 * x).result(),
         lambda x: x + repr(x).startswith("array"),
@@ -77,3 +95,15 @@ def test_numpy_turns_python_numbers_into_its_own(jit, f):
     compiled, x = jit(g), np.ones(2, np.float32)
     for a in (1.0, 2.0, 3.0):
         np.testing.assert_array_equal(compiled(x, a, 3), g(x, a, 3), strict=True)
+
+
+def test_a_large_array_in_a_frozen_object():
+    box = dataclasses.make_dataclass("Box", ["A"], frozen=True, slots=True)(np.ones(200_000))
+    assert_follows(mg.jit, lambda x: np.sum(x * box.A), lambda: box.A.fill(2), 1.0)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("use", [np.sum, lambda A: float(A[0])])
+def test_an_array_that_is_given_another_dtype(jit, use):
+    A = np.ones(2)
+    assert_follows(jit, lambda x: x * use(A), lambda: setattr(A, "dtype", np.int64), 1.0)

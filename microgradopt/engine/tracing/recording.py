@@ -56,10 +56,11 @@ class Recording(Eager):
 
     def apply(self, op: Op, inputs: tuple[Array, ...], settings: dict[str, Any]) -> Tensor:
         out = self.run(op, inputs, settings)
-        if isinstance(out.value, Tensor) or any(isinstance(x, Tensor) for x in settings.values()):
-            raise RecordingError(f"`{op.name}` reads a Tensor that is not one of its inputs")
+        for x in (out.value, *settings.values()):
+            if isinstance(x, Tensor):
+                raise RecordingError(f"`{op.name}` reads a Tensor that is not one of its inputs")
         variables = tuple(map(self.variable, inputs))
-        if any(x.value is None for x in variables):
+        if [x for x in variables if x.value is None]:
             step = Instruction(op, variables, settings, Variable.like(out.value))
             self.variables[out.serial] = self.write(step, inputs)
         else:  # constants in, constant out
@@ -141,7 +142,8 @@ class Recording(Eager):
 
 def active_recording() -> Recording | None:
     """The recording that this thread is making, if any."""
-    return thread.interpreter if isinstance(thread.interpreter, Recording) else None
+    interpreter = thread.interpreter
+    return interpreter if isinstance(interpreter, Recording) else None
 
 
 def lift(x: Array) -> Array:
