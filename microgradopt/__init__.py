@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .training.task import evaluate, predict
     from .viz.graph import draw
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported when first used, so a program pays only for the rooms that it enters.
 _ROOMS = ("compiler", "datasets", "engine", "estimators", "nn", "optim", "second_order", "viz")

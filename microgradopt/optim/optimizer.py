@@ -55,6 +55,16 @@ class Optimizer:
         """Whatever it remembers from step to step."""
         return {}
 
+    def __repr__(self) -> str:
+        """Its rate, its other settings, and how far it has got."""
+        own = vars(self) | {"lr": getattr(self, "lr", None)}
+        hidden = ("parameters", "state", "steps", "evaluations", "size", "memory_limit")
+        names = dict.fromkeys(["lr", *(k for k in own if k not in hidden and k[0] != "_")])
+        shown = [f"{k}={own[k]!r}" for k in names if own[k] is not None]
+        weights = sum(p.size for p in self.parameters)
+        progress = f"{weights:,} weights, {getattr(self, 'steps', 0)} steps"
+        return f"{type(self).__name__}({', '.join([*shown, progress])})"
+
 
 _scheduled_rate = Op(  # an op, so that a compiled step asks the schedule again each time
     "schedule",

@@ -317,3 +317,11 @@ def test_a_shallow_copy_of_an_optimizer_shares_its_state():
     opt.step(lambda: a.sum() + 2 * b.sum())
     for each in (opt, twin):
         assert each.state_dict()["1.v"] == pytest.approx([0.2])
+
+
+def test_a_repr_tells_the_settings_and_the_progress():
+    w = mg.Tensor(np.ones(3), requires_grad=True)
+    opt = optim.Momentum([w], lr=0.5)
+    opt.step(w.sum)
+    assert repr(opt) == "Momentum(lr=0.5, weight_decay=0.0, momentum=0.9, 3 weights, 1 steps)"
+    assert "line_search=Wolfe(" in repr(mg.second_order.BFGS([w]))
