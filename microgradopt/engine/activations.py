@@ -9,6 +9,7 @@ import numpy as np
 from . import ops
 from .boundary import Exits
 from .habits import explains_keywords
+from .marks import marked
 from .numpy_api.arguments import arraylike, axes_of, floats, reduced_shape
 from .ops import Array
 
@@ -36,6 +37,7 @@ def relu(x: Array) -> Array:
 
 
 @_activation
+@marked
 def leaky_relu(x: Array, slope: float = 0.01) -> Array:
     """x where it is positive, slope·x elsewhere."""
     x = arraylike(x)
@@ -55,6 +57,7 @@ def softplus(x: Array) -> Array:
 
 
 @_activation
+@marked
 def gelu(x: Array) -> Array:
     """½x(1 + tanh(√(2/π)(x + 0.044715x³))), the tanh form of Hendrycks and Gimpel (2016)."""
     x = floats(x)
@@ -69,12 +72,14 @@ def log_softmax(x: Array, axis: Any = -1) -> Array:
 
 
 @_activation
+@marked
 def softmax(x: Array, axis: Any = -1) -> Array:
     """eˣ / Σ eˣ along the axis."""
     return ops.exp(log_softmax(x, axis))
 
 
 @_activation
+@marked
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """ln Σ eˣ along the axis, or over everything."""
     x = floats(x)
