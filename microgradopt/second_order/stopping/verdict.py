@@ -87,4 +87,7 @@ class Verdict:
                 ground.walk(direction, self._sizes)
         if ground.lower:
             return Status.SADDLE, ground.lower
+        if isinstance(found, DenseSurvey):  # if H promises a fall that is not there, H is wrong
+            stride = abs(found.V[:, 0] / found.scale / self._sizes).max()
+            is_stationary &= -found.curvatures[0] / stride**2 <= f.eps**0.25 * tol.loss_scale(point)
         return Status.CONVERGED if is_stationary and ground.is_minimum else Status.STALLED, None

@@ -136,6 +136,13 @@ def test_a_tiny_variable_that_matters_is_not_taken_for_0():
     assert result.cost <= y @ y
 
 
+def test_a_hessian_that_the_ground_contradicts_verifies_nothing():
+    slope = mg.Op("slope", lambda x: 2 * x, lambda g, out, x: -g)  # its own slope is wrong
+    square = mg.Op("square", np.square, lambda g, out, x: g * slope(x))
+    result = mg.minimize(lambda x: square(x - 1), 3.0)
+    assert result.status == "stalled" and result.x == pytest.approx(1)
+
+
 @pytest.mark.parametrize("size", [250, 2500])
 def test_a_faint_saddle_among_many_variables_is_left(size):
     curvatures = np.append(np.logspace(0, 3, size - 1), -1e-3)
