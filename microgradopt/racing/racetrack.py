@@ -1,7 +1,5 @@
 """The pictures of a race: the methods' paths on contours, and the curves of their losses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -210,11 +208,12 @@ class Racetrack:
         """The plane through the start and the lowest end, closest to the other ends and paths."""
         start = runs[0].path[0]
         moves = [run.path[_in_view(run)] - start for run in runs]
+        # The SVD gives the plane nearest to some rows. The longer a row, the more it counts.
         rows = [np.eye(2, len(start)) * 1e-9]  # two directions, even if nothing moved
+        lowest = min(runs, key=lambda run: run.path_losses[-1])
         for run, move in zip(runs, moves):
-            weight = 100 if run is min(runs, key=lambda run: run.path_losses[-1]) else 1
-            rows.append(np.vstack([weight * move[-1], move[:: len(move) // 20 + 1] / 1e3]))
-            rows[-1] /= np.linalg.norm(move[-1]) or 1
+            unit = move / (np.linalg.norm(move[-1]) or 1)
+            rows += [unit[-1] * (100 if run is lowest else 1), unit[:: len(move) // 20 + 1] / 1e3]
         plane = np.linalg.svd(np.vstack(rows), full_matrices=False)[2][:2]
         plane *= np.copysign(1, plane @ np.vstack(moves).sum(0))[:, None]  # rightwards, upwards
         x, y = plane @ np.vstack(moves).T

@@ -25,7 +25,9 @@ class Race(Racetrack):
 
     def __getitem__(self, name: str) -> Run:
         names = {run.name: run for run in self.runs}
-        return names[name if name in names else method_name(name)]
+        if name not in names and (name := method_name(name)) not in names:
+            raise KeyError(f"{name} was not in this race, which had {', '.join(names)}")
+        return names[name]
 
     def __iter__(self) -> Iterator[Run]:
         return iter(self.runs)

@@ -1,7 +1,5 @@
 """What every plot shares: where it is drawn and saved, and how its axes look."""
 
-from __future__ import annotations
-
 import io
 import os
 from functools import cached_property, partial
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 else:  # matplotlib is imported only when something is drawn
     Axes = Figure = Any
 
-Target: TypeAlias = "FilePath | Axes | None"
+Target: TypeAlias = FilePath | Axes | None
 DOTS_PER_INCH = 130
 
 

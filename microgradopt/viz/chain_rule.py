@@ -50,6 +50,11 @@ RULES = {
     ops.index: ("g, added where it was picked",),
     ops.concatenate: ("its own piece of g",) * ops.MAX_PIECES,
 }
+# A vector has no transpose, so a matrix product with one has other rules, by the operands' axes.
+VECTOR_RULES: dict[ops.Shape, tuple[str, str]] = {
+    (1, 2): ("{y} @ g", "{x} ⊗ g"),
+    (2, 1): ("g ⊗ {y}", "g @ {x}"),
+}
 
 
 class Term(NamedTuple):
@@ -134,10 +139,8 @@ def _local(node: Node, k: int, x: Node) -> Term:
             derivative += " = " + ("2 × {x}" if is_square else LOCAL[out.op][k]).format(**names)
         return Term("×", "local", derivative, _lines(shares[k]))
     rules = RULES.get(out.op)
-    if out.op is ops.matmul and np.ndim(out.saved[1 - k]) == 1:  # a vector has no transpose
-        rules = ("g ⊗ {y}", "{x} ⊗ g")
-    elif out.op is ops.matmul and np.ndim(out.saved[k]) == 1:
-        rules = ("{y} @ g", "g @ {x}")
+    if out.op is ops.matmul and 1 in (ndims := tuple(map(np.ndim, out.saved))):
+        rules = VECTOR_RULES.get(ndims)
     shapes = [f"{y.name}: {y.shape or 'scalar'}" for y in node.inputs[:4]]
     return Term("→", "rule", rules[k].format(**names) if rules else f"g · {derivative}", shapes)
 

@@ -1,7 +1,5 @@
 """The Hessian's eigenvalues: all of them at one point, and the largest during training."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

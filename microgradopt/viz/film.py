@@ -1,7 +1,5 @@
 """A figure in motion: a GIF, or a page with a slider."""
 
-from __future__ import annotations
-
 import base64
 import io
 import json

@@ -1,7 +1,5 @@
 """How training is going: the loss by epoch, and what flows through each layer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,20 +7,10 @@ import numpy as np
 
 from .. import nn
 from ..engine import Tensor, gradients, ops, random
+from . import canvas as style
 from .boxes import collapsed, parts, put_in_boxes
-from .canvas import (
-    Axes,
-    Canvas,
-    Figure,
-    Target,
-    legend,
-    literal,
-    numbers,
-    padded,
-    spans_decades,
-    tidy,
-)
-from .colours import BLACK, BLUE, RED, line_style
+from .canvas import Axes, Canvas, Figure, Target, legend, literal, numbers, padded, tidy
+from .colours import BLUE, RED, line_style
 from .nodes import Node, read_tensors
 
 ACTIVATIONS = (ops.relu, ops.tanh, ops.sigmoid, ops.softplus)  # those that are a single op
@@ -34,27 +22,25 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
 
     `history` is what `fit` returned, or a list of losses. A dict of those compares runs by name.
     """
-    runs = history if isinstance(history, Mapping) else {"": history}
+    is_alone = not isinstance(history, Mapping)
+    runs = {"training": history} if is_alone else history
     curves = {name: _losses(run) for name, run in runs.items()}
     if not curves:
         raise ValueError("there are no runs to plot")
     canvas = Canvas(path, ax)
     ax, lines = canvas.ax, []
     for position, (name, (training, validation)) in enumerate(curves.items()):
-        epochs = np.arange(1, len(training) + 1)
-        colour = line_style(position)["color"] if name != "" else None
-        marker = "." if len(training) < 20 else ""
-        label = name if name != "" else "training"
-        lines += ax.plot(epochs, training, color=colour or BLUE, marker=marker, label=label)
+        epochs, colour = np.arange(1, len(training) + 1), line_style(position)["color"]
+        lines += ax.plot(epochs, training, c=colour, marker="." * (len(training) < 20), label=name)
         if np.isfinite(validation).any():
-            label = f"{name}, validation" if colour else "validation"
-            epochs = epochs[: len(validation)]
-            lines += ax.plot(epochs, validation, "--", color=colour or RED, label=label)
-            best = int(np.nanargmin(validation))
-            label = f"lowest, at epoch {best + 1}"
-            dot = ax.plot(best + 1, validation[best], "o", color=colour or BLACK, label=label)
-            lines += [] if colour else dot
-    if spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
+            label, colour = ("validation", RED) if is_alone else (f"{name}, validation", colour)
+            lines += ax.plot(epochs[: len(validation)], validation, "--", c=colour, label=label)
+            best = int(np.nanargmin(validation)) + 1
+            dot = ax.plot(
+                best, validation[best - 1], "o", c=colour, label=f"lowest, at epoch {best}"
+            )
+            lines += dot if is_alone else []
+    if style.spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
         ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True, nbins=6)
     tidy(ax, "epoch", "loss")
@@ -132,8 +118,9 @@ def _ridges(ax: Axes, samples: list[np.ndarray], log: bool) -> None:
     shown = [x[np.isfinite(x) & (x != 0)] for x in samples]
     shown = [np.log10(x) if log else x for x in shown]
     ends = [np.quantile(x, [0.005, 0.995]) for x in shown if x.size]
-    edges = np.linspace(*padded(ends or 0, 0.05 * log), BINS + 1)
-    colour = RED if log else BLUE
+    low, high = padded(ends or 0, 0)
+    low, high = (np.floor(low), np.ceil(high)) if log else (low, high)  # whole decades
+    edges, colour = np.linspace(low, high, BINS + 1), RED if log else BLUE
     for row, (x, values) in enumerate(zip(samples, shown)):
         counts = np.histogram(values, edges)[0]
         tops = 0.7 * counts / max(counts.max(), 1) - row
@@ -142,4 +129,5 @@ def _ridges(ax: Axes, samples: list[np.ndarray], log: bool) -> None:
         note += f"rms {np.sqrt(np.mean(x**2)):.2g}"
         ax.text(1, 0.74 - row, note, transform=ax.get_yaxis_transform(), ha="right", size=8)
     ax.set(xscale="log" if log else "linear", ylim=(1 - len(samples), 1), yticks=[], xmargin=0)
+    ax.tick_params(which="minor", labelbottom=False)
     tidy(ax, "", "")

@@ -1,7 +1,5 @@
 """What a model has learned: its decision boundary, still or through training, or its curve."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,7 +38,8 @@ class _Plane:
             raise ValueError(f"the labels must be whole numbers from 0 to {width - 1}")
         if width == 1 and len(labels) > 2:
             raise ValueError(f"a model with one output parts two labels, but y has {len(labels)}")
-        self.middle = labels.mean() if len(labels) == 2 else 0.5
+        # The two labels lie on either side of this. The samples may all have one of them.
+        self.middle = labels.mean() if len(labels) == 2 else getattr(model, "threshold_", 0) or 0.5
         self.classes = (y if width > 1 else y > self.middle).astype(int)
 
     def outputs(self) -> np.ndarray:

@@ -1,7 +1,5 @@
 """One step of a solver, up close: the search along its line, and Newton's quadratic model."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """A loss as a landscape: a plane through the weights, and contour lines on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

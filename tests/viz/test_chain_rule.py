@@ -77,3 +77,8 @@ def test_a_users_op_is_not_given_the_formula_of_its_namesake():
     straight_through = mg.Op("relu", lambda x: max(x, 0.0), lambda g, out, x: g)
     local = backward_steps(straight_through(variable(-1.0)))[-1].terms[1]
     assert (local.formula, local.lines) == ("∂output/∂x", ["1"])
+
+
+def test_a_stack_of_matrices_is_not_given_the_rule_of_one():
+    last = backward_steps(np.sum(variable(np.ones((2, 3, 4)), "A") @ variable(np.ones(4), "b")))[-1]
+    assert last.terms[1].formula == "g · ∂v1/∂b"

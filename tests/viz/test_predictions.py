@@ -116,3 +116,10 @@ def test_an_estimator_is_drawn_with_its_own_labels():
 def test_text_labels_are_not_guessed_for_a_model_that_learned_numbers():
     with pytest.raises(ValueError, match="trained on"):
         viz.decision_boundary(nn.Linear(2, 2), np.eye(2), ["cat", "dog"], new_axes())
+
+
+def test_samples_of_one_label_alone_keep_its_colour():
+    (X, y), model, ax = datasets.moons(), nn.Linear(2, 1, seed=0), new_axes()
+    mg.fit(model, X, y + 1.0, lr=0.1)
+    viz.decision_boundary(model, X[y == 0], y[y == 0] + 1.0, ax)
+    assert [line.get_color() for line in ax.lines] == [viz.colours.BLUE]
