@@ -101,3 +101,12 @@ def test_inputs_targets_and_constants_are_told_apart():
 def test_the_weights_of_rows_are_no_target():
     loss = nn.mse(variable([1.0, 2.0]), np.zeros(2), sample_weight=np.array([1.0, 3.0]))
     assert node(mg.draw(loss), "target") == "target (2,) value 0 0"
+
+
+@pytest.mark.parametrize("name", ["gelu", "leaky_relu", "softmax"])
+def test_a_function_of_several_ops_is_one_node_and_one_caption(name):
+    model = nn.Sequential(nn.Linear(2, 3), getattr(mg, name), nn.GELU())
+    y = np.sum(model(np.ones((20, 2))))
+    assert len(shown(mg.draw(y))) == 5  # the input, three layers and the sum
+    assert node(mg.draw(y, collapse=name), name)
+    assert f"3 Linear(2, 3) {name} GELU" in shown(mg.draw(model))
