@@ -46,9 +46,10 @@ def find_batch(instructions: list[Instruction], updated: Collection[Variable]) -
             if len(labels) == 1 and None not in labels:  # not so if rows are paired with rows
                 cut = [axis for d, axis, _ in uses if d == dimension]
                 found[dimension].append((step, cut))
-                data[dimension] += sum(x.size + (k == 0) for x, k in cut) * (
-                    kinds[step.output] != Kind.VIEW
-                )
+                is_work = kinds[step.output] is not Kind.VIEW
+                data[dimension] += sum(x.size for x, _ in cut) * is_work
+                # In a near tie, cut an argument between its rows, which lie one after another.
+                data[dimension] += sum(x.size // 64 + 1 for x, k in cut if not (k or x in kinds))
 
     steps = found[data.most_common(1)[0][0]] if data else []
     cut = [axis for _, axes in steps for axis in axes]

@@ -17,7 +17,6 @@ from .machine import Kernel
 from .matmul import TransposeKernel
 from .views import ALIGNMENT, Buffer, View, collapse
 
-LARGEST_BUILT_IN_ROW = 32  # bytes; see `RowsKernel`
 LONGEST_FLOAT32_SUM = 16  # terms added one after another; a longer sum is kept in float64
 
 Operands = list["int | View | KernelCall"]  # a view or a call stands for its address
@@ -177,10 +176,7 @@ class Calls:
     def move_rows(self, x: View, rows: View, picked: View, adding: bool) -> None:
         """picked = x[rows], or x[rows] += picked. The rows of both are contiguous."""
         size = math.prod(x.shape[1:]) * x.dtype.itemsize
-        if adding:
-            kernel = RowsKernel(adds=Type(x.dtype))
-        else:
-            kernel = RowsKernel(size if size <= LARGEST_BUILT_IN_ROW else None)
+        kernel = RowsKernel(Type(x.dtype) if adding else None)
         error = error_number(IndexError, f"an index is out of bounds for an axis of {x.shape[0]}")
         rows = self.contiguous(rows)
         operands: Operands = [rows, x, picked, rows.size, x.shape[0], x.strides[0], size, error]

@@ -12,17 +12,15 @@ class SequenceKernel:
 
     def write(self, function: Function) -> None:
         def call(k: Value) -> None:
-            error = function.call(function.arguments.word(1 + k).load(), function.frame)
-            function.return_if(error != 0, error)
+            function.pass_on(function.call(function.arguments.word(1 + k).load(), function.frame))
 
         function.loop(function.word(), 1, call)
 
 
 @dataclass(frozen=True)
 class SweepKernel:
-    """Repeats a call in a frame of its own, whose addresses move on after each time.
+    """Makes a call for one block of rows after another, in a frame whose addresses move on.
 
-    This runs a program on one block of rows after another, and `fit` on one batch after another.
     Arguments: the times; the call; the size of each thread's arena; the number of slots; and for
     each slot, its first address and how far that moves.
     """
@@ -38,8 +36,7 @@ class SweepKernel:
             frame.word(k).store(frame.word(k).load() + entries.word(3 * k + 2).load())
 
         def once(_: Value) -> None:
-            error = function.call(call, frame)
-            function.return_if(error != 0, error)
+            function.pass_on(function.call(call, frame))
             function.loop(slots, 1, advance)
 
         function.loop(slots, 1, start)
@@ -55,13 +52,11 @@ class RowsKernel:
     length and row stride; the size of a row; the error for a number out of range.
     """
 
-    row_size: int | None = None  # a small size is built in, so that a copy is one instruction
     adds: Type | None = None
 
     def write(self, function: Function) -> None:
         rows, x, picked = function.address(), function.address(), function.address()
         count, length, stride, size, error = function.words(5)
-        size = size.like(self.row_size or size)
 
         def move_row(i: Value) -> None:
             row = rows.word(i).load()

@@ -34,7 +34,7 @@ class NativeExecutable:
         self._results = [self._arrays.get(y.buffer.slot) for y in program.results]
         self._large = [x for x in program.arguments + program.results if x.buffer.size >= LARGE]
         self._stretches = [
-            program.runner(program.table.addresses[call], self.frame)
+            program.runner(call, self.frame)
             if isinstance(call, KernelCall)
             else partial(_call_numpy, call, self._arrays)
             for call in program.stretches

@@ -111,13 +111,6 @@ def loop_shape(step: Instruction) -> tuple[int, ...]:
     )
 
 
-def is_column_sum(step: Instruction) -> bool:
-    """Such as a bias's gradient. Alone, it can keep its sums in registers."""
-    x = step.inputs[0]
-    is_matrix = len(x.shape) == 2 and x.shape[1] > 1 and x.dtype.kind == "f"
-    return is_matrix and step.op is ops.total and step.settings["axis"] == (0,)
-
-
 class Partition(Generic[T]):
     """Disjoint sets, by union-find. A thing is alone in its set until it is joined to another."""
 
@@ -151,7 +144,6 @@ def schedule(instructions: list[Instruction]) -> list[tuple[Kind, list[Instructi
         is_loop = kinds[out] in (Kind.MAP, Kind.REDUCE)
         for x in step.inputs:
             fuses = is_loop and kinds.get(x) is Kind.MAP and x.shape == loop_shape(step)
-            fuses = fuses and not is_column_sum(step)
             stage[x] = max(stage[x], stage[out] + (not fuses))
             if fuses:
                 joins.append((x, out))

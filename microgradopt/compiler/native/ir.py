@@ -294,6 +294,9 @@ class Function:
         self.do(f"br {condition}, label %{leave}, label %{stay}\n{leave}:\nret {code}")
         self._start_block(stay)
 
+    def pass_on(self, error: Value) -> None:
+        self.return_if(error != 0, error)
+
     @contextmanager
     def only_if(self, condition: Value) -> Iterator[None]:
         inside, after = self._fresh(), self._fresh()

@@ -72,7 +72,7 @@ class Machine:
 
     def callable(self, kernel: Kernel) -> Callable[..., int]:
         """The kernel as a Python function. Other threads run while it does."""
-        self.compile([kernel], tuned=True)
+        self.compile([kernel], tuned=False)
         return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self.addresses[kernel])
 
 

@@ -1,13 +1,13 @@
-"""The kernels for matrices: a product, the sums of columns, and a transposition.
+"""The kernels for matrices: a product and a transposition.
 
-All work on tiles. A tile that would cross an edge is moved back, and repeats some work.
+Both work on tiles. A tile that would cross an edge is moved back, and repeats some work.
 """
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .ir import F64, DType, Function, Type, Value
+from .ir import DType, Function, Type, Value
 
 PANEL_DEPTH = 256  # rows of B that are packed at a time: few enough to stay in the first cache
 
@@ -119,32 +119,6 @@ class _Matrix(NamedTuple):
 
     def row(self, i: Value) -> Value:
         return self.start + i * self.down
-
-
-class ColumnSumsKernel(NamedTuple):
-    """Adds in float64. Arguments: the height and width; the matrix and its row stride; the sums."""
-
-    dtype: DType
-    lanes: int
-    result: DType
-
-    def write(self, function: Function) -> None:
-        height, width = function.words(2)
-        x, down, out = function.address(), function.word(), function.address()
-
-        def panel(j: Value) -> None:
-            starts = [(j + v * self.lanes).at_most(width - self.lanes) for v in range(4)]
-            columns = [x + start * self.dtype.itemsize for start in starts]
-
-            def add_row(i: Value, *sums: Value) -> list[Value]:
-                terms = [(column + i * down).load(self.dtype, self.lanes) for column in columns]
-                return [total + term.to(F64) for total, term in zip(sums, terms)]
-
-            zeros = [function.constant(0, Type(F64, self.lanes))] * 4
-            for start, total in zip(starts, function.loop(height, 1, add_row, zeros)):
-                (out + start * self.result.itemsize).store(total.to(self.result))
-
-        function.loop(width, 4 * self.lanes, panel)
 
 
 class TransposeKernel(NamedTuple):

@@ -9,12 +9,12 @@ from ...engine import bookkeeping, ops
 from ...engine.tracing.program import Instruction, Variable
 from .calls import Calls, NumPyCall, error_number
 from .formulas import REDUCTIONS
-from .fusion import Kind, is_column_sum, known_exponent, loop_shape, operand_dtypes, schedule
+from .fusion import Kind, known_exponent, loop_shape, operand_dtypes, schedule
 from .ir import DType
 from .layout import Output
 from .loops import Compute
-from .products import column_sums, product
-from .rewrites import fold_into_products
+from .products import product
+from .rewrites import fold_into_products, sum_by_product
 from .views import View
 
 
@@ -31,15 +31,14 @@ class Plan:
 
     def translate(self, instructions: list[Instruction], kept: Collection[Variable] = ()) -> None:
         """Of the values made, only the `kept` ones and the targets can be read afterwards."""
+        instructions = [sum_by_product(step, self.calls.vector_bytes) for step in instructions]
         groups = schedule(fold_into_products(instructions, kept, self.calls.vector_bytes))
         self._last_read = self._last_reads(groups) | dict.fromkeys(kept, len(groups))
         for self._position, (kind, group) in enumerate(groups):
-            if kind is not Kind.MAP:
-                self.views[group[0].output] = self._TRANSLATE[kind](self, group[0])
-            elif len(group) == 1 and (sums := self._column_sums(group[0])):
-                self.views[group[0].output] = sums
-            else:
+            if kind is Kind.MAP:
                 self._fuse(group)
+            else:
+                self.views[group[0].output] = self._TRANSLATE[kind](self, group[0])
         while self._postponed:
             self.calls.copy(*self._postponed.pop())
 
@@ -142,12 +141,6 @@ class Plan:
         a, b = a.broadcast(stack + a.shape[-2:]), b.broadcast(stack + b.shape[-2:])
         out = product(self.calls, a, b, target, addend[0] if addend else None, **step.settings)
         return self._reshaped(out, step.output.shape)
-
-    def _column_sums(self, step: Instruction) -> View | None:
-        if not is_column_sum(step):
-            return None
-        sums = column_sums(self.calls, self.view(step.inputs[0]), step.output.dtype)
-        return sums and self._reshaped(sums, step.output.shape)
 
     def _take(self, step: Instruction) -> View:
         x, rows = map(self.view, step.inputs)

@@ -6,13 +6,13 @@ import numpy as np
 
 from ...engine import ops
 from .calls import Calls, Cut, Operands
-from .ir import DType
 from .layout import Output, cycles_to_turn
 from .loops import Compute
-from .matmul import PANEL_DEPTH, ColumnSumsKernel, MatmulKernel
+from .matmul import PANEL_DEPTH, MatmulKernel
 from .views import View, collapse
 
 PACK_FROM = 2**18  # bytes of cache that a panel of B would claim
+LONG_ROW = 4096  # bytes; shorter rows are added up in registers
 
 Part = tuple[MatmulKernel, int, int]  # a kernel, and the columns from and to which it works
 
@@ -29,9 +29,9 @@ def product(
     vector_bytes, height, width = calls.vector_bytes, a.shape[-2], b.shape[-1]
     out = target or View.new(a.dtype, (*a.shape[:-1], width))
 
-    # A long row times a vector is best summed along the row.
+    # A vector meets each element of a matrix once, so long rows are best read straight through.
     for x, y in [(a, b), (b.mT, a.mT)]:
-        is_long = _has_adjacent_columns(x) and x.shape[-1] * x.dtype.itemsize >= 4 * vector_bytes
+        is_long = _row_bytes(x) >= 4 * vector_bytes or _row_bytes(x.mT) >= LONG_ROW
         if is_long and y.shape[-1] == 1 and not target and not addend and floor == -math.inf:
             sums = Output(2, a.dtype, None, ops.total, (len(x.shape) - 1,))
             multiply = Compute(ops.multiply, (0, 1), (a.dtype, a.dtype))
@@ -58,19 +58,8 @@ def product(
     return out
 
 
-def column_sums(calls: Calls, x: View, dtype: DType) -> View | None:
-    """The sum of a matrix's rows, if it suits the kernel that keeps such sums in registers."""
-    if not _has_adjacent_columns(x):
-        return None
-    (height, width), out = x.shape, View.new(dtype, x.shape[1:])
-    lanes = min(calls.vector_bytes // 8, 2 ** int(math.log2(width)))
-
-    def operands(start: int, stop: int) -> Operands:
-        return [height, stop - start, x.moved(1, start), x.strides[0], out.moved(0, start)]
-
-    kernel = ColumnSumsKernel(x.dtype, lanes, dtype)
-    calls.add(kernel, Cut(operands, width, 4 * lanes), x.size / lanes, [out])
-    return out
+def _row_bytes(x: View) -> int:
+    return x.shape[-1] * x.dtype.itemsize * _has_adjacent_columns(x)
 
 
 def _has_adjacent_columns(x: View) -> bool:

@@ -33,10 +33,10 @@ class NativeProgram:
 
     def __init__(self, program: Program) -> None:
         self.machine = machine.this_machine()
-        # The arguments, the state and the results each lie where a slot of the frame points.
+        # The results, the arguments and the state each lie where a slot of the frame points.
         results = [copy_of(y) for y in program.results]
         updates = [copy_of(y) for y in program.updates.values()]
-        arrays = program.arguments + program.state + [copy.output for copy in results]
+        arrays = [copy.output for copy in results] + program.arguments + program.state
         views = {
             x: View.new(x.dtype, x.shape).in_slot(k) for k, x in enumerate(arrays, FIRST_ARRAY)
         }
@@ -70,12 +70,12 @@ class NativeProgram:
         self._helpers = min(max(tasks, default=1), self.machine.cores) - 1
         self._cycles_a_task = self.cycles / max(sum(tasks), 1)
         self._pace = Pace()
-        self._sequence = self.machine.callable(SEQUENCE)
 
-    def runner(self, call: int, frame: np.ndarray, times: int = 1) -> Callable[[], int]:
-        """A function that makes the sequence at this address, which is so many runs."""
-        run = partial(self._sequence, *map(ctypes.c_int64, [call + 8, frame.ctypes.data, 0]))
-        return partial(self._run_with_helpers, run, frame, times) if self._helpers else run
+    def runner(self, call: KernelCall, frame: np.ndarray) -> Callable[[], int]:
+        """A function that runs this stretch, and returns an error's number or 0."""
+        words = [self.table.addresses[call] + 8, frame.ctypes.data, 0]
+        run = partial(self.machine.callable(SEQUENCE), *map(ctypes.c_int64, words))
+        return partial(self.with_helpers, run, frame, 1) if self._helpers else run
 
     def count_runs(self, runs: int) -> None:
         self._runs_to_tuning -= runs
@@ -83,9 +83,10 @@ class NativeProgram:
             self._runs_to_tuning = math.inf
             self.table.compile(tuned_from=0)
 
-    def _run_with_helpers(self, run: Callable[[], int], frame: np.ndarray, times: int) -> int:
+    def with_helpers(self, run: Callable[[], int], frame: np.ndarray, times: int) -> int:
+        """Call `run`, which is so many runs of the program, with any helpers that are free."""
         team = team_of(self.machine, os.getpid())
-        if this_thread.works_alone or team.hired.locked():
+        if not self._helpers or this_thread.works_alone or team.hired.locked():
             frame[BOARD] = 0
             return run()
         with team.hired:

@@ -1,88 +1,86 @@
 """Running programs over and over with no Python in between: whole epochs in one native call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from .calls import KernelCall, raise_error, sequence
-from .control import SWEEP
+from .calls import raise_error
 from .executable import NativeExecutable
-from .table import Table
+from .ir import Function, Value
 from .views import BOARD, FIRST_ARRAY
 
 # About a millisecond. Only between native calls does Python hear of Ctrl-C, or judge the pace.
 CYCLES_A_CALL = 4_000_000
 
 
+@dataclass(frozen=True)
+class RepeatKernel:
+    """Makes the next runs of a round, starting again at its end.
+
+    Arguments: how many; the position in the round; the round's length and address; the number of
+    streams. A run is a call, its frame, and its bytes of each stream. The kernel's own frame holds
+    the streams' cursors, and it hands them on.
+    """
+
+    def write(self, function: Function) -> None:
+        count, start, length, runs, streams = function.words(5)
+
+        def run(_: Value, position: Value) -> list[Value]:
+            words = runs.word(position * (2 + streams))
+            call, frame = words.load(), words.word(1).load()
+
+            def hand_on(k: Value) -> None:
+                cursor = function.frame.word(FIRST_ARRAY + k)
+                frame.word(FIRST_ARRAY + k).store(cursor.load())
+                cursor.store(cursor.load() + words.word(2 + k).load())
+
+            function.loop(streams, 1, hand_on)
+            frame.word(BOARD).store(function.frame.word(BOARD).load())
+            function.pass_on(function.call(call, frame))
+            return [(position + 1 == length).select(0, position + 1)]
+
+        function.loop(count, 1, run, [start])
+
+
 class Repeater:
     """A round runs each program so many times in a row.
 
-    Each run reads its first arguments from the streams, and writes its one result to a last stream.
-    The repeater's frame has a slot for each stream, and then the slots of all the programs.
+    Each run reads its first arguments from the streams, and writes its one result to another.
     """
 
     def __init__(
         self, executables: Sequence[NativeExecutable], times: Sequence[int], streams: int
     ) -> None:
-        self._executables, self._times = executables, np.array(times)
-        self._programs = [executable.program for executable in executables]
-        self._streamed = [[*p.arguments[:streams], p.results[0]] for p in self._programs]
-        self._bytes = np.array([[x.buffer.size for x in views] for views in self._streamed])
-        self._cursors = slice(FIRST_ARRAY, FIRST_ARRAY + streams + 1)
-        self._frame = np.zeros(self._cursors.stop + sum(p.slots for p in self._programs), np.int64)
-        self._tables: dict[tuple[tuple[int, ...], int], tuple[Table, Callable[[], int]]] = {}
+        self._executables, self._times = executables, times
+        self._frames = [x.frame.copy() for x in executables]
+        runs = []
+        for x, frame in zip(executables, self._frames):
+            self._streamed = [x.program.results[0], *x.program.arguments[:streams]]
+            sizes = [view.buffer.size for view in self._streamed]
+            runs.append([x.program.address, frame.ctypes.data, *sizes])
+        self._round = np.repeat(runs, times, axis=0)
 
     def __call__(self, streams: Sequence[np.ndarray], rounds: int) -> np.ndarray:
-        dtypes = [x.dtype for x in self._streamed[0]]
-        results = np.empty(rounds * self._times.sum(), dtypes[-1])
-        arrays = [*map(np.ascontiguousarray, streams, dtypes), results]
-        if np.any([x.nbytes for x in arrays] < rounds * self._times @ self._bytes):
+        dtypes, length = [x.dtype for x in self._streamed], len(self._round)
+        results = np.empty(rounds * length, dtypes[0])
+        arrays = [results, *map(np.ascontiguousarray, streams, dtypes[1:])]
+        if np.any([x.nbytes for x in arrays] < rounds * self._round[:, 2:].sum(0)):
             raise ValueError(f"the streams are too short for {rounds} rounds")
-        self._frame[self._cursors] = [array.ctypes.data for array in arrays]
-        self._frame[self._cursors.stop :] = np.concatenate([x.frame for x in self._executables])
-        for program, times in zip(self._programs, self._times.tolist()):
-            program.count_runs(rounds * times)
-        cycles = np.array([program.cycles for program in self._programs])
-        alone = np.eye(len(cycles), dtype=int)  # rounds of one run of one program
-        if len(cycles) == 1:
-            self._repeat(alone[0], rounds * self._times[0], cycles[0])
-        elif self._times @ cycles <= CYCLES_A_CALL:
-            self._repeat(self._times, rounds, self._times @ cycles)
-        else:
-            for k in [*range(len(cycles))] * rounds:
-                self._repeat(alone[k], self._times[k], cycles[k])
-        return results
+        for x, frame, times in zip(self._executables, self._frames, self._times):
+            frame[:] = x.frame
+            x.program.count_runs(rounds * times)
 
-    def _repeat(self, times: np.ndarray, rounds: int, cycles_a_round: float) -> None:
-        most = max(1, int(CYCLES_A_CALL / cycles_a_round))
-        program, runs, size = self._programs[times.argmax()], int(times.sum()), times @ self._bytes
-        for start in range(0, rounds, most):
-            key = _, count = tuple(times), min(most, rounds - start)
-            if key not in self._tables:
-                call = sequence([self._rounds(times, count)])
-                table = Table([call], program.machine)
-                table.compile(tuned_from=0)
-                run = program.runner(table.addresses[call], self._frame, count * runs)
-                self._tables[key] = table, run
-            if error := self._tables[key][1]():
+        program = max((x.program for x in self._executables), key=lambda program: program.cycles)
+        cursors = np.array([0] * FIRST_ARRAY + [x.ctypes.data for x in arrays])
+        words = np.array([0, 0, length, self._round.ctypes.data, len(arrays)])
+        repeat = program.machine.callable(RepeatKernel())
+        run = partial(repeat, words.ctypes.data, cursors.ctypes.data, 0)
+        most = max(1, int(CYCLES_A_CALL / program.cycles))
+        for done in range(0, len(results), most):
+            count = min(most, len(results) - done)
+            words[:2] = count, done % length
+            if error := program.with_helpers(run, cursors, count):
                 raise_error(error)
-            self._frame[self._cursors] += count * size
-
-    def _rounds(self, times: np.ndarray, count: int) -> KernelCall:
-        """A sweep over the rounds, in which each program sweeps along its part of the streams."""
-        runs, first, offsets = [], self._cursors.stop, np.zeros_like(self._bytes[0])
-        is_plain = times.sum() == 1  # then the outer sweep is not needed
-        for program, n, streamed, sizes in zip(self._programs, times, self._streamed, self._bytes):
-            slots = [(BOARD if k == BOARD else first + k, 0, 0) for k in range(program.slots)]
-            for k, x in enumerate(streamed):
-                slots[x.buffer.slot] = FIRST_ARRAY + k, offsets[k], sizes[k]
-            if n:
-                runs.append(_sweep(count if is_plain else n, program.address, slots))
-            first, offsets = first + program.slots, offsets + n * sizes
-        steps = dict(enumerate(offsets, FIRST_ARRAY))
-        slots = [(k, 0, steps.get(k, 0)) for k in range(first)]
-        return runs[0] if is_plain else _sweep(count, sequence(runs), slots)
-
-
-def _sweep(times: int, call: int | KernelCall, slots: list[tuple[int, int, int]]) -> KernelCall:
-    return KernelCall(SWEEP, [times, call, 0, len(slots), *(n for slot in slots for n in slot)])
+        return results

@@ -3,9 +3,13 @@
 from collections import Counter
 from collections.abc import Collection
 
+import numpy as np
+
 from ...engine import ops
 from ...engine.tracing.program import Instruction, Variable
 from .fusion import Kind, kind_of
+
+LONGEST_SUM_BY_PRODUCT = 1024  # rows
 
 
 def copy_of(x: Variable) -> Instruction:
@@ -39,6 +43,19 @@ def reuse_exponentials(instructions: list[Instruction]) -> list[Instruction]:
         return step
 
     return list(map(rewritten, instructions))
+
+
+def sum_by_product(step: Instruction, vector_bytes: int) -> Instruction:
+    """A bias's gradient is (1, ..., 1)·G, and a product keeps its sums in registers."""
+    x, y = step.inputs[0], step.output
+    if step.op is not ops.total or step.settings["axis"] != (0,) or len(x.shape) != 2:
+        return step
+    is_wide = x.shape[1] * x.dtype.itemsize >= vector_bytes
+    if not is_wide or x.dtype != y.dtype or not 0 < x.shape[0] <= LONGEST_SUM_BY_PRODUCT:
+        return step
+    ones = np.ones((*y.shape[:-1], x.shape[0]), x.dtype)
+    product = Instruction(ops.matmul, (Variable.constant(ones), x), {}, y)
+    return product if kind_of(product) is Kind.MATMUL else step
 
 
 def fold_into_products(

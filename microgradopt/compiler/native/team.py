@@ -20,7 +20,7 @@ from .views import ALIGNMENT, aligned_bytes
 OPEN, PENDING, ERROR, TASKS, FRAME, TASKS_EACH = range(6)
 
 FOREVER = 2**62
-PATIENCE = 400_000  # looks at an empty board, some tenths of a millisecond, before a helper sleeps
+PATIENCE = 150_000  # looks at an empty board, some tenths of a millisecond, before a helper sleeps
 SHIFT_CYCLES = 2e7  # after about this much work, a helper checks that it had a core to itself
 FAIR_SHARE = 0.75  # of the time; if it ran for less, others want the core
 SHORTEST_REST, LONGEST_REST = 0.002, 0.25  # seconds
@@ -108,7 +108,7 @@ class Team:
         self._memory = aligned_bytes(ALIGNMENT)
         self.board: int = self._memory.ctypes.data
         self._memory[:] = 0
-        self._machine, self._help = machine, machine.callable(HELP)
+        self._help = machine.callable(HELP)
         self._wanted: list[threading.Event] = []
         self._helpers = self._quota = 0
 
