@@ -12,7 +12,7 @@ from ...engine import ops
 from ...engine.tracing.program import Instruction, Variable
 from .axes import Batch
 from .calls import Call, Calls, KernelCall, Operands, sequence
-from .control import SWEEP
+from .control import sweep_kernel
 from .ir import F32, F64, I8
 from .plan import Plan
 from .rewrites import copy_of
@@ -78,7 +78,7 @@ class BlockedStage:
                 if times := sizes[start:stop].count(size):
                     slots = self._slots(arenas, sizes.index(size, start) * rows, sums)
                     operands: Operands = [times, body, arena_size, len(slots) // 2, *slots]
-                    calls.list.append(KernelCall(SWEEP, operands, times * body.cycles))
+                    calls.list.append(KernelCall(sweep_kernel, operands, times * body.cycles))
             tasks.append(sequence(calls.list))
         return parallel(tasks, cores)
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import count, pairwise, starmap
+from itertools import pairwise, starmap
 from typing import NamedTuple, NoReturn, cast
 
 from ...engine import ops
 from ...engine.ops import Shape
-from .control import SEQUENCE, RowsKernel
+from .control import RowsKernel, sequence_kernel
 from .ir import F32, F64, Type
 from .layout import CYCLES_A_CALL, Output, best_layout, cycles_to_turn, tile_side
 from .loops import Compute, Load, LoopKernel, Store
@@ -61,26 +61,24 @@ class NumPyCall(NamedTuple):
 
 Call = KernelCall | NumPyCall
 
-ERRORS: dict[int, tuple[type[Exception], str]] = {}  # by the number that a kernel returns
-_error_numbers = count(1)
+ERRORS: list[tuple[type[Exception], str]] = []  # a kernel returns a position here, counted from 1
 
 
 @cache
 def error_number(error: type[Exception], message: str) -> int:
-    number = next(_error_numbers)
-    ERRORS[number] = error, message
-    return number
+    ERRORS.append((error, message))
+    return ERRORS.index((error, message)) + 1
 
 
 def raise_error(number: int) -> NoReturn:
-    error, message = ERRORS[number]
+    error, message = ERRORS[number - 1]
     raise error(message)
 
 
 def sequence(calls: Iterable[Call]) -> KernelCall:
     """One call that makes all of these in order. Machine code cannot call NumPy."""
     native = cast(list[KernelCall], list(calls))
-    return KernelCall(SEQUENCE, [len(native), *native], sum(call.cycles for call in native))
+    return KernelCall(sequence_kernel, [len(native), *native], sum(call.cycles for call in native))
 
 
 class Calls:
@@ -188,7 +186,7 @@ def _widened(out: Output, shape: Shape, order: list[int]) -> Output:
     """The kernel adds along a row in float64. A long sum across rows needs such an output too."""
     rows = math.prod(shape[k] for k in order[:-1] if k in out.axes)
     would_drift = (out.reduction, out.dtype) == (ops.total, F32) and rows > LONGEST_FLOAT32_SUM
-    return out._replace(dtype=F64) if would_drift else out
+    return out._replace(dtype=F64, target=None) if would_drift else out
 
 
 def _load(x: View, axes: list[int]) -> Load:

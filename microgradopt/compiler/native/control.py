@@ -1,60 +1,54 @@
 """The kernels that call other kernels, and the one that picks rows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .ir import Function, Type, Value
 from .views import ARENA
 
 
-@dataclass(frozen=True)
-class SequenceKernel:
+def sequence_kernel(function: Function) -> None:
     """Makes calls in order, until one fails. Arguments: how many, and then the calls."""
 
-    def write(self, function: Function) -> None:
-        def call(k: Value) -> None:
-            function.pass_on(function.call(function.arguments.word(1 + k).load(), function.frame))
+    def call(k: Value) -> None:
+        function.pass_on(function.call(function.arguments.word(1 + k).load(), function.frame))
 
-        function.loop(function.word(), 1, call)
+    function.loop(function.word(), 1, call)
 
 
-@dataclass(frozen=True)
-class SweepKernel:
+def sweep_kernel(function: Function) -> None:
     """Makes a call for one block of rows after another, in a frame whose addresses move on.
 
     Arguments: the times; the call; the size of each thread's arena; the number of slots; and for
     each slot, its first address and how far that moves.
     """
+    times, call, arena_size, slots = function.words(4)
+    frame, entries = function.stack_memory(8 * slots), function.arguments.word(4)
 
-    def write(self, function: Function) -> None:
-        times, call, arena_size, slots = function.words(4)
-        frame, entries = function.stack_memory(8 * slots), function.arguments.word(4)
+    def start(k: Value) -> None:
+        frame.word(k).store(function.address_at(entries.word(3 * k)))
 
-        def start(k: Value) -> None:
-            frame.word(k).store(function.address_at(entries.word(3 * k)))
+    def advance(k: Value) -> None:
+        frame.word(k).store(frame.word(k).load() + entries.word(3 * k + 2).load())
 
-        def advance(k: Value) -> None:
-            frame.word(k).store(frame.word(k).load() + entries.word(3 * k + 2).load())
+    def once(_: Value) -> None:
+        function.pass_on(function.call(call, frame))
+        function.loop(slots, 1, advance)
 
-        def once(_: Value) -> None:
-            function.pass_on(function.call(call, frame))
-            function.loop(slots, 1, advance)
-
-        function.loop(slots, 1, start)
-        frame.word(ARENA).store(frame.word(ARENA).load() + function.thread * arena_size)
-        function.loop(times, 1, once)
+    function.loop(slots, 1, start)
+    frame.word(ARENA).store(frame.word(ARENA).load() + function.thread * arena_size)
+    function.loop(times, 1, once)
 
 
-@dataclass(frozen=True)
-class RowsKernel:
+class RowsKernel(NamedTuple):
     """picked = x[rows] or, given a dtype to add in, its derivative: x[rows] += picked.
 
     Arguments: the addresses of the row numbers, x and `picked`; how many rows are picked; x's
     length and row stride; the size of a row; the error for a number out of range.
     """
 
-    adds: Type | None = None
+    adds: Type | None
 
-    def write(self, function: Function) -> None:
+    def __call__(self, function: Function) -> None:
         rows, x, picked = function.address(), function.address(), function.address()
         count, length, stride, size, error = function.words(5)
 
@@ -74,6 +68,3 @@ class RowsKernel:
             function.loop(size, dtype.itemsize, add)
 
         function.loop(count, 1, move_row)
-
-
-SEQUENCE, SWEEP = SequenceKernel(), SweepKernel()

@@ -33,6 +33,7 @@ class NativeExecutable:
         self._places = [self._arrays.get(x.buffer.slot) for x in program.arguments]
         self._results = [self._arrays.get(y.buffer.slot) for y in program.results]
         self._large = [x for x in program.arguments + program.results if x.buffer.size >= LARGE]
+        self._large_results = [y for y in program.results if y in self._large]
         self._stretches = [
             program.runner(call, self.frame)
             if isinstance(call, KernelCall)
@@ -44,10 +45,17 @@ class NativeExecutable:
         process = os.getpid()
         with self._locks.get(process) or self._locks.setdefault(process, threading.RLock()):
             self.load(arguments, state)
-            if self._large:
-                return self._run_on_large_arrays()
-            self._run()
-            return list(map(np.array, self._results))
+            for y in self._large_results:  # each is written straight to a new array
+                self._point(y, np.empty(y.shape, y.dtype))
+            self.program.count_runs(1)
+            for stretch in self._stretches:
+                if error := stretch():
+                    raise_error(error)
+            if not self._large:
+                return list(map(np.array, self._results))
+            large = {x: self._arrays.pop(x.buffer.slot) for x in self._large}  # and none is kept
+            pairs = zip(self.program.results, self._results)
+            return [large[y] if place is None else place.copy() for y, place in pairs]
 
     def load(self, arguments: list[np.ndarray], state: list[np.ndarray], first: int = 0) -> None:
         """Make ready to run with this state, and these arguments from the `first` on."""
@@ -65,22 +73,6 @@ class NativeExecutable:
 
     def _point(self, x: View, array: np.ndarray) -> None:
         self._arrays[x.buffer.slot], self.frame[x.buffer.slot] = array, array.ctypes.data
-
-    def _run(self) -> None:
-        self.program.count_runs(1)
-        for stretch in self._stretches:
-            if error := stretch():
-                raise_error(error)
-
-    def _run_on_large_arrays(self) -> list[np.ndarray]:
-        """A large result is written straight to a new array. No large array is kept afterwards."""
-        for y in self.program.results:
-            if y.buffer.size >= LARGE:
-                self._point(y, np.empty(y.shape, y.dtype))
-        self._run()
-        large = {x: self._arrays.pop(x.buffer.slot) for x in self._large}
-        pairs = zip(self.program.results, self._results)
-        return [large[y] if place is None else place.copy() for y, place in pairs]
 
 
 def _call_numpy(call: NumPyCall, arrays: dict[int, np.ndarray]) -> int:

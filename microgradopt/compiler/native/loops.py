@@ -52,7 +52,7 @@ class LoopKernel(NamedTuple):
     checks: tuple[int, ...]  # values that must be false everywhere
     overwrites: bool  # does any store land on what is loaded?
 
-    def write(self, function: Function) -> None:
+    def __call__(self, function: Function) -> None:
         _Writer(self, function).write()
 
 

@@ -22,9 +22,9 @@ _compiling = threading.RLock()  # LLVM serves one thread at a time
 
 
 class Kernel(Protocol):
-    """A hashable description of a kernel, which can write its code."""
+    """Writes its own code. One with settings is a tuple of them, so that equal ones are shared."""
 
-    def write(self, function: Function) -> None: ...
+    def __call__(self, function: Function) -> None: ...
 
 
 class Machine:
@@ -80,7 +80,7 @@ def module_text(names: dict[Kernel, str]) -> str:
     definitions, declarations = [], set()
     for kernel, name in names.items():
         function = Function()
-        kernel.write(function)
+        kernel(function)
         definitions.append(function.text(name, ATTRIBUTES))
         declarations |= function.declarations
     return "\n".join([*definitions, *sorted(declarations)])

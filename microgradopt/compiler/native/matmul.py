@@ -24,7 +24,7 @@ class MatmulKernel(NamedTuple):
     lanes: int
     rows: int  # the tile's height
     vectors: int  # and its width
-    packs: bool = False  # is each panel of B copied to adjacent memory first?
+    panel: int  # so many rows of B are taken at a time; 0 for all
 
     def cycles(self, height: int, depth: int, width: int) -> float:
         """Eight running sums keep two multipliers busy, when each takes four cycles to answer."""
@@ -32,12 +32,13 @@ class MatmulKernel(NamedTuple):
         loads, products = self.rows + self.vectors, self.rows * self.vectors
         return tiles * (depth * max(4.1, loads / 2, products / 2) + 2 * products + 8)
 
-    def write(self, function: Function) -> None:
+    def __call__(self, function: Function) -> None:
         stack, height, depth, width = function.words(4)
         matrices = [_Matrix(function.address(), *function.words(3)) for _ in "ABCD"]
         floor = function.address().load(self.dtype).splat(self.lanes)
         size, span = self.dtype.itemsize, self.lanes * self.vectors
-        pack = function.stack_memory(depth.like(PANEL_DEPTH * span * size)) if self.packs else None
+        packs = self.panel == PANEL_DEPTH
+        pack = function.stack_memory(depth.like(PANEL_DEPTH * span * size)) if packs else None
 
         def product(n: Value) -> None:
             a, b, c, d = (x._replace(start=x.start + n * x.next) for x in matrices)
@@ -50,11 +51,12 @@ class MatmulKernel(NamedTuple):
                 columns = [start * size for start in starts]
                 steps, right, down = depth, [b.row(k) + column for column in columns], b.down
                 addend, limit = d, floor
-                if pack:  # later parts of the sum are added to C, and only the last has a floor
-                    steps = (depth - k).at_most(PANEL_DEPTH)
-                    right, down = self._packed(pack, right, down, steps)
+                if self.panel:  # later parts of the sum are added to C; only the last has a floor
+                    steps = (depth - k).at_most(self.panel)
                     addend = _Matrix(*((k == 0).select(x, y) for x, y in zip(d, c)))
                     limit = (k + steps == depth).select(floor, -math.inf)
+                if pack:
+                    right, down = self._packed(pack, right, down, steps)
 
                 def tile(i: Value) -> None:
                     rows = [(i + r).at_most(height - 1) for r in range(self.rows)]
@@ -72,8 +74,8 @@ class MatmulKernel(NamedTuple):
             def panels(k: Value) -> None:
                 function.loop(width, span, lambda j: panel(j, k))
 
-            if pack:
-                function.loop(depth, PANEL_DEPTH, panels)
+            if self.panel:
+                function.loop(depth, self.panel, panels)
             else:
                 panels(depth.like(0))
 
@@ -127,7 +129,7 @@ class TransposeKernel(NamedTuple):
     dtype: DType
     side: int
 
-    def write(self, function: Function) -> None:
+    def __call__(self, function: Function) -> None:
         height, width = function.words(2)
         source, source_down = function.address(), function.word()
         target, target_down = function.address(), function.word()

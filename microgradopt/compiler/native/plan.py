@@ -171,10 +171,10 @@ class Plan:
 
     def _concatenate(self, step: Instruction) -> View:
         out, pieces = View.new(step.output.dtype, step.output.shape), map(self.view, step.inputs)
-        axis, start = step.settings["axis"], 0
+        before, start = (slice(None),) * step.settings["axis"], 0
         for piece in pieces:
-            stop = start + piece.shape[axis]
-            self.calls.copy(piece, out.part(axis, start, stop))
+            stop = start + piece.shape[len(before)]
+            self.calls.copy(piece, out.sliced((*before, slice(start, stop))))
             start = stop
         return out
 

@@ -12,7 +12,8 @@ from .matmul import PANEL_DEPTH, MatmulKernel
 from .views import View, collapse
 
 PACK_FROM = 2**18  # bytes of cache that a panel of B would claim
-LONG_ROW = 4096  # bytes; shorter rows are added up in registers
+SHALLOW = 8  # rows of a panel that is not packed
+LONG_ROW = 8192  # bytes
 
 Part = tuple[MatmulKernel, int, int]  # a kernel, and the columns from and to which it works
 
@@ -29,13 +30,11 @@ def product(
     vector_bytes, height, width = calls.vector_bytes, a.shape[-2], b.shape[-1]
     out = target or View.new(a.dtype, (*a.shape[:-1], width))
 
-    # A vector meets each element of a matrix once, so long rows are best read straight through.
+    # A long row times a vector is best summed along the row.
     for x, y in [(a, b), (b.mT, a.mT)]:
-        is_long = _row_bytes(x) >= 4 * vector_bytes or _row_bytes(x.mT) >= LONG_ROW
+        is_long = _has_adjacent_columns(x) and x.shape[-1] * x.dtype.itemsize >= 4 * vector_bytes
         if is_long and y.shape[-1] == 1 and not target and not addend and floor == -math.inf:
-            sums = Output(2, a.dtype, None, ops.total, (len(x.shape) - 1,))
-            multiply = Compute(ops.multiply, (0, 1), (a.dtype, a.dtype))
-            (result,) = calls.loop(x.shape, [x, y.mT], [multiply], [sums])
+            result = _row_products(calls, x, y.mT)
             return result if x is a else result.mT
 
     # The same product can be formed as (BᵀAᵀ)ᵀ, with vectors running down the columns.
@@ -58,8 +57,15 @@ def product(
     return out
 
 
-def _row_bytes(x: View) -> int:
-    return x.shape[-1] * x.dtype.itemsize * _has_adjacent_columns(x)
+def _row_products(calls: Calls, x: View, vector: View) -> View:
+    """Memory delivers several rows at once sooner than one after another."""
+    n, out = math.gcd(x.shape[-2], 4), View.new(x.dtype, (*x.shape[:-1], 1))
+    keys = [(..., slice(k, None, n), slice(None)) for k in range(n)]
+    rows, along = [x.sliced(key) for key in keys], (len(x.shape) - 1,)
+    body = [Compute(ops.multiply, (k, n), (x.dtype, x.dtype)) for k in range(n)]
+    sums = [Output(n + 1 + k, x.dtype, out.sliced(keys[k]), ops.total, along) for k in range(n)]
+    calls.loop(rows[0].shape, [*rows, vector], body, sums)
+    return out
 
 
 def _has_adjacent_columns(x: View) -> bool:
@@ -85,10 +91,12 @@ def _parts(a: View, b: View, vector_bytes: int) -> list[Part]:
     # Rows a power of two apart share few places in the cache. Packing also sums long runs in parts.
     claimed = depth * math.gcd(width * size, 4096)
     packs = depth > 4 * PANEL_DEPTH or (height > 16 and claimed >= PACK_FROM)
+    # With one row of A, each element of B is read once, and is best read in nearly its own order.
+    panel = SHALLOW if height == 1 and width * size >= LONG_ROW else PANEL_DEPTH * packs
 
     def kernel(vectors: int) -> MatmulKernel:
         tall = 1 if vectors == 8 else 8 if vectors == 1 or vector_bytes == 64 else 12 // vectors
-        options = [MatmulKernel(a.dtype, lanes, n, vectors, packs) for n in (tall, min(tall, 4))]
+        options = [MatmulKernel(a.dtype, lanes, n, vectors, panel) for n in (tall, min(tall, 4))]
         return min(options, key=lambda option: option.cycles(height, depth, width))
 
     vectors = 8 if height == 1 and count >= 8 else 3 if count % 6 == 3 else min(count, 2)

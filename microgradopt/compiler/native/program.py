@@ -15,13 +15,13 @@ from . import machine
 from .axes import find_batch
 from .blocks import plan_stages
 from .calls import Call, Calls, KernelCall, sequence
-from .control import SEQUENCE
+from .control import sequence_kernel
 from .cores import this_thread
 from .plan import Plan
 from .rewrites import copy_of, reuse_exponentials
 from .stages import split
 from .table import Table, allocate
-from .team import PARALLEL, Pace, team_of
+from .team import Pace, parallel_kernel, team_of
 from .views import BOARD, FIRST_ARRAY, View
 
 LONG_CALL = 1_000  # cycles; such a call has a tuned kernel from the start
@@ -66,7 +66,7 @@ class NativeProgram:
         is_all_native = len(native) == len(self.stretches) == 1
         self.address = self.table.addresses[native[0]] if is_all_native else 0
 
-        tasks = [len(call.operands) - 3 for call in self.table.addresses if call.kernel == PARALLEL]
+        tasks = [len(x.operands) - 3 for x in self.table.addresses if x.kernel is parallel_kernel]
         self._helpers = min(max(tasks, default=1), self.machine.cores) - 1
         self._cycles_a_task = self.cycles / max(sum(tasks), 1)
         self._pace = Pace()
@@ -74,7 +74,7 @@ class NativeProgram:
     def runner(self, call: KernelCall, frame: np.ndarray) -> Callable[[], int]:
         """A function that runs this stretch, and returns an error's number or 0."""
         words = [self.table.addresses[call] + 8, frame.ctypes.data, 0]
-        run = partial(self.machine.callable(SEQUENCE), *map(ctypes.c_int64, words))
+        run = partial(self.machine.callable(sequence_kernel), *map(ctypes.c_int64, words))
         return partial(self.with_helpers, run, frame, 1) if self._helpers else run
 
     def count_runs(self, runs: int) -> None:
@@ -85,8 +85,8 @@ class NativeProgram:
 
     def with_helpers(self, run: Callable[[], int], frame: np.ndarray, times: int) -> int:
         """Call `run`, which is so many runs of the program, with any helpers that are free."""
-        team = team_of(self.machine, os.getpid())
-        if not self._helpers or this_thread.works_alone or team.hired.locked():
+        team = team_of(self.machine, os.getpid()) if self._helpers else None
+        if not team or this_thread.works_alone or team.hired.locked():
             frame[BOARD] = 0
             return run()
         with team.hired:

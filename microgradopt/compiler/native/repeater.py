@@ -1,7 +1,6 @@
 """Running programs over and over with no Python in between: whole epochs in one native call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,33 +14,30 @@ from .views import BOARD, FIRST_ARRAY
 CYCLES_A_CALL = 4_000_000
 
 
-@dataclass(frozen=True)
-class RepeatKernel:
+def repeat_kernel(function: Function) -> None:
     """Makes the next runs of a round, starting again at its end.
 
     Arguments: how many; the position in the round; the round's length and address; the number of
     streams. A run is a call, its frame, and its bytes of each stream. The kernel's own frame holds
     the streams' cursors, and it hands them on.
     """
+    count, start, length, runs, streams = function.words(5)
 
-    def write(self, function: Function) -> None:
-        count, start, length, runs, streams = function.words(5)
+    def run(_: Value, position: Value) -> list[Value]:
+        words = runs.word(position * (2 + streams))
+        call, frame = words.load(), words.word(1).load()
 
-        def run(_: Value, position: Value) -> list[Value]:
-            words = runs.word(position * (2 + streams))
-            call, frame = words.load(), words.word(1).load()
+        def hand_on(k: Value) -> None:
+            cursor = function.frame.word(FIRST_ARRAY + k)
+            frame.word(FIRST_ARRAY + k).store(cursor.load())
+            cursor.store(cursor.load() + words.word(2 + k).load())
 
-            def hand_on(k: Value) -> None:
-                cursor = function.frame.word(FIRST_ARRAY + k)
-                frame.word(FIRST_ARRAY + k).store(cursor.load())
-                cursor.store(cursor.load() + words.word(2 + k).load())
+        function.loop(streams, 1, hand_on)
+        frame.word(BOARD).store(function.frame.word(BOARD).load())
+        function.pass_on(function.call(call, frame))
+        return [(position + 1 == length).select(0, position + 1)]
 
-            function.loop(streams, 1, hand_on)
-            frame.word(BOARD).store(function.frame.word(BOARD).load())
-            function.pass_on(function.call(call, frame))
-            return [(position + 1 == length).select(0, position + 1)]
-
-        function.loop(count, 1, run, [start])
+    function.loop(count, 1, run, [start])
 
 
 class Repeater:
@@ -57,7 +53,8 @@ class Repeater:
         self._frames = [x.frame.copy() for x in executables]
         runs = []
         for x, frame in zip(executables, self._frames):
-            self._streamed = [x.program.results[0], *x.program.arguments[:streams]]
+            (result,) = x.program.results
+            self._streamed = [result, *x.program.arguments[:streams]]  # the frame's first arrays
             sizes = [view.buffer.size for view in self._streamed]
             runs.append([x.program.address, frame.ctypes.data, *sizes])
         self._round = np.repeat(runs, times, axis=0)
@@ -75,7 +72,7 @@ class Repeater:
         program = max((x.program for x in self._executables), key=lambda program: program.cycles)
         cursors = np.array([0] * FIRST_ARRAY + [x.ctypes.data for x in arrays])
         words = np.array([0, 0, length, self._round.ctypes.data, len(arrays)])
-        repeat = program.machine.callable(RepeatKernel())
+        repeat = program.machine.callable(repeat_kernel)
         run = partial(repeat, words.ctypes.data, cursors.ctypes.data, 0)
         most = max(1, int(CYCLES_A_CALL / program.cycles))
         for done in range(0, len(results), most):

@@ -5,7 +5,7 @@ once for them all. No sum is ever cut, so the result is the same for any number 
 """
 
 from .calls import Call, KernelCall, NumPyCall, Operands, sequence
-from .team import PARALLEL
+from .team import parallel_kernel
 from .views import BOARD, View
 
 SMALLEST_PIECE = 1_000  # cycles
@@ -17,7 +17,7 @@ def parallel(tasks: list[KernelCall], cores: int) -> KernelCall:
     if cores == 1 or len(tasks) == 1:
         return sequence(tasks)
     operands: Operands = [View.of_slot(BOARD), max(1, len(tasks) // cores), len(tasks)]
-    return KernelCall(PARALLEL, [*operands, *tasks], sum(task.cycles for task in tasks))
+    return KernelCall(parallel_kernel, [*operands, *tasks], sum(task.cycles for task in tasks))
 
 
 def share(calls: list[Call], cores: int, smallest_task: float) -> list[Call]:

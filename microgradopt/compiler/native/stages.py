@@ -88,7 +88,8 @@ def _cheap_values(instructions: list[Instruction], batch: Batch) -> set[Variable
 def _blocks(steps: list[Instruction], batch: Batch) -> Blocks | None:
     """None if the stage is too small to gain from blocks."""
     steps = [step for step in steps if batch.row_wise[step.output] is not Kind.VIEW]
-    values = {x for step in steps for x in (*step.inputs, step.output)}
+    # Of a table that rows are picked from, only those rows are read.
+    values = {x for s in steps for x in (*s.inputs[s.op is ops.index :], s.output)}
     cycles = sum(map(_cycles, steps))
     # Every block reads all the weights and adds to all the sums, so it must be large beside them.
     fixed = sum(_bytes(x) for x in values if x not in batch.axis)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .calls import Call, KernelCall
-from .control import SWEEP
+from .control import sweep_kernel
 from .machine import Machine
 from .views import Buffer, View, aligned
 
@@ -30,11 +30,12 @@ def allocate(calls: Sequence[Call]) -> int:
 
 
 def _buffers(call: Call) -> Iterator[Buffer]:
+    is_sweep = isinstance(call, KernelCall) and call.kernel is sweep_kernel
     for x in call.operands:
         if isinstance(x, View):
             yield x.buffer
-        elif isinstance(x, KernelCall) and isinstance(call, KernelCall) and call.kernel != SWEEP:
-            yield from _buffers(x)  # but a sweep's call has another frame
+        elif isinstance(x, KernelCall) and not is_sweep:  # whose call has a frame of its own
+            yield from _buffers(x)
 
 
 class Table:

@@ -9,7 +9,6 @@ import math
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 
 from .ir import I64, Function, Value
@@ -27,49 +26,43 @@ SHORTEST_REST, LONGEST_REST = 0.002, 0.25  # seconds
 LAP, LAPS_A_TRIAL = 0.001, 32  # the seconds timed at once; how often the slower way is tried
 
 
-@dataclass(frozen=True)
-class ParallelKernel:
+def parallel_kernel(function: Function) -> None:
     """Makes calls that do not depend on one another, and waits for them all.
 
     Arguments: the board's address; how many tasks fall to each thread; how many in all; the tasks.
     """
+    board = function.address()  # with no helpers it is 0, and one that none watches will do
+    board = (board == 0).select(function.stack_memory(board.like(ALIGNMENT)), board)
+    each, count = function.words(2)
+    board.word(PENDING).store(count)
+    board.word(ERROR).store(count.like(0))
+    board.word(TASKS).store(function.arguments.word(4))
+    board.word(FRAME).store(function.frame)
+    board.word(TASKS_EACH).store(each)
+    board.word(OPEN).store_shared((count.like(1) << count) - 2)  # the first is the caller's
+    _do_task(function, board, count.like(0))
 
-    def write(self, function: Function) -> None:
-        board = function.address()  # with no helpers it is 0, and one that none watches will do
-        board = (board == 0).select(function.stack_memory(board.like(ALIGNMENT)), board)
-        each, count = function.words(2)
-        board.word(PENDING).store(count)
-        board.word(ERROR).store(count.like(0))
-        board.word(TASKS).store(function.arguments.word(4))
-        board.word(FRAME).store(function.frame)
-        board.word(TASKS_EACH).store(each)
-        board.word(OPEN).store_shared((count.like(1) << count) - 2)  # the first is the caller's
-        _do_task(function, board, count.like(0))
+    def help_or_wait(looks: Value) -> None:
+        _look(function, board, looks)
+        is_done = board.word(PENDING).load_shared() == 0
+        function.return_if(is_done, board.word(ERROR).load_shared())
 
-        def help_or_wait(looks: Value) -> None:
-            _look(function, board, looks)
-            is_done = board.word(PENDING).load_shared() == 0
-            function.return_if(is_done, board.word(ERROR).load_shared())
-
-        function.loop(count.like(FOREVER), 1, help_or_wait)
+    function.loop(count.like(FOREVER), 1, help_or_wait)
 
 
-@dataclass(frozen=True)
-class HelpKernel:
+def help_kernel(function: Function) -> None:
     """Does so many tasks and returns 1, or returns 0 when none comes.
 
     In place of arguments and a frame, it is given the board's address and that number.
     """
+    board, quota = function.arguments, function.frame
 
-    def write(self, function: Function) -> None:
-        board, quota = function.arguments, function.frame
+    def look(looks: Value, idle: Value, done: Value) -> list[Value]:
+        was_open = _look(function, board, looks)
+        function.return_if((idle == PATIENCE) | (done == quota), (done == quota).to(I64))
+        return [was_open.select(0, idle + 1), done + was_open.to(I64)]
 
-        def look(looks: Value, idle: Value, done: Value) -> list[Value]:
-            was_open = _look(function, board, looks)
-            function.return_if((idle == PATIENCE) | (done == quota), (done == quota).to(I64))
-            return [was_open.select(0, idle + 1), done + was_open.to(I64)]
-
-        function.loop(quota.like(FOREVER), 1, look, [quota.like(0), quota.like(0)])
+    function.loop(quota.like(FOREVER), 1, look, [quota.like(0), quota.like(0)])
 
 
 def _look(function: Function, board: Value, looks: Value) -> Value:
@@ -97,9 +90,6 @@ def _do_task(function: Function, board: Value, task: Value) -> None:
     board.word(PENDING).update_shared("sub", 1)
 
 
-PARALLEL, HELP = ParallelKernel(), HelpKernel()
-
-
 class Team:
     """The helper threads of a process. They serve one caller at a time: whoever holds `hired`."""
 
@@ -108,7 +98,7 @@ class Team:
         self._memory = aligned_bytes(ALIGNMENT)
         self.board: int = self._memory.ctypes.data
         self._memory[:] = 0
-        self._help = machine.callable(HELP)
+        self._help = machine.callable(help_kernel)
         self._wanted: list[threading.Event] = []
         self._helpers = self._quota = 0
 

@@ -86,9 +86,6 @@ class View(NamedTuple):
     def moved(self, axis: int, steps: int) -> "View":
         return self._replace(offset=self.offset + steps * self.strides[axis])
 
-    def part(self, axis: int, start: int, stop: int) -> "View":
-        return self.sliced((slice(None),) * axis + (slice(start, stop),))
-
     def transpose(self, axes: Sequence[int]) -> "View":
         shape, strides = [self.shape[k] for k in axes], [self.strides[k] for k in axes]
         return self._replace(shape=tuple(shape), strides=tuple(strides))

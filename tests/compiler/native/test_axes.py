@@ -40,3 +40,9 @@ def test_what_mixes_rows_is_not_row_wise(mix):
     batch, program = batch_of(lambda x: mix(np.exp(np.sin(np.cos(x)))), np.ones((50, 1)))
     assert program.instructions[0].output in batch.row_wise
     assert program.results[0] not in batch.row_wise
+
+
+@pytest.mark.parametrize("f", [lambda a, v: v @ a, lambda a, v: a @ v, lambda a, v: a.T @ v])
+def test_a_square_matrix_is_cut_between_its_rows(f):
+    batch, program = batch_of(lambda a, v: 2 * f(a, v), np.ones((300, 300)), np.ones(300))
+    assert batch.axis[program.arguments[0]] == 0

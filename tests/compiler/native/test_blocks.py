@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt.compiler.native import NativeProgram
+from microgradopt.compiler.native import NativeProgram, control
 
 from .support import FLOATS, native, recorded
 
@@ -44,6 +44,42 @@ def test_values_and_gradients_are_the_eager_ones(name, shares, cut_finely):
     (value, gradients), (eager_value, eager) = native(f)(*arguments), f(*arguments)
     for got, expected in zip([value, *gradients], [eager_value, *eager], strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-10, atol=1e-13)
+
+
+ACROSS_ROWS = {
+    "differences": lambda h, v: np.diff(h, axis=0) * v[1:, None],
+    "running sums": lambda h, v: np.cumsum(h, 0) * v[:, None],
+    "reversed": lambda h, v: h * h[::-1] * v[:, None],
+    "the first row": lambda h, v: h * h[0] + h[-1, 0],
+    "two lengths": lambda h, v: h * np.exp(h[::3]).mean(0),
+    "a Gram matrix": lambda h, v: h @ (h.T @ h) / 50,
+    "softmax down the columns": lambda h, v: mg.softmax(h, axis=0) * v[:, None],
+    "reshaped the other way": lambda h, v: h.reshape(h.shape[::-1]) * v,
+    "pairs of neighbours": lambda h, v: h.reshape(-1, 2, h.shape[1]).prod(1),
+    "stacked": lambda h, v: np.concatenate([h, 2 * h]) * np.tile(v, 2)[:, None],
+    "rows against columns": lambda h, v: h[:, :6].sum(1)[:6] * h.sum(0)[:6],
+}
+
+
+@pytest.mark.parametrize("width", [7, 22])
+@pytest.mark.parametrize("name", ACROSS_ROWS)
+def test_second_derivatives_where_rows_meet(name, width, cut_finely):
+    def loss(w, x, v):
+        return np.mean(np.cos(ACROSS_ROWS[name](np.tanh(x @ w), v)))
+
+    cut_finely(3, rows=3)  # so the last block has one row
+    f = mg.value_and_grad(lambda w, x, v: np.sum(mg.grad(loss)(w, x, v) ** 2))
+    rng = np.random.default_rng(0)
+    arguments = [rng.normal(size=shape) / 2 for shape in [(width, width), (22, width), 22]]
+    for got, expected in zip(native(f)(*arguments), f(*arguments)):
+        np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-13)
+
+
+def test_a_batch_picked_from_a_large_table_runs_in_blocks():
+    weights, x, y = example(200_000)
+    gradient = mg.grad(lambda w, x, y, rows: LOSSES["cross-entropy"](w, x[rows], y[rows]))
+    program = NativeProgram(recorded(gradient, weights, x, y, np.arange(2000)))
+    assert any(call.kernel is control.sweep_kernel for call in program.table.addresses)
 
 
 @pytest.mark.parametrize("name", ["cross-entropy", "weighted", "sequences"])

@@ -58,3 +58,16 @@ def test_a_product_may_replace_its_own_factor():
     expected = w.data @ w.data
     native(lambda: w.assign(w.data @ w.data))()
     np.testing.assert_array_equal(w.data, expected)
+
+
+@pytest.mark.parametrize("bits", WIDTHS)
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(301, 17), (3, 2049), (12, 2100), (2, 38, 2065), (301, 2051)])
+def test_a_vector_and_a_matrix_with_long_rows(shape, dtype, bits, use_machine):
+    def f(matrix, left, right):
+        return left @ matrix, matrix @ right, matrix.mT @ left, right @ matrix.mT, matrix.sum(-2)
+
+    use_machine(bits)
+    arguments = [whole_numbers(*s, dtype=dtype) for s in (shape, shape[-2:-1], shape[-1:])]
+    for got, expected in zip(native(f)(*arguments), f(*arguments)):
+        np.testing.assert_array_equal(got, expected, strict=True)
