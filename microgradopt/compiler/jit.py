@@ -4,8 +4,9 @@ import functools
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from operator import itemgetter
 from types import MethodType
 from typing import Any
@@ -19,7 +20,7 @@ from ..engine.tracing.recording import active_recording
 from ..engine.trees import tree_map
 from .arguments import Call, signature_of
 from .backends import choose_backend
-from .record import record, warn_eager
+from .record import record
 from .reuse import reused
 from .source import Source
 from .variant import Variant
@@ -27,22 +28,19 @@ from .variant import Variant
 MOST_SIGNATURES = 32  # kinds of arguments remembered; the oldest is forgotten first
 MOST_VARIANTS = 4  # recordings for each kind: in training and evaluation mode, say
 PATIENCE = 8  # calls in a row that may each need a new recording
-LONGEST_WAIT = 3.0  # seconds
+LONGEST_WAIT = 2.0  # seconds, since the function being recorded may itself wait for this thread
 _switches = itemgetter("grad_enabled", "check_nan", "evaluating")
 _locks: dict[int, threading.RLock] = {}  # by process, since a fork may inherit one that is held
 
 
 @contextmanager
-def _turn_to_record() -> Iterator[None]:
-    """One thread records at a time, since functions can share their Tensors and arrays.
-
-    The wait has a limit, for the function that is being recorded may itself wait for this thread.
-    """
+def _turn_to_record(seconds: float = -1) -> Iterator[bool]:
+    """One thread records at a time, since functions can share their Tensors and arrays."""
     lock = _locks.setdefault(os.getpid(), threading.RLock())
     with ExitStack() as stack:
-        if lock.acquire(timeout=LONGEST_WAIT):
+        if is_my_turn := lock.acquire(timeout=seconds):
             stack.callback(lock.release)
-        yield
+        yield is_my_turn
 
 
 class Jitted:
@@ -69,7 +67,8 @@ class Jitted:
             self._misses += 1
             # A recording costs many eager calls. If none ever serves again, make them ever rarer.
             if variant or self._misses <= PATIENCE or self._misses.bit_count() == 1:
-                variant = self._record(Call(self.__wrapped__, args, kwargs))
+                with _turn_to_record(LONGEST_WAIT) as is_my_turn:
+                    variant = self._record(args, kwargs) if is_my_turn else None
         if variant and not variant.obstacle:
             executable = variant.executable
             if variant.has_hidden_arguments:
@@ -79,8 +78,22 @@ class Jitted:
                     return variant.run(executable, inputs)
             except (ArithmeticError, LookupError, ValueError):
                 pass  # nothing has changed, and an eager run can name the op to blame
-        result = self.__wrapped__(*args, **kwargs)
+        if cause := self._why_uncompiled(variant):
+            warnings.warn(f"jit runs this function uncompiled, since it {cause}", stacklevel=2)
+        # Another thread may be about to record it again, and would undo this call's side effects.
+        is_early = variant and not variant.is_confirmed
+        with _turn_to_record(LONGEST_WAIT) if is_early else nullcontext():
+            result = self.__wrapped__(*args, **kwargs)
         return tree_map(lambda y: y.detach() if isinstance(y, Tensor) else y, result)
+
+    def _why_uncompiled(self, variant: Variant | None) -> str | None:
+        """What the user should know of an eager call, the first time that it seems to last."""
+        if variant:
+            is_new, variant.has_run_eagerly = not variant.has_run_eagerly, True
+            return variant.obstacle if is_new and variant.is_confirmed else None
+        guard = self._latest.guard if self._latest and self._misses == PATIENCE + 1 else None
+        name = min(guard.changes(), default=None) if guard else None
+        return name and f"can read `{name}`, which changes between calls: rename or pass it"
 
     def prepare(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -88,7 +101,8 @@ class Jitted:
         """The recording that serves this call, made now if there is none, and its inputs."""
         _, inputs, variant = self._find(args, kwargs)
         if not (variant and variant.is_confirmed):
-            variant = self._record(Call(self.__wrapped__, args, kwargs))
+            with _turn_to_record():
+                variant = self._record(args, kwargs)
         return variant, inputs
 
     def _find(
@@ -105,25 +119,21 @@ class Jitted:
                 return signature, inputs, variant
         return signature, inputs, None
 
-    def _record(self, call: Call) -> Variant:
-        with _turn_to_record():
-            signature, _, current = self._find(call.args, call.kwargs)
-            # Another thread may have made it meanwhile. And a side effect has yet to happen once.
-            if current and (current.is_confirmed or current.side_effects):
-                return current
-            older = self._variants.get(signature, [])
-            variant = reused(call, signature, self.backend) or record(
-                call, self.backend, current or next(iter(older), None)
-            )
-            variant.fixed, self._latest = call.fixed(), variant
-            self._variants.pop(signature, None)
-            older = [x for x in older[: MOST_VARIANTS - 1] if x is not current]
-            self._variants[signature] = [variant, *older]
-            if len(self._variants) > MOST_SIGNATURES:
-                del self._variants[next(iter(self._variants))]
-        if self._misses == 2 * PATIENCE and older and older[0].guard:
-            for name in sorted(older[0].guard.changes())[:1]:
-                warn_eager(f"can read `{name}`, which changes between calls. Rename or pass it")
+    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
+        signature, _, current = self._find(args, kwargs)
+        if current and current.is_confirmed:  # another thread has made it meanwhile
+            return current
+        if current and current.side_effects and not current.has_run_eagerly:
+            return current  # they may turn out to happen only once
+        call, older = Call(self.__wrapped__, args, kwargs), self._variants.get(signature, [])
+        latest = current or next(iter(older), None)
+        variant = reused(call, signature, self.backend) or record(call, self.backend, latest)
+        variant.fixed, self._latest = call.fixed(), variant
+        self._variants.pop(signature, None)  # so that it becomes the newest
+        older = [x for x in older if x is not current]
+        self._variants[signature] = [variant, *older][:MOST_VARIANTS]
+        if len(self._variants) > MOST_SIGNATURES:
+            del self._variants[next(iter(self._variants))]
         return variant
 
     @property

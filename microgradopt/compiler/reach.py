@@ -187,7 +187,7 @@ class Reach:
             return
         (names, bare), home = names_in(code), function.__globals__
         self._named |= names | (CONSTRUCTORS if names & {"type", "replace"} else set())
-        if "isscalar" in names or (names & {"type", "__class__", "case"} and names & KINDS):
+        if "isscalar" in names or (names & {"__class__", "case"} and names & KINDS):
             self.doubts.append(f"may ask for an array's type in `{code.co_name}`: use isinstance")
         if names & THREADS:
             self.doubts.append(OTHER_THREAD)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-import warnings
+from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from itertools import product
@@ -39,7 +39,7 @@ def record(call: Call, backend: str, latest: Variant | None) -> Variant:
     # A number or an array that is rebound between calls is better read by the program.
     rebound = [x for x in latest.guard.changed_places() if x.name not in latest.side_effects]
     moving = {x.address for x in rebound + latest.guard.live_places}
-    places = [x for x in reach.places.values() if x.address in moving and is_input(x.value)]
+    places = [x for key, x in reach.places.items() if key in moving and _all(is_input, x.value)]
     places = [x for x in places if not isinstance(x.owner, type)]  # others may be using the class
     variant = _first_to_succeed(call, backend, reach, places)
     if not _is_repeat(variant, latest):
@@ -55,7 +55,6 @@ def record(call: Call, backend: str, latest: Variant | None) -> Variant:
             "state in a Tensor whose `data` you set"
         )
     if variant.obstacle and latest.obstacle:  # from now on it runs eagerly, whatever may change
-        warn_eager(variant.obstacle)
         variant = variant.on(variant.tensors, lambda: True, [])
     elif not (variant.obstacle or latest.obstacle):
         variant = latest  # which is compiled already
@@ -68,12 +67,8 @@ def _is_repeat(variant: Variant, latest: Variant) -> bool:
     if latest.is_confirmed or latest.guard is None:
         return False
     if variant.side_effects and latest.side_effects:
-        return latest.guard.changes() <= latest.side_effects
+        return latest.has_run_eagerly and latest.guard.changes() <= latest.side_effects
     return not variant.side_effects and not latest.side_effects and latest.is_current()
-
-
-def warn_eager(cause: str) -> None:
-    warnings.warn(f"jit runs this function uncompiled, since it {cause}", stacklevel=2)
 
 
 def _first_to_succeed(call: Call, backend: str, reach: Reach, places: list[Place]) -> Variant:
@@ -108,7 +103,8 @@ def _attempt(call: Call, backend: str, guard: Guard) -> Variant:
                 result = Call(function, args, kwargs).run()
             recorded = outcome(result, recording.state)
         for place in guard.changed_places():  # `self.shape = x.shape` changes nothing
-            if _is_plain(place.get()) and hashable(place.get()) == hashable(place.value):
+            is_plain = _all(lambda x: isinstance(x, PLAIN), place.get())
+            if is_plain and hashable(place.get()) == hashable(place.value):
                 place.set(place.value)
         side_effects = frozenset(guard.changes())
     finally:
@@ -128,8 +124,9 @@ def _attempt(call: Call, backend: str, guard: Guard) -> Variant:
     return variant
 
 
-def _is_plain(value: Any) -> bool:
-    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, PLAIN)
+def _all(test: Callable[[Any], bool], x: Any) -> bool:
+    """Does x pass the test or, if it is a tuple, all that is in it?"""
+    return all(_all(test, part) for part in x) if type(x) is tuple else test(x)
 
 
 def _summary(variant: Variant) -> list[Any]:

@@ -5,27 +5,43 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from ..engine.boundary import value_of
 from ..engine.tracing.program import Variable
+from ..engine.trees import leaves, tree_map
 from .guards import Guard
-from .reach import ABSENT, can_rebuild
+from .reach import ABSENT, Place, can_rebuild
 from .stand_ins import JitRecording, stood_for
 
+
+def _type(x: Any, *rest: Any) -> Any:
+    return type(stood_for(x), *rest)
+
+
+def _isinstance(x: Any, kinds: Any) -> bool:
+    return isinstance(stood_for(x), tree_map(lambda kind: type if kind is _type else kind, kinds))
+
+
+def _hasattr(x: Any, name: str) -> bool:
+    return hasattr(stood_for(x), name)
+
+
 # The function finds these in place of the built-in ones, and so gets the eager answers.
-QUESTIONS = {
-    "isinstance": lambda x, kind: isinstance(stood_for(x), kind),
-    "hasattr": lambda x, name: hasattr(stood_for(x), name),
-}
+QUESTIONS = {"type": _type, "isinstance": _isinstance, "hasattr": _hasattr}
 
 
 @contextmanager
 def swapped(
     function: Any, recording: JitRecording, guard: Guard
 ) -> Iterator[tuple[Any, dict[Variable, Any]]]:
-    """Yields the function to call, and the array or the Place behind each new argument."""
+    """Yields the function to call, and for each new argument of the program a way to read it."""
     first = len(recording.program.arguments)
     arrays = {id(x): recording.argument(x, guard.reach.names[id(x)]) for x in guard.live_arrays}
-    places = {x.address: recording.argument(x.value, x.name) for x in guard.live_places}
-    sources = zip(recording.program.arguments[first:], [*guard.live_arrays, *guard.live_places])
+    places, readers = {}, [partial(np.asarray, x) for x in guard.live_arrays]
+    for x in guard.live_places:
+        places[x.address] = tree_map(partial(recording.argument, name=x.name), x.value)
+        readers += [partial(_leaf_at, x, k) for k in range(len(leaves(x.value)))]
     swaps = []
     for place in guard.reach.places.values():
         new = QUESTIONS.get(place.key, ABSENT) if place.value is ABSENT else place.value
@@ -35,11 +51,15 @@ def swapped(
     try:
         for place, new in swaps:
             place.set(new)
-        yield _substitute(function, arrays), dict(sources)
+        yield _substitute(function, arrays), dict(zip(recording.program.arguments[first:], readers))
     finally:
         for place, new in swaps:
             if place.get() is new:  # or else the function has set it, which the guard will see
                 place.set(place.value)
+
+
+def _leaf_at(place: Place, k: int) -> np.ndarray:
+    return np.asarray(value_of(leaves(place.get())[k]))
 
 
 def _substitute(item: Any, stand_ins: dict[int, Any]) -> Any:

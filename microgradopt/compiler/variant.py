@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.boundary import value_of
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
 from ..engine.tracing.program import Variable
 from ..engine.trees import leaves, tree_map
 from .backends import Executable, compile_program
 from .guards import DELETED, Guard
-from .reach import Place
 from .simplify import simplify
 from .stand_ins import JitRecording, stood_for
 
@@ -23,7 +21,7 @@ ARRAY = object()  # in the template of a result, the place of an array
 
 
 class Variant:
-    """The program's arguments are the caller's, then `live` ones, then gradients."""
+    """The program's arguments are the caller's, then what it reads `live`, then gradients."""
 
     tensors: list[Tensor]  # one for each variable of the program's state
     _holds: Callable[[], bool]
@@ -35,6 +33,7 @@ class Variant:
     is_confirmed = True  # if not, the next call records the function again, to compare
     side_effects: frozenset[str] = frozenset()  # the names of what the function changes
     obstacle: str | None = None  # why the function must run eagerly
+    has_run_eagerly = False
 
     def __init__(self, recording: JitRecording, result: Any, live: Mapping[Variable, Any]) -> None:
         self.fixed: list[Any] = []  # arguments known by their ids, which must not be used again
@@ -54,10 +53,10 @@ class Variant:
         self._rebound = recording.rebound.intersection(updated)
         used = {x for step in program.instructions for x in step.inputs}
         unused = live.keys() - used - {*program.results, *program.updates.values()}
-        self.live = [source for x, source in live.items() if x not in unused]  # arrays and Places
+        self._readers = [read for x, read in live.items() if x not in unused]
         program.arguments = [x for x in program.arguments if x not in unused]
         program.arguments += [x for x in self._grads_read.values() if x is not None]
-        self.has_hidden_arguments = bool(self.live or self._grads_read)
+        self.has_hidden_arguments = bool(self._readers or self._grads_read)
         self._compiled = cache(partial(compile_program, program, recording.backend))
 
     def on(self, state: list[Tensor], guard: Callable[[], bool], others: list[Tensor]) -> "Variant":
@@ -105,7 +104,7 @@ class Variant:
 
     def hidden_arguments(self) -> list[np.ndarray]:
         """What the program takes after the caller's own arguments."""
-        live = [np.asarray(value_of(x.get())) if type(x) is Place else x for x in self.live]
+        live = [read() for read in self._readers]
         return live + [np.asarray(x._grad) for x, g in self._grads_read.items() if g is not None]
 
     def writes_to(self, arrays: list[np.ndarray]) -> bool:

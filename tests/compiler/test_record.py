@@ -4,6 +4,7 @@ import collections
 import functools
 import random
 import sys
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -158,7 +159,10 @@ class Running(nn.Module):
         lambda self, mean: setattr(self, "last", mean),
     ],
 )
-@pytest.mark.parametrize("options", [{"batch_size": 10, "seed": 0}, {"validation": 0.25}])
+@pytest.mark.parametrize(
+    "options",
+    [{"batch_size": 10, "seed": 0}, {"validation": 0.25, "lr": lambda step: 0.1 / (1 + step)}],
+)
 def test_a_module_that_sets_an_attribute_trains_as_in_eager_code(update, options):
     eager, model = Running(update), Running(update)
     expected = mg.fit(eager, X, LABELS, **options | {"epochs": 4, "seed": 0, "warn": False}).loss
@@ -259,13 +263,16 @@ def test_weights_that_are_drawn_at_the_first_call(jit):
 LOOPS = """
 for step in range(12):
     rate, batch, data = 1 / (step + 1), np.full(3, step), mg.Tensor(1.0 * step)
+    pair = (batch, (rate,))
     assert compiled(2.0) == f(2.0)
     programs.add(compiled.program)
 """
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("use", ["x * rate", "x * batch.sum()", "x + step", "(x * data).data"])
+@pytest.mark.parametrize(
+    "use", ["x * rate", "x * batch.sum()", "x + step", "(x * data).data", "pair[0][0] * pair[1][0]"]
+)
 def test_a_number_or_an_array_that_is_rebound_becomes_an_input(jit, use):
     cell = {"np": np, "mg": mg, "jit": jit, "programs": set()}
     exec(f"f = lambda x: {use}\ncompiled = jit(f)" + LOOPS, cell)
@@ -285,6 +292,35 @@ def test_a_function_that_no_recording_serves_twice_is_seldom_recorded(jit):
     for _ in range(60):  # once it has settled, it is compiled again
         compiled(x)
     assert compiled.program not in programs
+
+
+def test_a_side_effect_that_changes_nothing_eagerly_is_still_explained(jit):
+    box = types.SimpleNamespace(last=X)
+    compiled = jit(lambda x: setattr(box, "last", x) or x.sum())
+    with pytest.warns(UserWarning, match="changes `last`"):
+        assert [compiled(X) for _ in range(20)] == [X.sum()] * 20
+    assert box.last is X
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_module_that_fills_a_cache_for_each_batch_size():
+    class Cached(Running):
+        def forward(self, x):
+            if len(x) not in cache:
+                cache[len(x)] = np.ones((len(x), 1))
+            return self.layer(x) * cache[len(x)]
+
+    cache, options = {}, {"epochs": 3, "batch_size": 10, "seed": 0, "warn": False}
+    found = mg.fit(Cached(None), X, LABELS, jit=True, **options).loss
+    np.testing.assert_allclose(found, mg.fit(Cached(None), X, LABELS, **options).loss)
+
+
+def test_threads_lose_no_side_effect():
+    log = []
+    compiled = mg.jit(lambda x: log.append(time.sleep(0.001)) or x, backend="numpy")
+    with pytest.warns(UserWarning, match="`log`"), ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(compiled, [1.0] * 20)) == [1] * 20
+    assert len(log) == 20
 
 
 def test_a_gap_in_the_data_of_one_of_the_first_calls(jit):

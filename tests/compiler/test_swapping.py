@@ -32,10 +32,12 @@ INPUTS = [np.zeros(2), np.zeros(2), np.zeros(2), np.array([9.0, -7.0])]
         lambda x: 2 * x if isinstance(x, mg.Tensor) else x,
         lambda x: x**2 if isinstance(x, np.ndarray) else x**3,
         lambda x: x if isinstance(x.sum(), float) else -x,
+        lambda x: 2 * x if type(x) is np.ndarray else x,
+        lambda x: 2 * x if isinstance(type(x), type) else x,
         lambda x: -x if hasattr(x, "grad") else x,
     ],
 )
-def test_isinstance_and_hasattr_give_the_eager_answers(jit, f):
+def test_questions_about_types_get_the_eager_answers(jit, f):
     compiled = jit(f)
     for x in INPUTS:
         np.testing.assert_array_equal(compiled(x), f(x))
@@ -45,7 +47,6 @@ def test_isinstance_and_hasattr_give_the_eager_answers(jit, f):
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: 2 * x if type(x) is np.ndarray else x,
         lambda x: 2 * x if x.__class__ is mg.Tensor else x,
         by_pattern,
         by_dispatch,
