@@ -28,23 +28,26 @@ def push_forward(
     As in backprop, the rules are given arrays or, if `symbolic`, the Tensors themselves.
     """
     known = {id(x): tangent for x, tangent in tangents.items()}  # an input may be an array
-    last_use = {id(x): node for node in nodes for x in node.inputs}
+    # A tangent is k times the size of its node, so a large graph drops each after its last use.
+    is_large = sum([node.value.size for node in nodes]) > 2**17
+    last_use = {id(x): node for node in nodes for x in node.inputs} if is_large else {}
     for node in nodes:
         if node.op is None:
             continue
         out, values = (node, node.inputs) if symbolic else (node.value, node.saved)
+        settings = node.settings
         if node.op.elementwise:  # its Jacobian is diagonal, so its backward rules serve both ways
-            total, axes = None, out.ndim + 1
+            total, axes, given = None, out.ndim + 1, (out, *values)
             for rule, x in zip(node.op.rules, node.inputs):
                 if (t := known.get(id(x))) is not None:
                     t = t if t.ndim == axes else _pad(t, axes)
-                    share = rule(t, out, *values, **node.settings)
+                    share = rule(t, *given, **settings) if settings else rule(t, *given)
                     total = share if total is None else total + share
         else:
-            given = [_whole(known[id(x)], x) if id(x) in known else None for x in node.inputs]
-            total = RULES[node.op](given, out, values, **node.settings)
+            ts = [_whole(known[id(x)], x) if id(x) in known else None for x in node.inputs]
+            total = RULES[node.op](ts, out, values, **settings)
         known[id(node)] = total
-        for x in node.inputs:  # a tangent is k times the size of its node, so it is not kept
+        for x in node.inputs if is_large else ():
             if last_use[id(x)] is node:
                 known.pop(id(x), None)
     return _whole(known[id(nodes[-1])], nodes[-1])
@@ -91,7 +94,7 @@ RULES: dict[Op | None, Callable[..., Array]] = {
     ops.transpose: lambda ts, out, xs, axes: ops.transpose(ts[0], axes=(0, *_after(axes))),
     ops.broadcast_to: lambda ts, out, xs, shape: _pad(ts[0], out.ndim + 1),
     ops.total: lambda ts, out, xs, axis, keepdims: ts[0].sum(_after(axis), keepdims=keepdims),
-    ops.index: lambda ts, out, xs, key: ops.index(ts[0], *xs[1:], key=(ALL, *key)),
+    ops.index: lambda ts, out, xs, key: ts[0][(ALL, *(xs[1:] or key))],
     ops.scatter_add: lambda ts, out, xs, key, shape: ops.scatter_add(
         ts[0], *xs[1:], key=(ALL, *key), shape=(len(ts[0]), *shape)
     ),

@@ -111,7 +111,8 @@ def _side(side: Any, form: Any, absent: float) -> ndarray:
     size = sum(p.size for p in parameters)
     if len(numbers) not in (1, size):
         raise ValueError(f"there are {size} variables, but bounds for {len(numbers)}")
-    return np.broadcast_to(numbers, size)
+    is_absent = numbers * np.sign(absent) > 1e150  # as the largest float is; it would overflow
+    return np.broadcast_to(np.where(is_absent, absent, numbers), size)
 
 
 def _inwards(bound: ndarray, other: ndarray, dtype: np.dtype[Any]) -> ndarray:

@@ -79,7 +79,7 @@ def least_squares(
     >>> least_squares(lambda b: b[0] * np.exp(b[1] * t) - 3 * 2**t, [1.0, 1.0]).x.round(4)
     array([3.    , 0.6931])
     """
-    run = Run(residuals, x0, args, Residuals)
+    run = Run(residuals, x0, tuple(args) if isinstance(args, list) else args, Residuals)
     run.box = box_from_sides(bounds, run.form)
     run.loss = None if loss == "linear" else RobustLoss(loss, f_scale)
     with run.using(method, lr, max_iter, jit, tol, callback, settings) as descent:

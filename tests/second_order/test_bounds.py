@@ -77,6 +77,12 @@ def test_a_bound_costs_no_digits(size):
     assert result.success and result.x == pytest.approx(1.6 * size, rel=1e-9, abs=0)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_largest_float_is_no_bound():
+    most = np.finfo(float).max
+    assert mg.least_squares(lambda x: x - 3, 0.0, bounds=(-most, most)).x == pytest.approx(3)
+
+
 def test_a_maximum_on_a_bound_is_left():
     assert mg.minimize(lambda x: -(x**2), 0.0, bounds=[(0, 2)]).x == 2
 

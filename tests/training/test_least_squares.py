@@ -126,4 +126,5 @@ def test_a_long_curve_well_or_badly_conditioned(degree):
 def test_args_reach_the_function():
     t = np.arange(4.0)
     assert mg.least_squares(lambda b, t, y: b * t - y, 1.0, args=(t, 3 * t)).x == pytest.approx(3)
+    assert mg.least_squares(lambda b, t, y: b * t - y, 1.0, args=[t, 2 * t]).x == pytest.approx(2)
     assert mg.minimize(lambda x, t: np.sum((x - t) ** 2), 0.0, args=t).x == pytest.approx(1.5)
