@@ -241,7 +241,8 @@ class Reach:
             if isinstance(item, (operator.attrgetter, operator.methodcaller)):
                 self._named.add("getattr")
         if self.is_users(kind):
-            self.places[id(item), "__class__"] = Place(item, "__class__", None, name, kind)
+            place = Place(item, "__class__", None, name, item.__class__)
+            self.places[place.address] = place
         if kind.__dictoffset__:
             self.namespaces.append(item)
         members = [x for base in filter(self.is_users, kind.__mro__) for x in vars(base).values()]

@@ -73,8 +73,8 @@ class StandIn(Tensor):
         return super().__getattribute__(name)
 
     def __repr__(self) -> str:
-        if not self.ndim and self.dtype.kind != "f":  # f"layer{n}" may be a key
-            _doubt("turns an integer into text, which would be true only of one call")
+        if type(self.value) is float or (not self.ndim and self.dtype.kind != "f"):
+            _doubt("turns a number into text, which may be a key: do that outside the function")
         return super().__repr__()
 
     def __abs__(self) -> Any:

@@ -73,6 +73,12 @@ def test_a_function_that_never_repeats_itself(jit, f):
         compiled(1.0), compiled(1.0)
 
 
+def test_a_rebound_number_that_is_turned_into_text(jit):
+    compiled = jit(lambda x: x * {"0.5": 3}.get(str(rate), 1))
+    for rate in (0.1, 0.2, 0.3, 0.4, 0.5):
+        assert compiled(1.0) == (3 if rate == 0.5 else 1)
+
+
 def test_a_function_with_no_result_is_judged_by_its_state():
     w = mg.Tensor([1.0])
     mg.jit(lambda x: w.assign(x + 2 * repr(x).startswith("array")))(np.zeros(1))
