@@ -10,6 +10,7 @@ from numpy import ndarray
 from ...engine import ops
 from ...engine.backprop import unbroadcast
 from ...engine.flat import flatten
+from ...engine.forward import RULES
 from ...engine.modes import no_grad
 from ...engine.pullback import nodes_between, pull_back
 from ...engine.tensor import Tensor, as_tensor
@@ -20,7 +21,9 @@ from .survey import FEW, DenseSurvey, Survey, survey
 from .tolerances import Tolerances
 
 NUDGE = 0.01  # of a variable's size: a move that is small, but far above rounding
-PIECEWISE = (ops.where, ops.maximum, ops.minimum, ops.relu)  # truly flat, where they are flat
+# Where one of these has no slope, it truly has none. Any other op may have lost it to rounding.
+EXACT = {ops.where, ops.maximum, ops.minimum, ops.relu, ops.amax, ops.amin, *RULES}
+ARITHMETIC = (ops.multiply, ops.divide, ops.power)  # whose slopes have the units of the data
 
 
 class Surroundings:
@@ -145,19 +148,22 @@ def _saturation(output: Any, parameters: list[Tensor]) -> ndarray:
     """The gradient of a random sum of those inputs of smooth ops at which the slope has faded."""
     seeds: dict[Tensor, Any] = {}
     for node in nodes_between(list(map(as_tensor, leaves(output))), parameters):
-        if node.op is ops.log_softmax:  # at a probability of 1; its inputs' mean has no effect
-            marks = [(sure := node.value == 0) - sure.mean(node.settings["axis"], keepdims=True)]
-        elif node.op and node.op.elementwise and node.op not in PIECEWISE:
-            given = np.ones_like(node.value), node.value, *node.saved
-            is_nonzero = np.all(np.broadcast_arrays(*given[2:]), axis=0)  # x·y is flat at y = 0
-            faint = 1e-100 if node.op in (ops.multiply, ops.divide, ops.power) else 1e-16
-            marks = [is_nonzero & (abs(r(*given, **node.settings)) < faint) for r in node.op.rules]
-        else:
+        if node.op is None or node.op in EXACT:
             continue
-        for x, mark in zip(node.inputs, marks):
-            if isinstance(x, Tensor) and x.requires_grad and mark.any():
-                weights = 2 + np.cos(np.arange(len(mark))) if mark.ndim else 1.0
-                seeds[x] = unbroadcast((mark.T * weights).T, x.value, node.op) + seeds.get(x, 0)
+        g = 2 + np.cos(np.arange(node.size)).reshape(node.shape)  # uneven, so that nothing cancels
+        for rule, x, value in zip(node.op.rules, node.inputs, node.saved):
+            if not (isinstance(x, Tensor) and x.requires_grad):
+                continue
+            slope = abs(rule(g, node.value, *node.saved, **node.settings))
+            if node.op is ops.log_softmax:  # at a probability of 1; its inputs' mean has no effect
+                mark = (sure := node.value == 0) - sure.mean(node.settings["axis"], keepdims=True)
+            elif node.op in ARITHMETIC:  # x·y is truly flat at y = 0
+                mark = g * ((slope < 1e-100) & np.all(np.broadcast_arrays(*node.saved), axis=0))
+            else:  # and so is cos x, or |x|, at 0
+                is_faint = slope < (1e-16 if node.op.elementwise else 1e-100)
+                mark = (g if node.op.elementwise else value) * (is_faint & (value != 0))
+            if mark.any():
+                seeds[x] = unbroadcast(mark, x.value, node.op) + seeds.get(x, 0)
     with no_grad():
         found = pull_back(seeds, parameters) if seeds else {}
     return plain(flatten([found.get(p, np.zeros(p.shape)) for p in parameters]))

@@ -116,6 +116,24 @@ def test_a_peak_that_has_underflowed_is_not_an_unused_variable(method):
     assert near.success and near.cost < 1e-20
 
 
+@pytest.mark.parametrize("method", ["bfgs", "newton"])
+@pytest.mark.parametrize(
+    "fading",
+    [
+        lambda z: np.logaddexp(0, -z),
+        lambda z: np.logaddexp2(-z, 0),
+        lambda z: 0.5**z,
+        lambda z: mg.softplus(-z),
+        lambda z: -mg.log_softmax(np.stack([z, 0 * z]), axis=0)[0],
+        mg.Op("fade", lambda z: np.exp(-z), lambda g, out, z: -g * out),
+    ],
+)
+def test_a_loss_that_has_underflowed_to_0_is_no_minimum(fading, method):
+    margins = np.array([[1.0, 0.5], [2, -1], [0.3, 1]])
+    result = mg.minimize(lambda w: np.sum(fading(margins @ w)), [2e4, 1e4], method)
+    assert result.fun == 0 and result.status == "stalled"
+
+
 def test_a_saturated_variable_is_no_obstacle_when_the_residuals_are_0():
     assert mg.least_squares(lambda b: [b[0] * np.tanh(b[1]) - 2], [1.0, 50.0]).success
 
