@@ -76,16 +76,7 @@ class _Writer:
     def _load_splats(self, varies: str, addresses: list[Value]) -> None:
         for k, load in enumerate(self.kernel.loads):
             if load.varies == varies:
-                number = addresses[k].load(load.dtype)
-                self.splats[k] = number.to(self._dtype_to_hold(k)).splat(self.lanes)
-
-    def _dtype_to_hold(self, k: int) -> DType:
-        """A float64 rate that meets only float32 is converted once, and not in the loop."""
-        kernel = self.kernel
-        uses = (zip(step.operands, step.dtypes) for step in kernel.body)
-        wanted = {dtype for use in uses for position, dtype in use if position == k}
-        is_output = k in kernel.checks or any(store.value == k for store in kernel.stores)
-        return wanted.pop() if len(wanted) == 1 and not is_output else kernel.loads[k].dtype
+                self.splats[k] = addresses[k].load(load.dtype).splat(self.lanes)
 
     def _nest(self, counters: list[Value], addresses: list[Value]) -> None:
         axis = len(counters)

@@ -55,7 +55,9 @@ class Table:
     def compile(self, tuned_from: float) -> None:
         """Fill in the kernels, tuned for calls of so many cycles. The table may be running."""
         calls, machine = self._positions, self._machine
-        machine.compile([call.kernel for call in calls if call.cycles >= tuned_from], tuned=True)
+        # A call that writes nothing itself spends its cycles in the calls that it makes.
+        long = [call for call in calls if call.cycles * bool(call.writes) >= tuned_from]
+        machine.compile([call.kernel for call in long], tuned=True)
         machine.compile([call.kernel for call in calls], tuned=False)
         self._array[list(calls.values())] = [machine.addresses[call.kernel] for call in calls]
 
