@@ -46,15 +46,22 @@ def find_batch(instructions: list[Instruction], updated: Collection[Variable]) -
             if len(labels) == 1 and None not in labels:  # not so if rows are paired with rows
                 cut = [axis for d, axis, _ in uses if d == dimension]
                 found[dimension].append((step, cut))
-                is_work = kinds[step.output] is not Kind.VIEW
-                data[dimension] += sum(x.size for x, _ in cut) * is_work
+                data[dimension] += sum(_gain(x, k, kinds[step.output]) for x, k in cut)
                 # In a near tie, cut an argument between its rows, which lie one after another.
-                data[dimension] += sum(x.size // 64 + 1 for x, k in cut if not (k or x in kinds))
+                data[dimension] += sum(x.size // 64 for x, k in cut if not (k or x in kinds))
 
-    steps = found[data.most_common(1)[0][0]] if data else []
+    steps = found[data.most_common(1)[0][0]] if +data else []
     cut = [axis for _, axes in steps for axis in axes]
     rows = math.gcd(*(x.shape[k] for x, k in cut))
     return Batch(rows, dict(cut), {step.output: kinds[step.output] for step, _ in steps})
+
+
+def _gain(x: Variable, axis: int, kind: Kind) -> int:
+    """To cut a short last axis, such as the coordinates of pairs of points, is a loss."""
+    is_short_and_last = axis == len(x.shape) - 1 and x.shape[axis] ** 2 < x.size
+    if is_short_and_last and kind in (Kind.MAP, Kind.REDUCE):
+        return -x.size
+    return 0 if kind is Kind.VIEW else x.size
 
 
 def _labelled_axes(step: Instruction, kind: Kind) -> list[tuple[Axis, Hashable]]:

@@ -51,7 +51,7 @@ class KernelCall:
             return [self]
         starts = [k * grains // n * self.cut.grain for k in range(n)]
         parts = starmap(self.cut.operands, pairwise([*starts, self.cut.length]))
-        return [KernelCall(self.kernel, operands, self.cycles / n) for operands in parts]
+        return [KernelCall(self.kernel, part, self.cycles / n, self.writes) for part in parts]
 
 
 class NumPyCall(NamedTuple):

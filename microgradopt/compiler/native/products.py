@@ -90,7 +90,8 @@ def _parts(a: View, b: View, vector_bytes: int) -> list[Part]:
     count = math.ceil(width / lanes)
     # Rows a power of two apart share few places in the cache. Packing also sums long runs in parts.
     claimed = depth * math.gcd(width * size, 4096)
-    packs = depth > 4 * PANEL_DEPTH or (height > 16 and claimed >= PACK_FROM)
+    deepest = PANEL_DEPTH * (1 if a.strides[-1] >= 4096 else 4)  # if each k is on another page
+    packs = depth > deepest or (height > 16 and claimed >= PACK_FROM)
     # With one row of A, each element of B is read once, and is best read in nearly its own order.
     panel = SHALLOW if height == 1 and width * size >= LONG_ROW else PANEL_DEPTH * packs
 

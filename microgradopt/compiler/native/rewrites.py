@@ -9,7 +9,7 @@ from ...engine import ops
 from ...engine.tracing.program import Instruction, Variable
 from .fusion import Kind, kind_of
 
-LONGEST_SUM_BY_PRODUCT = 1024  # rows
+LONGEST_SUM_BY_PRODUCT = 1024  # rows; more would drift in float32
 
 
 def copy_of(x: Variable) -> Instruction:

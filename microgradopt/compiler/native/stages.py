@@ -17,7 +17,7 @@ from .formulas import CYCLES
 from .fusion import Kind
 
 BLOCK_BYTES = 2**18  # of activations, to stay in a core's own cache
-LIGHT_BYTES = 2**19  # of weights and sums; beside more, a small batch is better left whole
+LIGHT_BYTES = 2**19  # of weights and sums; beside more, a batch that fits is left whole
 SMALLEST_HALF = 12_000  # cycles; with less, passing data between two cores costs more than it saves
 SMALLEST_SHARE = 60_000  # cycles, where there are more shares than two
 MOST_SHARES = 32
@@ -96,9 +96,11 @@ def _blocks(steps: list[Instruction], batch: Batch) -> Blocks | None:
     sums = sum(_bytes(step.output) for step in steps if step.output not in batch.axis)
     stored = sum(_bytes(x) for x in values if x in batch.axis) / 3  # most never leave registers
     count = math.ceil(stored / max(BLOCK_BYTES, 2 * fixed))
+    if count == 1 and fixed >= LIGHT_BYTES:
+        return None
 
     most = min(cycles / max(SMALLEST_SHARE, 2 * fixed), MOST_SUM_BYTES / (sums + 1), MOST_SHARES)
-    can_halve = count > 1 or (fixed < LIGHT_BYTES and cycles / 2 >= max(SMALLEST_HALF, fixed / 8))
+    can_halve = count > 1 or cycles / 2 >= max(SMALLEST_HALF, fixed / 8)
     shares = 2 ** int(math.log2(max(most, 2 if can_halve else 1)))
     count = shares * math.ceil(count / shares)
     rows = math.ceil(batch.rows / max(count, 1))

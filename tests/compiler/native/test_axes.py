@@ -46,3 +46,9 @@ def test_what_mixes_rows_is_not_row_wise(mix):
 def test_a_square_matrix_is_cut_between_its_rows(f):
     batch, program = batch_of(lambda a, v: 2 * f(a, v), np.ones((300, 300)), np.ones(300))
     assert batch.axis[program.arguments[0]] == 0
+
+
+def test_the_coordinates_of_pairs_of_points_are_no_batch():
+    energy = mg.grad(lambda x: np.sum(np.exp(-np.sum((x[:, None] - x) ** 2, -1))))
+    batch, _ = batch_of(energy, np.ones((40, 3)))
+    assert batch.rows == 40

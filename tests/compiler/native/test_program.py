@@ -5,6 +5,7 @@ import pytest
 
 import microgradopt as mg
 from microgradopt.compiler.native import NativeExecutable, NativeProgram, machine, program
+from microgradopt.compiler.native.matmul import MatmulKernel
 
 from .support import FLOATS, WIDTHS, recorded
 
@@ -28,3 +29,12 @@ def test_tuning_changes_no_bit(dtype, bits, monkeypatch):
     tuned = run(arguments, [])
     assert fresh.addresses != addresses
     assert [y.tobytes() for y in quick] == [y.tobytes() for y in tuned]
+
+
+def test_each_piece_of_a_long_call_is_tuned_from_the_start(monkeypatch):
+    compiled = recorded(lambda x: x @ x, np.ones((300, 300)))
+    fresh = machine.Machine("512", 2)
+    monkeypatch.setattr(machine, "this_machine", lambda: fresh)
+    calls = NativeProgram(compiled).table.addresses
+    products = [call.kernel for call in calls if isinstance(call.kernel, MatmulKernel)]
+    assert len(products) > 1 and fresh._tuned.issuperset(products)
