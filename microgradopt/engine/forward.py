@@ -17,9 +17,10 @@ ALL = slice(None)
 
 def can_push(nodes: Sequence[Tensor]) -> bool:
     """Does each of these nodes have a rule for forward mode?"""
-    return all(node.op is None or node.op.elementwise or _has_rule(node) for node in nodes)
+    return all(map(_has_rule, nodes))
 
 
+@np.errstate(all="ignore")
 def push_forward(
     nodes: Sequence[Tensor], tangents: dict[Tensor, Array], symbolic: bool = False
 ) -> Array:
@@ -102,6 +103,8 @@ RULES: dict[Op | None, Callable[..., Array]] = {
 
 
 def _has_rule(node: Tensor) -> bool:
+    if node.op is None or node.op.elementwise:
+        return node.op is None or len(node.op.rules) >= len(node.inputs)
     if node.op is ops.matmul:  # stacks of matrices have axes of their own in front
         return all(np.ndim(x) <= 2 for x in node.saved)
     if node.op is ops.index or node.op is ops.scatter_add:  # NumPy may move indexed axes there

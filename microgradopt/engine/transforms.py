@@ -1,4 +1,4 @@
-"""Derivatives of functions: `grad` and its kin. All of them are backprop, once or twice.
+"""Derivatives of functions: `grad` and its kin. Nearly all are backprop, once or twice.
 
 Arguments may be lists, tuples or dicts of arrays. Results are arrays, but Tensors inside another
 transform, or when they depend on an outside Tensor that requires grad: so transforms nest, and a
@@ -14,17 +14,19 @@ import numpy as np
 from . import ops
 from .backprop import ancestors
 from .boundary import is_tracked
-from .flat import flatten
+from .flat import flatten, unflatten
+from .forward import can_push, push_forward
 from .modes import mode, next_serial, using
+from .nans import has_nan
 from .ops import Array
 from .pullback import nodes_between, pull_back, seed_for
 from .tensor import Tensor, as_tensor
 from .tracing.batching import vmap
-from .tracing.recording import as_result
+from .tracing.recording import active_recording, as_result
 from .trees import leaves, leaves_like, rebuild
 
 Function = Callable[..., Any]
-JACOBIAN_ELEMENTS = 2**22  # how many numbers a Jacobian's batched backward pass may hold at once
+JACOBIAN_ELEMENTS = 2**22  # how many numbers one pass for a Jacobian may hold at once
 
 
 class Argument(Tensor):
@@ -175,12 +177,9 @@ def jacobian(f: Function, argnums: Any = 0) -> Function:
 
     def jacobian_at(*args: Any, **kwargs: Any) -> Any:
         run = _pass_at(f, argnums, args, kwargs)
-        is_tall = sum(y.size for y in run.outputs) > 4 * sum(x.size for x in run.inputs)
-        shorter = run.transposed() if is_tall else run
         with using(grad_enabled=True):
-            y = as_tensor(flatten(shorter.outputs))
-        J = as_result(jacobian_of(y, shorter.inputs, run.keeps_graph), run.keeps_graph)
-        J = J.T if is_tall else J
+            y = as_tensor(flatten(run.outputs))
+        J = as_result(jacobian_of(y, run.inputs, run.keeps_graph), run.keeps_graph)
 
         def blocks(y: Tensor, rows: Array) -> Any:
             parts = zip(run.inputs, _cut(rows.T, run.inputs))
@@ -199,11 +198,38 @@ def _cut(rows: Array, owners: list[Tensor]) -> list[Array]:
     return [rows[start:stop] for start, stop in pairwise(ends)]
 
 
+def pull(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool = False) -> Array:
+    """vᵀ·∂y/∂sources, flat; with no v, the gradient. If `symbolic`, it has a graph of its own."""
+    with using(grad_enabled=symbolic, check_nan=False):
+        found = pull_back({y: seed_for(y, v)}, sources, symbolic)
+        parts = [found[x] if x in found else np.zeros_like(x) for x in sources]
+        return parts[0] if len(parts) == 1 and parts[0].ndim == 1 else flatten(parts)
+
+
+def transposed_graph(y: Tensor, sources: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """Jᵀu, and u. That is linear in u, so its own Jacobian is Jᵀ, and pulling v back gives Jv."""
+    u = Argument(np.ones(y.shape, y.dtype), requires_grad=True)
+    return as_tensor(pull(y, u, sources, symbolic=True)), [u]
+
+
 def jacobian_of(y: Tensor, sources: list[Tensor], symbolic: bool = False) -> Array:
-    """∂y/∂sources as one matrix, from y's graph. Row i is the i-th unit vector, pulled back."""
-    nodes, width = nodes_between([y], sources), sum(x.size for x in sources)
-    if not y.size:
-        return np.zeros((0, width), y.dtype)
+    """∂y/∂sources as one matrix, from y's graph: by columns if there are few, or else by rows."""
+    nodes, width = nodes_between([y], sources), sum([x.size for x in sources])
+    if not (nodes and y.size and width):
+        return np.zeros((y.size, width), y.dtype)
+
+    is_recorded = active_recording() is not None
+    is_small = width * max([node.value.size for node in nodes]) <= JACOBIAN_ELEMENTS
+    needs_backprop = symbolic or (is_recorded and mode.check_nan)
+    if y.size >= width and is_small and not needs_backprop and can_push(nodes):
+        units, places = np.eye(width), unflatten(np.arange(width), sources)
+        tangents = {x: units[:, own] for x, own in zip(sources, places)}
+        with using(grad_enabled=False):
+            J = push_forward(nodes, tangents, is_recorded).reshape(width, -1).T
+        if not (mode.check_nan and (has_nan(J) or has_nan(y))):  # backprop can say where it arose
+            return J
+    if y.size > 4 * width:
+        return jacobian_of(*transposed_graph(y, sources), symbolic).T
 
     def row(unit: Array) -> Array:
         with using(grad_enabled=symbolic):

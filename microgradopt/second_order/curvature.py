@@ -11,12 +11,11 @@ from ..compiler.backends import choose_backend
 from ..engine import allow_nan, grad, vjp
 from ..engine.flat import read_flat
 from ..engine.tensor import Tensor, as_tensor
-from ..engine.transforms import jacobian_of
+from ..engine.transforms import jacobian_of, transposed_graph
 from ..optim.checks import whole
 from .checks import MEMORY_LIMIT, require_room
-from .derivatives import LinearMap, Product, transposed_graph
-from .krylov import lanczos
-from .objective import Finish, Objective, plain, split, variables
+from .krylov import LinearMap, lanczos
+from .objective import Finish, Objective, Product, plain, split, variables
 
 BASIS_SIZE, RESTARTS = 40, 200  # of Lanczos's method
 EXACT_TRACE_SIZE, TRACE_SAMPLES = 1000, 100

@@ -1,13 +1,15 @@
 """What can be learnt of a symmetric matrix from its products with vectors alone."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from .derivatives import LinearMap
 from .objective import length
+
+LinearMap = Callable[[ndarray], ndarray]
 
 
 class Solution(NamedTuple):

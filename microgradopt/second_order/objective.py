@@ -20,10 +20,10 @@ from ..engine.ops import Array
 from ..engine.pullback import nodes_between
 from ..engine.tensor import Tensor, as_tensor
 from ..engine.tracing.recording import active_recording
+from ..engine.transforms import jacobian_of, pull
 from ..engine.trees import leaves, rebuild
 from ..optim.closures import require_made_since
 from .checks import NotFiniteError
-from .derivatives import Product, gradient_graph, jacobian, pull
 from .line_search import Trial
 
 OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)  # at a trial point, as good as a NaN
@@ -43,10 +43,21 @@ class Point(NamedTuple):
         return math.isfinite(self.loss) and math.isfinite(length(self.gradient))
 
 
+class Product(NamedTuple):
+    """v ↦ vᵀ·∂y/∂sources. It keeps y's graph, so it still works when the parameters have moved."""
+
+    y: Tensor
+    sources: list[Tensor]
+
+    def __call__(self, v: Array) -> Array:
+        return pull(self.y, v.reshape(self.y.shape), self.sources)
+
+
 class Objective:
     """`f(x)` is the Point at x. Solvers work in float64, whatever the parameters' dtype."""
 
     box: Any = None  # the bounds, if the parameters are a Box's free variables
+    arguments: Callable[[], tuple[Any, ...]] = tuple  # makes the closure's, at each evaluation
 
     def __init__(
         self, closure: Callable[[], Any], parameters: list[Tensor], backend: str | None = None
@@ -126,7 +137,7 @@ class Objective:
         write_flat(self.parameters, x)
         if self.is_random:
             with no_grad(), np.errstate(all="ignore"):
-                self.closure()
+                self.closure(*self.arguments())
 
     def evaluate(
         self, finish: Finish, x: ndarray, is_linear: bool = False, eagerly: bool = False
@@ -137,7 +148,8 @@ class Objective:
         """
         if self.backend and not eagerly:
             if finish not in self._compiled:
-                run = partial(_run, self.closure, self.parameters, self.check, finish)
+                parts = self.closure, self.arguments, self.parameters, self.check, finish
+                run = partial(_run, *parts)
                 self._compiled[finish] = (staged if is_linear else Jitted)(run, self.backend)
             self.evaluations += 1
             if is_linear:
@@ -148,7 +160,7 @@ class Objective:
             if self._latest is None or self._latest[0] is not x:  # or else its graph serves again
                 self._latest, self.evaluations, serial = None, self.evaluations + 1, next_serial()
                 with self._steady.evaluation():
-                    self._latest = x, self.closure()
+                    self._latest = x, self.closure(*self.arguments())
                 self.is_random |= bool(drawn)
                 if self.evaluations == 1 and not is_linear:
                     self.first_output = self.check(self._latest[1], self.parameters, serial)
@@ -188,19 +200,20 @@ class Objective:
 
     @classmethod
     def product_from(cls, output: Any, parameters: list[Tensor]) -> Product:
-        return Product(gradient_graph(cls.loss_of(output), parameters), parameters)
+        gradient = pull(cls.loss_of(output), None, parameters, symbolic=True)
+        return Product(as_tensor(gradient), parameters)
 
     @classmethod
     def _whole_hessian(cls, output: Any, parameters: list[Tensor]) -> Array:
-        return jacobian(*cls.product_from(output, parameters))
+        return jacobian_of(*cls.product_from(output, parameters))
 
 
 def _run(
-    closure: Any, parameters: list[Tensor], check: Any, finish: Finish, x: Array, v: Array = None
+    f: Any, args: Any, parameters: Any, check: Any, finish: Finish, x: Array, v: Array = None
 ) -> Any:
     """What is compiled: a product with v; or what `finish` makes, and whether it is random."""
     with holding(parameters, x) as drawn:
-        serial, output = next_serial(), closure()
+        serial, output = next_serial(), f(*args())
         if v is not None:
             return finish(output, parameters)(v)
         check(output, parameters, serial)
@@ -214,17 +227,20 @@ def holding(parameters: list[Tensor], x: Array) -> Iterator[dict[Tensor, Array]]
     place = "data" if active_recording() else "value"
     before = [getattr(p, place) for p in parameters]
     was_collecting = gc.isenabled()
-    gc.disable()  # a graph has no cycles, and searching a long one for them adds half to the time
     try:
+        # A graph has no cycles, and searching a long one for them adds half to the time. The switch
+        # is shared by all threads, so only one that finds it on may touch it.
+        if was_collecting:
+            gc.disable()
         for parameter, piece in zip(parameters, split(x, parameters)):
             setattr(parameter, place, piece)
         with DIFFERENTIATING, np.errstate(all="ignore"), random.rewound() as drawn:
             yield drawn
     finally:
-        for parameter, old in zip(parameters, before):
-            setattr(parameter, place, old)
         if was_collecting:
             gc.enable()
+        for parameter, old in zip(parameters, before):
+            setattr(parameter, place, old)
 
 
 class Line:

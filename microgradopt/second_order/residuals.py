@@ -14,8 +14,8 @@ from ..engine.ops import Array
 from ..engine.pullback import nodes_between
 from ..engine.tensor import Tensor, as_tensor, thread
 from ..engine.tracing.recording import active_recording
+from ..engine.transforms import jacobian_of, pull
 from ..engine.trees import leaves
-from .derivatives import jacobian, pull
 from .objective import OUTSIDE_DOMAIN, Objective, Point, length, plain
 
 LONG_CURVE = 2000  # rows, from which it pays to look for the quicker way to a curve's Jacobian
@@ -97,7 +97,7 @@ def _values(output: Any, parameters: list[Tensor]) -> Array:
 def _in_general(output: Any, parameters: list[Tensor]) -> tuple[Array, Array, None]:
     r = _joined(output)
     J = _of_curve(r, parameters) if r.size >= LONG_CURVE else None
-    return r.detach(), jacobian(r, parameters) if J is None else J, None
+    return r.detach(), jacobian_of(r, parameters) if J is None else J, None
 
 
 def _by_rows(output: Any, parameters: list[Tensor]) -> tuple[Array, Array, Array]:
@@ -106,7 +106,7 @@ def _by_rows(output: Any, parameters: list[Tensor]) -> tuple[Array, Array, Array
     quick = [_of_network(block, parameters) for block in blocks]
     if all(J is None for J in quick):
         return _in_general(output, parameters)
-    parts = [jacobian(b, parameters) if J is None else J for b, J in zip(blocks, quick)]
+    parts = [jacobian_of(b, parameters) if J is None else J for b, J in zip(blocks, quick)]
     r, J = _joined(output), parts[0] if len(parts) == 1 else np.concatenate(parts)
     return r.detach(), J, pull(r, r.data, parameters)
 

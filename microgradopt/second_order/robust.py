@@ -5,11 +5,13 @@ minimise it as it is, given these softened residuals.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..engine import grad
 from ..engine.ops import Array
+from ..engine.trees import leaves
 from ..optim.checks import positive
 
 
@@ -36,6 +38,9 @@ class RobustLoss:
     def soften(self, r: Array) -> Array:
         z = (r / self._c) ** 2 + 1e-16  # never 0, which would give 0/0
         return r * np.sqrt(self._rho_over_z(z))
+
+    def softened(self, residuals: Callable[..., Any], *args: Any) -> list[Array]:
+        return list(map(self.soften, leaves(residuals(*args))))
 
     def row_weights(self, r: np.ndarray) -> np.ndarray:
         """With J's rows multiplied by these, JᵀJ is again near the cost's Hessian, as in SciPy."""

@@ -12,7 +12,7 @@ from ..compiler.backends import choose_backend
 from ..engine.habits import refuse_keywords
 from ..engine.modes import mode
 from ..engine.tensor import Tensor
-from ..engine.trees import leaves, rebuild
+from ..engine.trees import rebuild
 from ..optim.checks import whole
 from ..second_order.bounds import Box
 from ..second_order.checks import require_eager
@@ -49,13 +49,12 @@ class Run:
         f, args, form, parameters = self._f, self._args, self.form, self._parameters
         free = [Tensor(box.start, requires_grad=True, dtype=box.dtype)] if box else parameters
 
-        def closure() -> Any:
-            x = rebuild(form, split(box.inside(free[0]), parameters)) if box else form
-            return list(map(loss.soften, leaves(f(x, *args)))) if loss else f(x, *args)
+        def arguments() -> tuple[Any, ...]:
+            return rebuild(form, split(box.inside(free[0]), parameters)) if box else form, *args
 
-        chosen = closure if box or loss else partial(f, form, *args)
-        objective = self._kind(chosen, free, choose_backend(None) if jit else None)
-        objective.box = box
+        closure = partial(loss.softened, f) if loss else f
+        objective = self._kind(closure, free, choose_backend(None) if jit else None)
+        objective.box, objective.arguments = box, arguments
         return objective
 
     @contextmanager

@@ -310,15 +310,29 @@ def test_ctrl_c_keeps_the_best_point(method, bounds, again):
 
 @pytest.mark.parametrize("method", [*SOLVERS, "lm", "adam"])
 @pytest.mark.parametrize("is_degenerate", [False, True])
-def test_the_function_is_never_more_than_9_frames_down(method, is_degenerate):
+@pytest.mark.parametrize("bounds", [None, (0.5, 9)])
+def test_the_function_is_never_more_than_9_frames_down(method, is_degenerate, bounds):
     depths = []
 
     def residuals(x):
         depths.append(len(traceback.extract_stack()))
         return [x[0] * x[1] - 2, 1 + (0 if is_degenerate else x[1] ** 2)]
 
-    mg.least_squares(residuals, [1.0, 1.0], method, max_iter=50)
+    mg.least_squares(residuals, [1.0, 1.0], method, max_iter=50, bounds=bounds)
     assert max(depths) - len(traceback.extract_stack()) <= 9
+
+
+def test_a_run_that_overlaps_another_leaves_the_cycle_collector_on(monkeypatch):
+    def is_on():  # another thread has it paused, and ends its pause just after this look
+        gc.enable()
+        return False
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", is_on)
+        assert mg.minimize(lambda x: (x - 1) ** 2, 0.0).success
+    was_left_on = gc.isenabled()
+    gc.enable()
+    assert was_left_on
 
 
 @pytest.mark.parametrize("method", ["bfgs", "ssbroyden"])
