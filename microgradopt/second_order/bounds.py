@@ -28,7 +28,7 @@ class Box:
         # From a start in a margin, u is measured from the tip, where x needs all of its digits.
         self._origin = np.select(is_near, list(tips), 0)
         self._tips = tips - self._origin
-        self.start = np.select(is_near, [depths[0], -depths[1]], x0)
+        self.start = np.select(is_near, [depths[0], -depths[1]], x0) * (low < high)
 
         bend = Op("bend", lambda u: self._at(u)[2])
         slope = Op("slope", lambda u: self._at(u)[1], lambda g, out, u: g * bend(u))

@@ -101,3 +101,14 @@ def test_a_maximum_on_a_bound_is_left():
 def test_bad_bounds_are_named(solve, bounds, message):
     with pytest.raises(ValueError, match=message):
         solve(lambda x: x @ x, [1.0, 2.0], bounds=bounds)
+
+
+def test_a_fixed_variable_is_not_taken_for_a_saturated_one():
+    result = mg.minimize(lambda x: np.sum((x - 3) ** 2), [1.0, 1.0], bounds=[(1, 1)] * 2)
+    assert result.success and result.fun == 8
+
+    def f(x):  # leaving the plateau of x[1] moves the free variable behind x[0] too
+        return x[0] ** 2 + (np.maximum(x[1], 2) - 3) ** 2
+
+    result = mg.minimize(f, [1.0, 1.0], bounds=[(1, 1), (None, None)])
+    assert result.success and np.allclose(result.x, [1, 3])

@@ -21,8 +21,11 @@ from .survey import FEW, DenseSurvey, Survey, survey
 from .tolerances import Tolerances
 
 NUDGE = 0.01  # of a variable's size: a move that is small, but far above rounding
+FARTHEST = 1e12  # times a variable's size: how far a plateau is followed
+MOST_ALONE = 8  # how many variables with no effect are also moved one at a time
+CLIPS = {ops.where, ops.maximum, ops.minimum, ops.relu}
 # Where one of these has no slope, it truly has none. Any other op may have lost it to rounding.
-EXACT = {ops.where, ops.maximum, ops.minimum, ops.relu, ops.amax, ops.amin, *RULES}
+EXACT = {*CLIPS, ops.amax, ops.amin, *RULES}
 ARITHMETIC = (ops.multiply, ops.divide, ops.power)  # whose slopes have the units of the data
 
 
@@ -33,7 +36,9 @@ class Surroundings:
         self._f, self._point, self._found, self._tol = f, point, found, tol
         self._sizes = tol.sizes(point)
         self.lower: Point | None = None
-        self._saturation = f.evaluate(_saturation, point.x, eagerly=True)
+        exact = {*EXACT, f.box.inside} if f.box else EXACT
+        self._saturation = f.evaluate(partial(_saturation, exact), point.x, eagerly=True)
+        self._has_clips = f.evaluate(_has_clips, point.x, eagerly=True)
         # Terms that cancel make the rounding of a loss far larger than its last digit: measure it.
         shifts = np.random.default_rng(0).normal(0, 4 * f.eps, (3, f.size))
         scatter = [abs(new.loss - point.loss) for new in map(f, point.x * (1 + shifts))]
@@ -62,6 +67,12 @@ class Surroundings:
         for sign in (1, -1):
             if (way := sign * sizes * (idle | (point.gradient == 0))).any():
                 self._look_past_edges(way, idle)
+        if self._has_clips and idle.any():
+            # Moves may cancel, or one variable may need another to go the opposite way.
+            alone = [sizes * (np.arange(f.size) == k) for k in np.flatnonzero(idle)[:MOST_ALONE]]
+            for way in (*alone, sizes * idle, np.copysign(sizes, point.x) * idle):
+                self._cross_plateau(way)
+                self._cross_plateau(-way)
         return ~idle
 
     def _look_past_edges(self, way: ndarray, idle: ndarray) -> None:
@@ -83,6 +94,23 @@ class Surroundings:
             for beyond in (10 * self._tol.rough, NUDGE):
                 self._consider(f(np.where(is_downhill, sloping + beyond * way, x)))
 
+    def _cross_plateau(self, way: ndarray) -> None:
+        """Find by bisection where the loss first changes along `way`, as on the ramp of a clip."""
+        f, (x, level, _) = self._f, self._point
+        margin = math.sqrt(f.eps) * self._tol.loss_scale(self._point)
+        flat, beyond, distance = 0.0, math.inf, NUDGE
+        while not self.lower and distance < FARTHEST and flat < 0.99999 * beyond:
+            new = f(x + distance * way)
+            if abs(new.loss - level) <= margin + (1 + 8 * distance) * self._noise:
+                flat = distance
+            elif not flat:  # there is no plateau
+                return
+            else:
+                beyond = distance
+                if new.loss < level:
+                    self._consider(new)
+            distance = min(16 * distance, (flat + beyond) / 2)
+
     # ---- Flat directions: a minimum, a level valley, or one that falls? ----
 
     def walk(self, direction: ndarray, delicate_sizes: ndarray) -> None:
@@ -102,6 +130,8 @@ class Surroundings:
                 bend, distance = 16 * (new.x - x - distance * way), 4 * distance  # as a parabola's
         if rises == [True] or self._may_be_endless(unit, is_level=len(rises) < 2):
             self.is_minimum = False
+        for way in (unit, -unit) if self._has_clips and len(rises) < 2 else ():
+            self._cross_plateau(way)
         # A level valley may lead to a saddle, as where two terms of a model have merged into one.
         for way in () if rises or self.lower or f.size > FEW else (unit, -unit):
             far = self._settle(f(x + 2.5 * way), way)
@@ -144,11 +174,19 @@ class Surroundings:
         return point
 
 
-def _saturation(output: Any, parameters: list[Tensor]) -> ndarray:
+def _graph(output: Any, parameters: list[Tensor]) -> list[Tensor]:
+    return nodes_between(list(map(as_tensor, leaves(output))), parameters)
+
+
+def _has_clips(output: Any, parameters: list[Tensor]) -> bool:
+    return any(node.op in CLIPS for node in _graph(output, parameters))
+
+
+def _saturation(exact: set[Any], output: Any, parameters: list[Tensor]) -> ndarray:
     """The gradient of a random sum of those inputs of smooth ops at which the slope has faded."""
     seeds: dict[Tensor, Any] = {}
-    for node in nodes_between(list(map(as_tensor, leaves(output))), parameters):
-        if node.op is None or node.op in EXACT:
+    for node in _graph(output, parameters):
+        if node.op is None or node.op in exact:
             continue
         g = 2 + np.cos(np.arange(node.size)).reshape(node.shape)  # uneven, so that nothing cancels
         for rule, x, value in zip(node.op.rules, node.inputs, node.saved):

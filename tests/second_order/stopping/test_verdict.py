@@ -172,3 +172,22 @@ def test_a_faint_saddle_among_many_variables_is_left(size):
 def test_float32_succeeds_only_where_its_floats_are_close_enough(offset):
     result = mg.minimize(lambda x: rosenbrock(x - offset), np.float32(START) + offset)
     assert result.success == (result.fun < 1e-3) == (offset < 1e3)
+
+
+PLATEAUS = {  # each starts on flat ground, and is 0 at its minimum
+    "narrow ramps": (lambda x: np.sum((np.clip(x, 2, 3) - 2.7) ** 2), [700.0, -55.0, 20.0]),
+    "a far edge": (lambda x: (np.maximum(x[0], 1e5) / 1e5 - 2) ** 2, [1.0]),
+    "a difference": (lambda x: (np.clip(x[0] - x[1], -1, 1) - 0.3) ** 2, [9.0, 0.0]),
+    "along a valley": (
+        lambda x: (np.clip(x[0] - x[1], -1, 1) - 0.3) ** 2 + (x[0] + x[1]) ** 2,
+        [9.0, 0.0],
+    ),
+    "opposite ways": (lambda x: (np.maximum(x[0], 0) * np.minimum(x[1], 0) + 1) ** 2, [-1.0, 1.0]),
+}
+
+
+@pytest.mark.parametrize("name", PLATEAUS)
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_run_finds_the_way_off_a_clipped_plateau(name, jit):
+    result = mg.minimize(*PLATEAUS[name], jit=jit)
+    assert result.success and result.fun < 1e-20
