@@ -29,6 +29,7 @@ from .verdict import warn_if_worse_than_a_constant
 
 Callback = Callable[[History], Any]
 DEFAULT_BATCH = 32
+THREADED_PRODUCT = 2**18  # multiplications; about where OpenBLAS starts to use its threads
 SGD_RATE_FOR_LABELS = 0.4  # 4 × SGD's own: cross-entropy has at most ¼ of mse's curvature
 
 
@@ -89,8 +90,9 @@ def fit(
         watchers = [validator, show, *[partial(_call_back, each) for each in callbacks]]
         train(run_epochs, epochs, list(filter(None, watchers)), history)
 
-    # On many rows NumPy would wake BLAS's threads, which then spin and slow the next native run.
-    outputs = value_of(outputs_of(model, task.X, trainer.backend == "native" and len(task) >= 1000))
+    # A large product in NumPy would wake BLAS's threads, which spin and slow the next native run.
+    is_large = len(task) * max(p.size for p in optimizer.parameters) >= THREADED_PRODUCT
+    outputs = value_of(outputs_of(model, task.X, trainer.backend == "native" and is_large))
     history.score = float(task.score(outputs, task.y.value, value_of(task.sample_weight)))
     if warn and epochs:
         warn_if_worse_than_a_constant(task, outputs)
