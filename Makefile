@@ -7,7 +7,7 @@ demo: .venv/has-tests
 	$(BIN)/python examples/digits.py
 
 test: .venv/has-tests
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+	OMP_NUM_THREADS=2 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/has-tests .venv/has-lint
 	$(BIN)/ruff check .

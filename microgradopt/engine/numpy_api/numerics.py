@@ -80,8 +80,10 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
 
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
     x, xp, fp = (cast(arraylike(values), np.float64) for values in (x, xp, fp))
-    if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
+    if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError(f"np.interp needs two equal vectors, not {xp.shape} and {fp.shape}")
+    if xp.size == 0:  # NumPy's versions differ on this
+        raise NotImplementedError("no points")
     k = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
     (x0, x1), (f0, f1) = ([take(p, k), take(p, (k + 1) % len(p))] for p in (xp, fp))
     is_left, is_right = x < xp[0], x > xp[-1]

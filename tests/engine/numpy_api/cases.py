@@ -259,6 +259,7 @@ KEYWORDS = {
     "device": ("cpu", "gpu"),
     "dtype": (np.float32, np.float64, np.int8, bool),
     "indexing": ("ij",),
+    "descending": (True, False),
     "kind": ("stable",),
     "mode": ("clip", "full", "valid", "mean", "linear_ramp", "r", "complete", "raw"),
     "ord": (1, np.inf, "nuc"),
