@@ -22,15 +22,17 @@ def can_push(nodes: Sequence[Tensor]) -> bool:
 
 @np.errstate(all="ignore")
 def push_forward(
-    nodes: Sequence[Tensor], tangents: dict[Tensor, Array], symbolic: bool = False
+    nodes: Sequence[Tensor],
+    tangents: dict[Tensor, Array],
+    symbolic: bool = False,
+    is_large: bool = True,
 ) -> Array:
     """The tangent of the last of `nodes`, from the `tangents` of the leaves among them.
 
     As in backprop, the rules are given arrays or, if `symbolic`, the Tensors themselves.
+    A tangent is k times the size of its node, so a graph that `is_large` drops each once it is used.
     """
     known = {id(x): tangent for x, tangent in tangents.items()}  # an input may be an array
-    # A tangent is k times the size of its node, so a large graph drops each after its last use.
-    is_large = sum([node.value.size for node in nodes]) > 2**17
     last_use = {id(x): node for node in nodes for x in node.inputs} if is_large else {}
     for node in nodes:
         if node.op is None:
@@ -48,9 +50,10 @@ def push_forward(
             ts = [_whole(known[id(x)], x) if id(x) in known else None for x in node.inputs]
             total = RULES[node.op](ts, out, values, **settings)
         known[id(node)] = total
-        for x in node.inputs if is_large else ():
-            if last_use[id(x)] is node:
-                known.pop(id(x), None)
+        if is_large:
+            for x in node.inputs:
+                if last_use[id(x)] is node:
+                    known.pop(id(x), None)
     return _whole(known[id(nodes[-1])], nodes[-1])
 
 

@@ -219,13 +219,14 @@ def jacobian_of(y: Tensor, sources: list[Tensor], symbolic: bool = False) -> Arr
         return np.zeros((y.size, width), y.dtype)
 
     is_recorded = active_recording() is not None
-    is_small = width * max([node.value.size for node in nodes]) <= JACOBIAN_ELEMENTS
+    sizes = [node.value.size for node in nodes]
+    is_small = width * max(sizes) <= JACOBIAN_ELEMENTS
     needs_backprop = symbolic or (is_recorded and mode.check_nan)
     if y.size >= width and is_small and not needs_backprop and can_push(nodes):
         units, places = np.eye(width), unflatten(np.arange(width), sources)
         tangents = {x: units[:, own] for x, own in zip(sources, places)}
         with using(grad_enabled=False):
-            J = push_forward(nodes, tangents, is_recorded).reshape(width, -1).T
+            J = push_forward(nodes, tangents, is_recorded, sum(sizes) > 2**17).reshape(width, -1).T
         if not (mode.check_nan and (has_nan(J) or has_nan(y))):  # backprop can say where it arose
             return J
     if y.size > 4 * width:
@@ -238,7 +239,7 @@ def jacobian_of(y: Tensor, sources: list[Tensor], symbolic: bool = False) -> Arr
 
     if y.size <= 4:  # too few to repay vmap's recording
         return np.stack([row(unit) for unit in np.eye(y.size, dtype=y.dtype)])
-    batch = max(1, JACOBIAN_ELEMENTS // (width + sum(node.size for node in nodes)))
+    batch = max(1, JACOBIAN_ELEMENTS // (width + sum(sizes)))
     starts = range(0, y.size, batch)
     units = (np.eye(min(batch, y.size - k), y.size, k, dtype=y.dtype) for k in starts)
     return np.concatenate([vmap(row)(some) for some in units])

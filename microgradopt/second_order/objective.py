@@ -257,12 +257,12 @@ class Line:
         return Trial(step, new.loss, float(new.gradient @ self._p), new)
 
 
-def variables(x0: Any) -> tuple[Any, list[Tensor]]:
+def variables(x0: Any, kind: type[Tensor] = Tensor) -> tuple[Any, list[Tensor]]:
     """x0 with parameters in place of its arrays, and those parameters."""
     numbers = [x.data if isinstance(x, Tensor) else x for x in leaves(x0)]
     if not isinstance(x0, dict) and all(np.ndim(x) == 0 for x in numbers):
         numbers = [x0 := np.array(rebuild(x0, numbers))]  # a list of numbers is one array
-    parameters = [Tensor(x, requires_grad=True) for x in numbers]
+    parameters = [kind(x, requires_grad=True) for x in numbers]
     if not sum(p.size for p in parameters):
         raise ValueError("the point is empty: there are no variables")
     return rebuild(x0, parameters), parameters

@@ -12,6 +12,7 @@ from ..compiler.backends import choose_backend
 from ..engine.habits import refuse_keywords
 from ..engine.modes import mode
 from ..engine.tensor import Tensor
+from ..engine.tracing.recording import active_recording
 from ..engine.trees import rebuild
 from ..optim.checks import whole
 from ..second_order.bounds import Box
@@ -31,6 +32,22 @@ from .result import Callback, Progress, Result, Trace
 MAX_ITER = 10_000
 
 
+class Variable(Tensor):
+    """A loop may read `b[0]` thousands of times. Here they are all one node of the graph."""
+
+    _elements: dict[int, Tensor]
+    _of: Any = None  # the array that they are elements of: each evaluation has a new one
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is not int or not mode.grad_enabled or active_recording():
+            return super().__getitem__(key)
+        if self._of is not self.value:
+            self._of, self._elements = self.value, {}
+        if key not in self._elements:
+            self._elements[key] = super().__getitem__(key)
+        return self._elements[key]
+
+
 class Run:
     result: Result
 
@@ -41,7 +58,7 @@ class Run:
         if not callable(f):
             raise TypeError(f"expected a function, not {type(f).__name__}")
         self._f, self._args, self._kind = f, args if isinstance(args, tuple) else (args,), kind
-        self.form, self._parameters = variables(x0)
+        self.form, self._parameters = variables(x0, Variable)
         self.box: Box | None = None
         self.loss: RobustLoss | None = None
 

@@ -345,3 +345,15 @@ def test_quasi_newton_methods_cross_kinks(seed, method):
     triples = map(list, itertools.combinations(range(14), 3))
     best = min(abs(X @ np.linalg.solve(X[rows], y[rows]) - y).sum() for rows in triples)
     assert mg.minimize(lambda b: abs(X @ b - y).sum(), np.zeros(3), method).fun < 1.001 * best
+
+
+def test_an_element_that_is_read_again_is_the_same_node_with_the_present_value():
+    def f(b):
+        with mg.no_grad():
+            assert not b[1].requires_grad
+        first = b[0]
+        first += 1
+        assert b[0] is b[0] and b[0].item() == b.data[0]
+        return first**2 + (b[1] - b[0]) ** 2
+
+    np.testing.assert_allclose(mg.minimize(f, [3.0, 5.0]).x, [-1, -1])
