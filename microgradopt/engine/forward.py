@@ -30,7 +30,7 @@ def push_forward(
     """The tangent of the last of `nodes`, from the `tangents` of the leaves among them.
 
     As in backprop, the rules are given arrays or, if `symbolic`, the Tensors themselves.
-    A tangent is k times the size of its node, so a graph that `is_large` drops each once it is used.
+    A tangent is k times the size of its node, so a graph that `is_large` drops each after use.
     """
     known = {id(x): tangent for x, tangent in tangents.items()}  # an input may be an array
     last_use = {id(x): node for node in nodes for x in node.inputs} if is_large else {}

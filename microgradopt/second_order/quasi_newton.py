@@ -24,47 +24,48 @@ from .line_search import StrongWolfe, Wolfe
 from .objective import Objective, Point, length
 from .solver import Solver
 
+TINY = 1e-300  # 1/x would overflow not far below this
+
 
 class QuasiNewton(Solver):
-    """A method that keeps the whole of G. Each kind has its own `update`."""
+    """A method that keeps the whole of G, in `state`. Each kind has its own `update`."""
 
-    wolfe = Wolfe()
-    matrices = 2
-    state_shapes: ClassVar[dict[str, str]] = {"G": "nn"}
+    wolfe = Wolfe()  # its line search
+    matrices = 2  # G and its update must fit in memory
+    state_shapes: ClassVar[dict[str, str]] = {"G": "nn"}  # a saved G must be n × n
 
     def direction(self, objective: Objective, point: Point) -> ndarray | None:
+        """−Gg. There is no G before the first step, which therefore goes along −g."""
         return -(self.state["G"] @ point.gradient) if self.state else None
 
     def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
         scale = inverse_curvature(s, y)
-        if scale is None:
+        if scale is None:  # f did not curve upwards, so no positive definite G has Gy = s
             return
-        if not self.state:  # the first step, along −g, gives G its units
-            # That step saw the steepest walls, and a G too small grows in one direction at a time.
-            scale *= 10 if self.size > 30 else 1
-            self.state["G"] = np.diag(np.full(self.size, scale))
-            step = length(s) / length(g) / scale
-        G = self.state["G"]
-        Gy = G @ y
-        if 1e-300 < y @ Gy < math.inf:
-            self.update(G, s, y, Gy, Bs=-step * g)
-        else:  # rounding has spoilt G
+        if not self.state:
+            # G starts as a multiple of I. The first step mostly felt the highest curvatures, so
+            # that is too small elsewhere; and with many variables, it would take long to grow.
+            self.state["G"] = np.eye(self.size) * (10 * scale if self.size > 30 else scale)
+        Gy = self.state["G"] @ y
+        if TINY < y @ Gy < math.inf:
+            self.update(self.state["G"], s, y, Gy)
+        else:  # rounding has spoilt G, so start again
             self.state.clear()
 
-    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray, Bs: ndarray) -> None:
-        """Change G in place, so that Gy = s. B is G⁻¹: as s = −αGg, Bs is −αg."""
+    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:
+        """Change G in place, so that Gy = s."""
         raise NotImplementedError
 
 
 class DFP(QuasiNewton):
     """G ← G − Gy(Gy)ᵀ/yᵀGy + ssᵀ/yᵀs (Davidon, Fletcher and Powell).
 
-    The first new term takes away what G did to y, and the second sends y to s.
+    Multiply by y: the first new term takes away the old Gy, and the second puts s in its place.
     """
 
     wolfe = StrongWolfe(c2=0.1)  # it is slow to mend a poor G, so it needs a tight search
 
-    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray, Bs: ndarray) -> None:
+    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:
         G += outer_products((-1 / (y @ Gy), Gy), (1 / (y @ s), s))
 
 
@@ -75,10 +76,27 @@ class BFGS(QuasiNewton):
     still s; but a G that is too small recovers much sooner.
     """
 
-    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray, Bs: ndarray) -> None:
+    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:
         ys, yGy = y @ s, y @ Gy
         w = s / ys - Gy / yGy
         G += outer_products((-1 / yGy, Gy), (1 / ys, s), (yGy, w))
+
+
+def outer_products(*terms: tuple[float, ndarray]) -> ndarray:
+    """Σ c·vvᵀ over the terms (c, v), as one n×k by k×n product: a single pass over the result."""
+    weights, vectors = map(np.array, zip(*terms))
+    return (vectors.T * weights) @ vectors
+
+
+def inverse_curvature(s: ndarray, y: ndarray) -> float | None:
+    """yᵀs/yᵀy, the number γ that best meets γy = s. None unless f curves upwards along s."""
+    ys, norm = float(y @ s), length(y)
+    if not TINY < ys < math.inf:
+        return None
+    return ys / norm / norm or None  # it is 0 only by underflow
+
+
+# ---- That is the whole of BFGS. The rest of this file is its relatives. ----
 
 
 class SSBroyden(QuasiNewton):
@@ -87,7 +105,13 @@ class SSBroyden(QuasiNewton):
     Self-scaled Broyden chooses φ and τ anew at each step. With both at 1 it would be BFGS.
     """
 
-    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray, Bs: ndarray) -> None:
+    def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
+        # It needs Bs, where B = G⁻¹. As s = −αGg, that is −αg, and nothing has to be inverted.
+        self._Bs = -step * g if self.state else None
+        super().learn(s, y, g, step)
+
+    def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:
+        Bs = s / G[0, 0] if self._Bs is None else self._Bs  # the first G is a multiple of I
         ys, yGy = y @ s, y @ Gy
         w = s / ys - Gy / yGy
         phi, tau = self._phi_and_tau(b=s @ Bs / ys, h=yGy / ys)
@@ -95,15 +119,17 @@ class SSBroyden(QuasiNewton):
         G += outer_products((-1 / yGy / tau, Gy), (phi * yGy / tau, w), (1 / ys, s))
 
     def _phi_and_tau(self, b: float, h: float) -> tuple[float, float]:
+        """b and h are both 1 if G had the curvature along s right. If G was too small, b > 1."""
         a = b * h - 1  # at least 0, but for rounding; 0 if Gy already points along s
         if self.size == 1 or not 1e-12 < a < 1e12:
             return 1.0, 1.0
+        # θ = 0 is BFGS and θ = 1 is DFP. Take (1 − b)/b, within limits that keep G well behaved.
         rho = min(1, h * (1 - math.sqrt(a / (1 + a))))
         theta = max((rho - 1) / a, min(1 / rho, (1 - b) / b))
-        sigma = 1 + a * theta
+        sigma = 1 + a * theta  # det B, as a multiple of what BFGS would make it
         if not sigma > 0:
             return 1.0, 1.0
-        p = sigma ** (-1 / (self.size - 1))
+        p = sigma ** (-1 / (self.size - 1))  # this τ would undo that, over the other directions
         tau = min(1, 1 / b) * min(p, 1 / theta) if theta > 0 else min(min(1, 1 / b) * p, sigma)
         return (1 - theta) / sigma, tau
 
@@ -154,17 +180,5 @@ class GradientDescent(Solver):
         return -self.state["scale"] * point.gradient if self.state else None
 
     def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
-        if self.is_guarded:
+        if self.is_guarded:  # where f does not curve upwards, try twice the last α
             self.state["scale"] = inverse_curvature(s, y) or 2 * length(s) / length(g)
-
-
-def inverse_curvature(s: ndarray, y: ndarray) -> float | None:
-    """yᵀs/yᵀy, the number γ that best meets γy = s. None unless f curves upwards along s."""
-    ys, size = float(y @ s), length(y)
-    return ys / size / size or None if size > 0 and 1e-300 < ys < math.inf else None
-
-
-def outer_products(*terms: tuple[float, ndarray]) -> ndarray:
-    """Σ c·vvᵀ over the terms (c, v), as one n×k by k×n product: a single pass over the result."""
-    weights, vectors = map(np.array, zip(*terms))
-    return (vectors.T * weights) @ vectors

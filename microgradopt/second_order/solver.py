@@ -17,11 +17,14 @@ from .objective import Line, Objective, Point, length
 
 
 def iterate(method: "Solver", f: Objective, point: Point) -> Iterator[Point]:
-    """Yield the method's points, for as long as it finds any. `stopping/` says when to stop."""
+    """Yield the method's points, for as long as it finds any. `stopping/` says when to stop.
+
+    A Point has an `x`, and the `loss` and `gradient` there. `f(x)` computes one.
+    """
     while point.gradient.any():
         p = method.direction(f, point)
         step, new = method.search(f, point, p)
-        if new is point:
+        if new is point:  # the search found nothing lower
             return
         if new.is_finite:
             method.learn(new.x - point.x, new.gradient - point.gradient, point.gradient, step)
@@ -37,10 +40,10 @@ class Solver(Optimizer):
     memory_limit: in bytes, for a method that keeps n × n matrices.
     """
 
-    objective_type: ClassVar[type[Objective]] = Objective  # what it makes of a closure
+    objective_type: ClassVar[type[Objective]] = Objective  # is a closure a loss, or residuals?
     wolfe: ClassVar[Wolfe] = StrongWolfe()  # what "wolfe" means for this method
     matrices: ClassVar[int] = 0  # how many n × n arrays it holds at once
-    state_shapes: ClassVar[dict[str, str]] = {}  # a letter an axis: n weights, k anything
+    state_shapes: ClassVar[dict[str, str]] = {}  # to check a saved `state`: "nn" means n × n
 
     def __init__(
         self,
@@ -70,16 +73,17 @@ class Solver(Optimizer):
         g = point.gradient
         if self.line_search is None:
             return self._rate(), f(point.x + self._rate() * (-g if p is None else p))
+        noise = f.noise(point)  # losses closer than this differ only by rounding
         if p is not None:
-            line = Line(f, point, p)
-            trial = self.line_search(line, line.start, 1.0, f.noise(point))
+            line = Line(f, point, p)  # α ↦ f(x + αp), and its slope
+            trial = self.line_search(line, line.start, 1.0, noise)
             if trial.point is not point:
                 return trial.step, trial.point
-        # The direction led nowhere, so forget what was learnt, and go straight downhill.
+        # There is no direction, or it led nowhere. Forget what was learnt, and go downhill.
         self.state.clear()
         line = Line(f, point, -g / length(g))
-        first = max(self._rate(), math.sqrt(f.eps) * length(point.x)) or 1.0
-        trial = self.line_search(line, line.start, first, f.noise(point))
+        shortest = math.sqrt(f.eps) * length(point.x)  # or the step may be lost in x's rounding
+        trial = self.line_search(line, line.start, max(self._rate(), shortest) or 1.0, noise)
         return trial.step, trial.point
 
     def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
