@@ -87,7 +87,8 @@ def _day(text: str, day_first: bool) -> float:
 
     try:
         if re.search(r"W\d", text):  # a week, as in 2020-W05
-            return isoparse(text).toordinal()
-        return parse(re.sub(r"[ -]?[QM](?=\d)|[年月日]", " ", text), dayfirst=day_first).toordinal()
+            return float(isoparse(text).toordinal())
+        text = re.sub(r"[ -]?[QM](?=\d)|[年月日]", " ", text)
+        return float(parse(text, dayfirst=day_first).toordinal())
     except (ValueError, OverflowError):
         return np.nan

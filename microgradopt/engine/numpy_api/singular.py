@@ -53,7 +53,7 @@ def _length_rule(g: Array, r: Array, x: Array, direction: Array) -> Array:
     not. It is the whole Hessian of r², and of a function whose cones cancel, such as ln cosh x
     written |x| + ln(1 + exp(−2|x|)).
     """
-    if not is_tracked(g):
+    if not (is_tracked(g) and is_tracked(r)):  # then no derivative by x can follow
         return g * direction
     tip, is_near = r == 0, g.serial - r.serial < NEARBY
     smooth = tip & (ops.absolute(g) < np.finfo(g.dtype).eps ** 0.5)  # g₀ is 0 but for rounding

@@ -45,3 +45,20 @@ def test_derivatives(call):
     compiled(*(batch[0] for batch in batches))  # it is recorded at other values
     for found, exact in zip(compiled(*case.arrays), expected):
         np.testing.assert_allclose(found, exact, 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("call", DIFFERENTIABLE, ids=name_of)
+def test_forward_mode_agrees_with_backprop(call):
+    case = variant(call, "")
+    loss, rng = as_loss(case.function), np.random.default_rng(1)
+    v = [rng.normal(size=x.shape) for x in case.arrays]
+    gradient = mg.grad(lambda xs: loss(*xs))(case.arrays)
+    slope = sum(np.sum(g * d) for g, d in zip(gradient, v))
+
+    def along_v(t):
+        return loss(*(x + t * d for x, d in zip(case.arrays, v)))
+
+    np.testing.assert_allclose(mg.jvp(along_v, 0.0, 1.0)[1], slope, 1e-8, 1e-10)
+    tall = mg.jacobian(lambda t: along_v(t) * np.ones(50))(0.0)
+    np.testing.assert_allclose(tall, np.full(50, slope), 1e-8, 1e-10)
+    np.testing.assert_allclose(mg.hessian(along_v)(0.0), mg.hvp(along_v, 0.0, 1.0), 1e-8, 1e-10)
