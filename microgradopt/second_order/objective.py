@@ -57,13 +57,13 @@ class Objective:
     """`f(x)` is the Point at x. Solvers work in float64, whatever the parameters' dtype."""
 
     box: Any = None  # the bounds, if the parameters are a Box's free variables
-    arguments: Callable[[], tuple[Any, ...]] = tuple  # makes the closure's, at each evaluation
 
     def __init__(
         self, closure: Callable[[], Any], parameters: list[Tensor], backend: str | None = None
     ) -> None:
         """With no back end, the closure runs eagerly."""
         self.closure, self.parameters, self.backend = closure, parameters, backend
+        self.arguments: Callable[[], tuple[Any, ...]] = _no_arguments  # made at each evaluation
         self.size = sum(p.size for p in parameters)
         self.dtype = min((p.dtype for p in parameters), key=lambda dtype: dtype.itemsize)
         self.eps = float(np.finfo(self.dtype).eps)
@@ -206,6 +206,10 @@ class Objective:
     @classmethod
     def _whole_hessian(cls, output: Any, parameters: list[Tensor]) -> Array:
         return jacobian_of(*cls.product_from(output, parameters))
+
+
+def _no_arguments() -> tuple[Any, ...]:
+    return ()
 
 
 def _run(

@@ -1,5 +1,6 @@
 """One run of `minimize` or `least_squares`: from the user's terms to an Objective, and back."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -48,6 +49,19 @@ class Variable(Tensor):
         return self._elements[key]
 
 
+@contextmanager
+def _switches_restored() -> Iterator[None]:
+    """Ctrl-C can land inside the very code that puts a switch back, and leave it set for good."""
+    switches, was_collecting = vars(mode) | {"earlier": list(mode.earlier)}, gc.isenabled()
+    try:
+        yield
+    except KeyboardInterrupt:
+        vars(mode).update(switches)
+        if was_collecting:
+            gc.enable()
+        raise
+
+
 class Run:
     result: Result
 
@@ -94,19 +108,21 @@ class Run:
         except TypeError:
             refuse_keywords(settings)
             raise
-        self._descent = descent = Descent(optimizer, f, tol)
+        with _switches_restored():
+            self._descent = descent = Descent(optimizer, f, tol)
         self._path = path.Thinned[tuple[Any, ...]](f.size, path.MOST_NUMBERS)
         self._path.add(self._record(descent.point))
         try:
-            yield descent
-            if not descent.status:
-                descent.run_out()
-            self._complete(self._summarise())
+            with _switches_restored():
+                yield descent
+                if not descent.status:
+                    descent.run_out()
+                self._complete(self._summarise())
         except KeyboardInterrupt as interrupt:
             descent.status = Status.INTERRUPTED
             best = self._summarise()
             vars(interrupt)["result"] = self.result
-            with suppress(KeyboardInterrupt):
+            with suppress(KeyboardInterrupt), _switches_restored():
                 self._complete(best)
             raise
 

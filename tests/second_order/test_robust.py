@@ -45,3 +45,13 @@ def test_residuals_of_exactly_0(loss):
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=list(settings)[-1]):
         mg.least_squares(residuals, [1, 1], **settings)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_redundant_pair_is_not_followed_until_rounding_lowers_the_cost(seed):
+    rng = np.random.default_rng(seed)
+    t, y = rng.normal(size=(2, 12))
+    A = np.column_stack([t, t]) / 20
+    pair = mg.least_squares(lambda b: A @ b - y, [0.0, 0.0], loss="huber", f_scale=0.3)
+    single = mg.least_squares(lambda b: A[:, 0] * b - y, 0.0, loss="huber", f_scale=0.3)
+    assert pair.cost == pytest.approx(single.cost, rel=1e-12) and abs(pair.x).max() < 1e3

@@ -357,3 +357,18 @@ def test_an_element_that_is_read_again_is_the_same_node_with_the_present_value()
         return first**2 + (b[1] - b[0]) ** 2
 
     np.testing.assert_allclose(mg.minimize(f, [3.0, 5.0]).x, [-1, -1])
+
+
+def test_ctrl_c_inside_a_with_statement_leaves_no_switch_set():
+    calls = []
+
+    def f(x):
+        calls.append(x)
+        if len(calls) == 3:
+            mg.no_grad().__enter__()  # as if the interrupt came before its block began
+            raise KeyboardInterrupt
+        return np.sum(np.cosh(x))
+
+    with pytest.raises(KeyboardInterrupt):
+        mg.minimize(f, [1.0, 2.0])
+    assert mg.minimize(f, [1.0, 2.0]).success

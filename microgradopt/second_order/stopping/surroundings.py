@@ -21,7 +21,6 @@ from .survey import FEW, DenseSurvey, Survey, survey
 from .tolerances import Tolerances
 
 NUDGE = 0.01  # of a variable's size: a move that is small, but far above rounding
-FARTHEST = 1e12  # times a variable's size: how far a plateau is followed
 MOST_ALONE = 8  # how many variables with no effect are also moved one at a time
 CLIPS = {ops.where, ops.maximum, ops.minimum, ops.relu}
 # Where one of these has no slope, it truly has none. Any other op may have lost it to rounding.
@@ -71,8 +70,8 @@ class Surroundings:
             # Moves may cancel, or one variable may need another to go the opposite way.
             alone = [sizes * (np.arange(f.size) == k) for k in np.flatnonzero(idle)[:MOST_ALONE]]
             for way in (*alone, sizes * idle, np.copysign(sizes, point.x) * idle):
-                self._cross_plateau(way)
-                self._cross_plateau(-way)
+                self._cross_plateau(way, farthest=1e12)
+                self._cross_plateau(-way, farthest=1e12)
         return ~idle
 
     def _look_past_edges(self, way: ndarray, idle: ndarray) -> None:
@@ -94,12 +93,12 @@ class Surroundings:
             for beyond in (10 * self._tol.rough, NUDGE):
                 self._consider(f(np.where(is_downhill, sloping + beyond * way, x)))
 
-    def _cross_plateau(self, way: ndarray) -> None:
+    def _cross_plateau(self, way: ndarray, farthest: float) -> None:
         """Find by bisection where the loss first changes along `way`, as on the ramp of a clip."""
         f, (x, level, _) = self._f, self._point
         margin = math.sqrt(f.eps) * self._tol.loss_scale(self._point)
         flat, beyond, distance = 0.0, math.inf, NUDGE
-        while not self.lower and distance < FARTHEST and flat < 0.99999 * beyond:
+        while not self.lower and distance < farthest and flat < 0.99999 * beyond:
             new = f(x + distance * way)
             if abs(new.loss - level) <= margin + (1 + 8 * distance) * self._noise:
                 flat = distance
@@ -131,7 +130,7 @@ class Surroundings:
         if rises == [True] or self._may_be_endless(unit, is_level=len(rises) < 2):
             self.is_minimum = False
         for way in (unit, -unit) if self._has_clips and len(rises) < 2 else ():
-            self._cross_plateau(way)
+            self._cross_plateau(way, farthest=100)  # beyond, large terms cancel to rounding
         # A level valley may lead to a saddle, as where two terms of a model have merged into one.
         for way in () if rises or self.lower or f.size > FEW else (unit, -unit):
             far = self._settle(f(x + 2.5 * way), way)
