@@ -148,7 +148,7 @@ class Surroundings:
             return True
         # Large terms that cancel, as in a·exp(bt) − a for a tiny b, leave H without a digit.
         grow_together = abs(np.sign(unit * x)[moves].sum()) == moves.sum() > 1
-        return bool(grow_together and growth.min() > 10 and self._found.is_singular)
+        return bool(grow_together and growth.min() > 10 and self._found.is_singular_along(unit))
 
     def _settle(self, point: Point, way: ndarray) -> Point:
         """A valley may curve, so minimise over all but `way`: by L-BFGS, from the surveyed H."""

@@ -29,7 +29,11 @@ class DenseSurvey:
         if not self.scale.all():
             self.scale[self.scale == 0] = self.scale.max() or 1
         self.curvatures, self.V = np.linalg.eigh(H / self.scale / self.scale[:, None])
-        self.is_singular = self.curvatures[0] < ROUNDINGS * eps and self.diagonal.all()
+
+    def is_singular_along(self, v: ndarray) -> bool:
+        """Do the variables' effects cancel along v, and is H singular but for rounding?"""
+        cancels = v @ self.H @ v < math.sqrt(self._eps) * (self.diagonal @ v**2)
+        return bool(cancels and self.curvatures[0] < ROUNDINGS * self._eps and self.diagonal.all())
 
     def solve(self, v: ndarray, floor: float) -> ndarray:
         """|H|⁻¹v, with each curvature at least `floor` times the largest."""
@@ -73,8 +77,6 @@ class DenseSurvey:
 class KrylovSurvey:
     """The same from products alone, by conjugate gradients."""
 
-    is_singular = False  # or not known to be
-
     def __init__(
         self, product: Callable[[ndarray], ndarray], point: Point, eps: float, radius: float
     ) -> None:
@@ -105,6 +107,9 @@ class KrylovSurvey:
     def newton_step(self, floor: float) -> ndarray:
         longest = self._slope / (floor * self._stiffness) if self._stiffness else math.inf
         return self._step * min(1, longest / (length(self._step) or 1))
+
+    def is_singular_along(self, v: ndarray) -> bool:
+        return False  # or not known to be
 
     def is_beside_valley(self, step: ndarray, tiny: ndarray) -> bool:
         return False  # conjugate gradients never take the long way along one

@@ -191,3 +191,12 @@ PLATEAUS = {  # each starts on flat ground, and is 0 at its minimum
 def test_a_run_finds_the_way_off_a_clipped_plateau(name, jit):
     result = mg.minimize(*PLATEAUS[name], jit=jit)
     assert result.success and result.fun < 1e-20
+
+
+@pytest.mark.parametrize("method", ["lm", "bfgs", "newton"])
+@pytest.mark.parametrize("combine", [np.add, np.multiply])
+def test_a_redundant_pair_that_has_grown_far_from_its_start_is_a_minimum(combine, method):
+    t = np.linspace(1, 5, 15)
+    y = 900 * t + np.cos(7 * t)
+    result = mg.least_squares(lambda b: combine(b[0], b[1]) * t - y, [1.0, 1.0], method)
+    assert result.success and combine(*result.x) == pytest.approx(t @ y / (t @ t))
