@@ -2,8 +2,12 @@
 
 import itertools
 import threading
-from contextlib import ContextDecorator
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 next_serial = itertools.count().__next__  # numbers the nodes, of all threads, as they are made
 
@@ -17,25 +21,43 @@ class Mode(threading.local):
         self.evaluating = False  # do Modules act as in evaluation, whatever their own flag?
         self.steady: Any = None  # the `SteadyData` that says which arrays need no copy
         self.draws: dict[Any, Any] | None = None  # where random streams stood, to rewind them
-        self.earlier: list[dict[str, Any]] = []  # the switches to go back to, innermost last
+        self.earlier: dict[str, Any] = {}  # all of these, as they were before the innermost block
 
 
 mode = Mode()
 
 
-class using(ContextDecorator):
+class using:
     """Sets some switches for the length of a `with` block, or of a decorated function."""
 
     def __init__(self, **switches: Any) -> None:
         self.switches = switches
 
     def __enter__(self) -> None:
-        current = mode.__dict__
-        current["earlier"].append(current.copy())
-        current.update(self.switches)
+        vars(mode).update(self.switches, earlier=vars(mode).copy())
 
     def __exit__(self, *exception: object) -> None:
-        mode.__dict__.update(mode.earlier.pop())
+        vars(mode).update(mode.earlier)
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        """Ctrl-C can strike just as `__exit__` begins, but not between `finally` and its one call.
+
+        So a decorated function leaves every switch as it found it, even those of blocks inside it.
+        """
+
+        @wraps(function)
+        def switched(*args: P.args, **kwargs: P.kwargs) -> R:
+            current, before = vars(mode), vars(mode).copy()
+            try:
+                current.update(self.switches)
+                return function(*args, **kwargs)
+            finally:
+                current.update(before)
+
+        return switched
+
+
+keeps_switches = using()  # for what a user may interrupt
 
 
 def no_grad() -> using:

@@ -122,12 +122,12 @@ class Tensor(ArraySyntax):
         return thread.interpreter.apply(op, inputs, settings)
 
     @explains_keywords  # such as PyTorch's retain_graph=
+    @no_grad()
     def backward(self, gradient: ArrayLike | None = None) -> None:
         """Add this Tensor's derivative to the `grad` of every Tensor that it depends on."""
-        with no_grad():
-            seed = seed_for(self, gradient)  # ∂self/∂self = 1, unless a gradient is given
-            gradients = pull_back({self: seed})  # `backprop` over `ancestors`, then a test for NaN
-            thread.interpreter.add_to_grads(gradients)
+        seed = seed_for(self, gradient)  # ∂self/∂self = 1, unless a gradient is given
+        gradients = pull_back({self: seed})  # `backprop` over `ancestors`, then a test for NaN
+        thread.interpreter.add_to_grads(gradients)
         self.has_run_backward = True  # float(self) would have lost the gradient; now it is allowed
 
 

@@ -16,7 +16,7 @@ from .backprop import ancestors
 from .boundary import is_tracked
 from .flat import flatten, unflatten
 from .forward import can_push, push_forward
-from .modes import mode, next_serial, using
+from .modes import keeps_switches, mode, next_serial, using
 from .nans import has_nan
 from .ops import Array
 from .pullback import nodes_between, pull_back, seed_for
@@ -55,6 +55,7 @@ def gradients(y: Tensor, xs: Sequence[Tensor], gradient: Array = None) -> list[T
 class Pass:
     """One forward pass of f at x, from which any number of backward passes can start."""
 
+    @keeps_switches
     def __init__(self, f: Function, x: Any) -> None:
         self.x, start = x, next_serial()
         self.inputs = [_fresh_input(leaf) for leaf in leaves(x)]
@@ -75,6 +76,7 @@ class Pass:
     def value(self) -> Any:
         return rebuild(self.y, [as_result(y, self.keeps_graph) for y in self.outputs])
 
+    @keeps_switches
     def pull(self, vectors: list[Array]) -> list[Array]:
         """Σ vectorᵀ·∂y/∂x over the outputs y, for each input x."""
         seeds: dict[Tensor, Array] = {}
@@ -175,6 +177,7 @@ def jacobian(f: Function, argnums: Any = 0) -> Function:
            [3., 2.]])
     """
 
+    @keeps_switches
     def jacobian_at(*args: Any, **kwargs: Any) -> Any:
         run = _pass_at(f, argnums, args, kwargs)
         with using(grad_enabled=True):
@@ -241,8 +244,8 @@ def jacobian_of(y: Tensor, sources: list[Tensor], symbolic: bool = False) -> Arr
         return np.stack([row(unit) for unit in np.eye(y.size, dtype=y.dtype)])
     batch = max(1, JACOBIAN_ELEMENTS // (width + sum(sizes)))
     starts = range(0, y.size, batch)
-    units = (np.eye(min(batch, y.size - k), y.size, k, dtype=y.dtype) for k in starts)
-    return np.concatenate([vmap(row)(some) for some in units])
+    batches = (np.eye(min(batch, y.size - k), y.size, k, dtype=y.dtype) for k in starts)
+    return np.concatenate([vmap(row)(some) for some in batches])
 
 
 def hessian(f: Function, argnums: Any = 0) -> Function:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ..engine.boundary import value_of
-from ..engine.modes import next_serial, using
+from ..engine.modes import next_serial, no_grad, using
 from ..engine.nans import are_equal
 from ..engine.ops import Array
 from ..engine.pullback import nodes_between, pull_back, seed_for
@@ -17,6 +17,7 @@ OUTSIDE = (
 )
 
 
+@no_grad()
 def loss_and_gradients(
     closure: Closure, parameters: Sequence[Tensor]
 ) -> tuple[Tensor, dict[Tensor, Array]]:
@@ -34,8 +35,7 @@ def loss_and_gradients(
     # A pass made just before the step is still true, and gives the right gradient this once.
     if any(map(_is_stale, [node for node in nodes if node.op and node.serial < start])):
         raise ValueError(OUTSIDE)
-    with using(grad_enabled=False):
-        return loss.detach(), pull_back({loss: seed_for(loss)}, parameters, nodes=nodes)
+    return loss.detach(), pull_back({loss: seed_for(loss)}, parameters, nodes=nodes)
 
 
 def require_made_since(start: int, outputs: Sequence[Tensor], parameters: Sequence[Tensor]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
+from ..engine.modes import keeps_switches
 from ..engine.tensor import Tensor
 from ..optim.checks import non_negative, positive
 from ..optim.optimizer import Closure, Optimizer
@@ -99,6 +100,7 @@ class Solver(Optimizer):
 
     # ---- As an Optimizer: one turn of the loop at a time. ----
 
+    @keeps_switches
     def step(self, closure: Closure | None = None) -> Tensor:
         """Take one step. `closure` is called several times, always with the same dropout masks."""
         require_eager(f"{type(self).__name__}.step")

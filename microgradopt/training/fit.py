@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..compiler.backends import choose_backend
 from ..engine.boundary import value_of
+from ..engine.modes import keeps_switches
 from ..nn import Module
 from ..optim import Optimizer
 from ..optim.checks import non_negative, whole
@@ -33,6 +34,7 @@ THREADED_PRODUCT = 2**18  # multiplications; about where OpenBLAS starts to use 
 SGD_RATE_FOR_LABELS = 0.4  # 4 × SGD's own: cross-entropy has at most ¼ of mse's curvature
 
 
+@keeps_switches
 def fit(
     model: Module,
     X: ArrayLike,

@@ -39,6 +39,10 @@ class History:
         self.seconds += [before + each * k for k in range(1, len(losses) + 1)]
         self.loss += losses
 
+    @property
+    def has_stopped_early(self) -> bool:
+        return not self.stopped.ran_out
+
     def latest(self) -> str:
         """The last epoch's figures, in a line."""
         names = "loss", "val_loss", f"val_{self.metric}"

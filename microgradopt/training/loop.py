@@ -1,7 +1,7 @@
 """The training loop: for each epoch, for each batch, a step.
 
-`fit` checks its arguments and then calls `train`. A compiled run does what `train_epoch` does, in
-machine code and for many epochs at a time.
+`fit` checks its arguments and then calls `train`, with `train_epoch` as the way to run an epoch.
+A compiled run does what `train_epoch` does, in machine code and for many epochs at a time.
 """
 
 import time
@@ -19,6 +19,7 @@ from .task import Task
 def train_epoch(task: Task, optimizer: FirstOrder, batches: Batches) -> float:
     """Go through the rows once, in a new random order, and return the mean loss."""
     losses = []
+    # The order follows from the steps taken so far, so a run that resumes sees the same batches.
     for rows in batches.epoch(optimizer.steps):
         # The objective is loss(model(X[rows]), y[rows]), plus any L2 penalty. The optimizer
         # computes it, finds its gradient by backprop, and moves each weight a little downhill.
@@ -37,7 +38,7 @@ def train(
 
     `run_epochs(left)` runs from one epoch to `left` of them, and returns their mean losses.
     """
-    while history.epochs < epochs and history.stopped.ran_out:
+    while history.epochs < epochs and not history.has_stopped_early:
         start = time.perf_counter()
         losses = run_epochs(epochs - history.epochs)
         history.add(losses, seconds=time.perf_counter() - start)

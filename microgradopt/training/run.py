@@ -52,7 +52,7 @@ class Variable(Tensor):
 @contextmanager
 def _switches_restored() -> Iterator[None]:
     """Ctrl-C can land inside the very code that puts a switch back, and leave it set for good."""
-    switches, was_collecting = vars(mode) | {"earlier": list(mode.earlier)}, gc.isenabled()
+    switches, was_collecting = vars(mode).copy(), gc.isenabled()
     try:
         yield
     except KeyboardInterrupt:

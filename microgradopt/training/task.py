@@ -171,16 +171,16 @@ def evaluate(
     return Score(*map(float, task.measure()))
 
 
+@using(grad_enabled=False, evaluating=True)
 def outputs_of(model: nn.Module, X: Tensor, jit: bool | None = None) -> Array:
     if (len(X) >= COMPILED_ROWS if jit is None else jit) and is_library_model(model):
         from .compiled import compiled_predict  # only now: the compiler is slow to import
 
         return compiled_predict(model, X.value)
-    with using(grad_enabled=False, evaluating=True):
-        if len(X) <= ROWS_AT_ONCE:
-            return model(X)
-        starts = range(0, len(X), ROWS_AT_ONCE)
-        return np.concatenate([model(X[start : start + ROWS_AT_ONCE]) for start in starts])
+    if len(X) <= ROWS_AT_ONCE:
+        return model(X)
+    starts = range(0, len(X), ROWS_AT_ONCE)
+    return np.concatenate([model(X[start : start + ROWS_AT_ONCE]) for start in starts])
 
 
 def is_library_model(model: nn.Module) -> bool:
