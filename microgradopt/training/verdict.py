@@ -37,7 +37,7 @@ def warn_if_worse_than_a_constant(task: Task, outputs: np.ndarray) -> None:
         warnings.warn(
             f"the model ends worse than a constant answer: its loss is {loss:.4g}, against "
             f"{best:.4g}. {unscaled(task)}Try another learning rate, or more epochs",
-            stacklevel=3,
+            stacklevel=4,  # past `fit` and its decorator, to the caller
         )
 
 
