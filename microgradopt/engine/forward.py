@@ -40,10 +40,10 @@ def push_forward(
         out, values = (node, node.inputs) if symbolic else (node.value, node.saved)
         settings = node.settings
         if node.op.elementwise:  # its Jacobian is diagonal, so its backward rules serve both ways
-            total, axes, given = None, out.ndim + 1, (out, *values)
+            total, ndim, given = None, out.ndim, (out, *values)
             for rule, x in zip(node.op.rules, node.inputs):
                 if (t := known.get(id(x))) is not None:
-                    t = t if t.ndim == axes else _pad(t, axes)
+                    t = pad_rows(t, ndim)
                     share = rule(t, *given, **settings) if settings else rule(t, *given)
                     total = share if total is None else total + share
         else:
@@ -57,9 +57,10 @@ def push_forward(
     return _whole(known[id(nodes[-1])], nodes[-1])
 
 
-def _pad(t: Array, axes: int) -> Array:
-    """Axes of length 1 after the first, where broadcasting would put them for the node itself."""
-    return t.reshape(t.shape[:1] + (1,) * (axes - t.ndim) + t.shape[1:])
+def pad_rows(x: Array, ndim: int) -> Array:
+    """Axes of length 1 after the first, until each row has `ndim`: as broadcasting would."""
+    missing = ndim + 1 - x.ndim
+    return x.reshape(x.shape[:1] + (1,) * missing + x.shape[1:]) if missing else x
 
 
 def _whole(t: Array, node: Tensor) -> Array:
@@ -96,7 +97,7 @@ RULES: dict[Op | None, Callable[..., Array]] = {
     ops.concatenate: _concatenate,
     ops.reshape: lambda ts, out, xs, shape: ts[0].reshape((len(ts[0]), *out.shape)),
     ops.transpose: lambda ts, out, xs, axes: ops.transpose(ts[0], axes=(0, *_after(axes))),
-    ops.broadcast_to: lambda ts, out, xs, shape: _pad(ts[0], out.ndim + 1),
+    ops.broadcast_to: lambda ts, out, xs, shape: pad_rows(ts[0], out.ndim),
     ops.total: lambda ts, out, xs, axis, keepdims: ts[0].sum(_after(axis), keepdims=keepdims),
     ops.index: lambda ts, out, xs, key: ts[0][(ALL, *(xs[1:] or key))],
     ops.scatter_add: lambda ts, out, xs, key, shape: ops.scatter_add(

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import bookkeeping, ops
 from ..boundary import is_tracked, plain, value_of
+from ..forward import ALL, pad_rows
 from ..modes import mode, using
 from ..numpy_api import linalg, primitives
 from ..ops import Array, Op
@@ -19,8 +20,6 @@ from ..tensor import Tensor
 from ..trees import leaves, rebuild
 from .program import Instruction, Program, Variable
 from .recording import Recording, RecordingError, active_recording, as_result
-
-ALL = slice(None)
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
@@ -162,15 +161,9 @@ def _loop(step: Instruction, inputs: list[Array], flags: list[bool], size: int) 
     return np.stack(rows) if rows else np.zeros((0, *step.output.shape), step.output.dtype)
 
 
-def _pad(x: Array, ndim: int) -> Array:
-    """Axes of length 1 after the batch axis, until an example has `ndim`: as broadcasting would."""
-    missing = ndim + 1 - x.ndim
-    return x.reshape(len(x), *[1] * missing, *x.shape[1:]) if missing else x
-
-
 def _elementwise(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
     ndim = len(step.output.shape)
-    return step.op(*(_pad(x, ndim) if f else x for x, f in zip(inputs, flags)), **step.settings)
+    return step.op(*(pad_rows(x, ndim) if f else x for x, f in zip(inputs, flags)), **step.settings)
 
 
 def _shift_axis(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
@@ -189,7 +182,7 @@ def _transpose(step: Instruction, inputs: list[Array], flags: list[bool], size: 
 
 def _broadcast(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
     shape = step.output.shape
-    return ops.broadcast_to(_pad(inputs[0], len(shape)), shape=(size, *shape))
+    return ops.broadcast_to(pad_rows(inputs[0], len(shape)), shape=(size, *shape))
 
 
 def _matmul(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
@@ -202,7 +195,7 @@ def _matmul(step: Instruction, inputs: list[Array], flags: list[bool], size: int
         a = a[..., None, :] if a_ndim == 1 else a
         b = b[..., None] if b_ndim == 1 else b
         ndim = max(a_ndim, b_ndim, 2)
-        a, b = (_pad(x, ndim) if flag else x for x, flag in zip((a, b), flags))
+        a, b = (pad_rows(x, ndim) if flag else x for x, flag in zip((a, b), flags))
         product = a * b if a.shape[-1] == 1 else a @ b  # an outer product has nothing to sum
     return product.reshape(size, *step.output.shape)
 
@@ -226,9 +219,9 @@ def _index(step: Instruction, inputs: list[Array], flags: list[bool], size: int)
         return _loop(step, inputs, flags, size)
     # Each example has its own indices: x[row, indices[row]], for all rows at once.
     ndim = max(len(variable.shape) for variable in step.inputs[1:])
-    arrays = [_pad(a, ndim) if flag else a for a, flag in zip(arrays, flags[1:])]
+    arrays = [pad_rows(a, ndim) if flag else a for a, flag in zip(arrays, flags[1:])]
     x = x if flags[0] else ops.broadcast_to(x, shape=(size, *x.shape))
-    return run(x, [_pad(np.arange(size), ndim), *arrays], (ops.HOLE, *key))
+    return run(x, [pad_rows(np.arange(size), ndim), *arrays], (ops.HOLE, *key))
 
 
 def _unchanged(step: Instruction, inputs: list[Array], flags: list[bool], size: int) -> Array:
