@@ -165,7 +165,7 @@ def _scored(run: Run, model: Module, finals: list[Any]) -> Run:
 def _loss_and_score(task: Task) -> tuple[Any, Any]:
     with no_grad():
         loss, score = task.measure()
-        return loss + task.l2 / 2 * sum((w * w).sum() for w in task.penalised()), score
+        return loss + task.penalty(), score
 
 
 def _starts(model: Any, seed: Any, seeds: Any) -> list[tuple[Any, Module]]:

@@ -56,14 +56,16 @@ class Task:
         self.is_library_code = self.has_library_loss and is_library_model(model)
 
     def objective(self, rows: Array = None) -> Array:
-        """The loss on these rows, or on all of them, plus ½·l2·Σ weight²."""
+        """The loss on these rows, or on all of them, plus the L2 penalty."""
         X, y, w = self.batch(rows)
         loss = self.loss_of(self.model(X), y, w)
         if w is not None:  # a batch of heavy rows must count for more than one of light rows
             loss = loss * w.mean()
-        if self.has_l2:
-            loss = loss + self.l2 / 2 * sum((p * p).sum() for p in self.penalised())
-        return loss
+        return loss + self.penalty() if self.has_l2 else loss
+
+    def penalty(self) -> Array:
+        """½·l2·Σ weight²"""
+        return self.l2 / 2 * sum((p * p).sum() for p in self.penalised())
 
     def residuals(self, rows: Array = None) -> list[Array]:
         """Blocks r such that ½‖r‖² is the objective, if the loss is the mean squared error."""
