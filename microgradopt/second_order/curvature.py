@@ -15,7 +15,7 @@ from ..engine.transforms import jacobian_of, transposed_graph
 from ..optim.checks import whole
 from .checks import MEMORY_LIMIT, require_room
 from .krylov import LinearMap, lanczos
-from .objective import Finish, Objective, Product, plain, split, variables
+from .objective import Finish, Objective, Product, as_float64, split, variables
 
 BASIS_SIZE, RESTARTS = 40, 200  # of Lanczos's method
 EXACT_TRACE_SIZE, TRACE_SAMPLES = 1000, 100
@@ -62,7 +62,7 @@ class Curvature:
             )
         if v.ndim == 2:
             return np.column_stack([self @ column for column in v.T])
-        product = plain(self._product(v))
+        product = as_float64(self._product(v))
         return product.copy() if np.may_share_memory(product, v) else product
 
     matvec = rmatvec = __call__ = __matmul__  # SciPy's names; H is symmetric
@@ -79,7 +79,7 @@ class Curvature:
         require_room("the full Hessian", *self.shape, 3, memory_limit)
         with allow_nan():  # an eager graph gains from taking many vectors at once
             is_graph = isinstance(self._product, Product)
-            H = plain(jacobian_of(*self._product)) if is_graph else self @ np.eye(len(self.x))
+            H = as_float64(jacobian_of(*self._product)) if is_graph else self @ np.eye(len(self.x))
         return (H + H.T) / 2
 
     def top(self, k: int = 1) -> tuple[ndarray, ndarray]:

@@ -85,13 +85,13 @@ class Objective:
             if self.best is None:  # at the start there is nowhere to back away to
                 raise
             loss, gradient = math.nan, np.full_like(x, math.nan)
-        return self.noted(Point(x, float(loss), plain(gradient)))
+        return self.noted(Point(x, float(loss), as_float64(gradient)))
 
     def hessian(self, x: ndarray) -> ndarray:
         if self.backend:
             H = np.array(list(map(self.hessian_product(x), np.eye(len(x)))))
         else:
-            H = plain(self.evaluate(self._whole_hessian, x))
+            H = as_float64(self.evaluate(self._whole_hessian, x))
             self.products += len(x)
         return (H + H.T) / 2
 
@@ -101,7 +101,7 @@ class Objective:
 
         def counted(v: ndarray) -> ndarray:
             self.products += 1
-            return plain(product(v))
+            return as_float64(product(v))
 
         return counted
 
@@ -111,7 +111,7 @@ class Objective:
 
     def rounded(self, x: ndarray) -> ndarray:
         """The nearest point that the parameters can hold."""
-        return x if self.dtype == np.float64 else plain(flatten(split(x, self.parameters)))
+        return x if self.dtype == np.float64 else as_float64(flatten(split(x, self.parameters)))
 
     def noted(self, point: Point) -> Point:
         if (self.best is None or point.loss <= self.best.loss) and point.is_finite:
@@ -287,5 +287,5 @@ def length(v: ndarray) -> float:
     return largest * float(np.linalg.norm(v / largest)) if 0 < largest < math.inf else largest
 
 
-def plain(x: Array) -> ndarray:
+def as_float64(x: Array) -> ndarray:
     return np.asarray(value_of(x), np.float64)

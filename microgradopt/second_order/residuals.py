@@ -16,7 +16,7 @@ from ..engine.tensor import Tensor, as_tensor, thread
 from ..engine.tracing.recording import active_recording
 from ..engine.transforms import jacobian_of, pull
 from ..engine.trees import leaves
-from .objective import OUTSIDE_DOMAIN, Objective, Point, length, plain
+from .objective import OUTSIDE_DOMAIN, Objective, Point, as_float64, length
 
 LONG_CURVE = 2000  # rows, from which it pays to look for the quicker way to a curve's Jacobian
 
@@ -58,7 +58,7 @@ class SumOfSquares(Objective):
     def residuals(self, x: ndarray) -> ndarray:
         """r at a trial point, which may be NaN or infinite."""
         try:
-            r = plain(self.evaluate(_values, x))
+            r = as_float64(self.evaluate(_values, x))
         except OUTSIDE_DOMAIN:
             return np.array([math.nan])
         if self.best and (loss := float(r @ r) / 2) < self.best.loss:
@@ -70,11 +70,11 @@ class SumOfSquares(Objective):
             return self._linearised
         self.jacobians += 1
         r, J, true = self.evaluate(_by_rows if self._are_rows_independent else _in_general, x)
-        r, J = plain(r), plain(J)
+        r, J = as_float64(r), as_float64(J)
         gradient = r @ J
         if true is not None:  # if the rows are not independent after all, Jᵀr is not the gradient
             allowed = math.sqrt(self.eps) * length(J.ravel("K")) * length(r)
-            if length(gradient - plain(true)) > allowed:
+            if length(gradient - as_float64(true)) > allowed:
                 self._are_rows_independent = False
                 return self.linearised(x)
         self._linearised = Linearised(self.noted(Point(x, float(r @ r) / 2, gradient)), r, J)

@@ -15,7 +15,7 @@ from ...engine.modes import no_grad
 from ...engine.pullback import nodes_between, pull_back
 from ...engine.tensor import Tensor, as_tensor
 from ...engine.trees import leaves
-from ..objective import Objective, Point, plain
+from ..objective import Objective, Point, as_float64
 from ..quasi_newton import two_loops
 from .survey import FEW, DenseSurvey, Survey, survey
 from .tolerances import Tolerances
@@ -203,4 +203,4 @@ def _saturation(exact: set[Any], output: Any, parameters: list[Tensor]) -> ndarr
                 seeds[x] = unbroadcast(mark, x.value, node.op) + seeds.get(x, 0)
     with no_grad():
         found = pull_back(seeds, parameters) if seeds else {}
-    return plain(flatten([found.get(p, np.zeros(p.shape)) for p in parameters]))
+    return as_float64(flatten([found.get(p, np.zeros(p.shape)) for p in parameters]))
