@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine.backprop import ancestors
 from ..engine.marks import mark
-from ..engine.modes import mode, next_serial, using
+from ..engine.modes import mode, next_serial
 from ..engine.snapshots import load_tensors
 from ..engine.tensor import Tensor
 from .columns import in_order
@@ -127,10 +127,6 @@ class Module:
     def eval(self) -> Self:
         """Switch to evaluation mode."""
         return self.train(False)
-
-    def in_mode(self, training: bool) -> using:
-        """Within `with model.in_mode(training=False):` this thread evaluates, and no other."""
-        return using(evaluating=not training)
 
     @recursive_repr()
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ import scipy.sparse
 
 import microgradopt as mg
 from microgradopt import nn
+from microgradopt.engine.modes import using
 
 from .helpers import LABELS, Trainer, X, assert_follows, assert_same_weights
 
@@ -106,5 +107,5 @@ def test_a_threads_own_evaluation_mode(jit):
     compiled, ones = jit(lambda x: layer(x)), np.ones(64)
     for _ in range(3):
         assert not np.all(compiled(ones))
-        with layer.in_mode(training=False):
+        with using(evaluating=True):
             assert np.all(compiled(ones) == 1)
