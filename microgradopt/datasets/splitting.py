@@ -22,7 +22,7 @@ def hold_out(
     [13, 3]
     """
     classes = np.zeros(rows, int) if classes is None else classes
-    first = np.arange(rows) if groups is None else np.sort(np.unique(groups, return_index=True)[1])
+    first = np.arange(rows) if groups is None else first_rows(groups)
     shuffled = np.random.default_rng(seed).permutation(first)
 
     # Rounding the running total, and not each class's own share, keeps the sum right.
@@ -49,6 +49,11 @@ def same_rows(columns: Iterable[np.ndarray]) -> np.ndarray:
         if len(different) == len(groups):
             break
     return groups
+
+
+def first_rows(groups: np.ndarray) -> np.ndarray:
+    """The position of each group's first row, in order."""
+    return np.sort(np.unique(groups, return_index=True)[1])
 
 
 def copies(X: np.ndarray) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..splitting import same_rows
+from ..splitting import first_rows, same_rows
 from .columns import categories_of, checked
 from .dates import DATE
 from .spelling import NO_NUMBER, Numbers, distinct, fold, numeral
@@ -36,8 +36,7 @@ def read_inputs(
     `kinds` has "numeric", "categorical" or "ignore" where the user has said so, and else None.
     """
     # A row that was entered twice must not make its identifier look like a category.
-    groups = same_rows(distinct(cells)[1] for cells in table.columns)
-    rows = np.sort(np.unique(groups, return_index=True)[1])
+    rows = first_rows(same_rows(distinct(cells)[1] for cells in table.columns))
     if len(table.names) < 3 or 5 * len(rows) <= len(table):  # such rows repeat by nature
         rows = np.arange(len(table))
     inputs: dict[int, Numbers | None] = {}
