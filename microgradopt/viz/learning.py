@@ -7,9 +7,19 @@ import numpy as np
 
 from .. import nn
 from ..engine import Tensor, gradients, ops, random
-from . import canvas as style
 from .boxes import collapsed, parts, put_in_boxes
-from .canvas import Axes, Canvas, Figure, Target, legend, literal, numbers, padded, tidy
+from .canvas import (
+    Axes,
+    Canvas,
+    Figure,
+    Target,
+    legend,
+    literal,
+    numbers,
+    padded,
+    spans_decades,
+    tidy,
+)
 from .colours import BLUE, RED, line_style
 from .nodes import Node, read_tensors
 
@@ -40,7 +50,7 @@ def learning_curve(history: Any, path: Target = None, *, ax: Axes | None = None)
                 best, validation[best - 1], "o", c=colour, label=f"lowest, at epoch {best}"
             )
             lines += dot if is_alone else []
-    if style.spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
+    if spans_decades(np.concatenate([curve for pair in curves.values() for curve in pair])):
         ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True, nbins=6)
     tidy(ax, "epoch", "loss")
