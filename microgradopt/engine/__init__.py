@@ -5,8 +5,8 @@ from .gradcheck import gradcheck
 from .modes import allow_nan, no_grad
 from .ops import Op
 from .tensor import Tensor
-from .tracing.batching import vmap
 from .tracing.recording import RecordingError
+from .tracing.vmap import vmap
 from .transforms import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [

@@ -2,30 +2,36 @@
 
 A node's tangent says how it changes as the sources move in each of k directions, so its shape is
 (k, *node.shape). One pass gives k columns of a Jacobian, where backprop gives one row.
+
+It needs no rules of its own. An elementwise op's Jacobian is diagonal, so its backward rules serve
+both ways; and a linear op is its own derivative, so it is run on the batch of k tangents.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from . import ops
-from .ops import Array, Op
+from .backprop import on_arrays, on_tensors
+from .batching import on_batch, pad_rows
+from .ops import Array
 from .tensor import Tensor
 
-ALL = slice(None)
+LINEAR = {
+    ops.matmul, ops.concatenate, ops.reshape, ops.transpose, ops.broadcast_to, ops.total,
+    ops.index, ops.scatter_add,
+}  # fmt: skip
 
 
 def can_push(nodes: Sequence[Tensor]) -> bool:
-    """Does each of these nodes have a rule for forward mode?"""
-    return all(map(_has_rule, nodes))
+    """Is each op linear, or elementwise with a rule for every input?"""
+    kinds = {(node.op, len(node.inputs)) for node in nodes}
+    return all(not op or op in LINEAR or (op.elementwise and n <= len(op.rules)) for op, n in kinds)
 
 
 @np.errstate(all="ignore")
 def push_forward(
-    nodes: Sequence[Tensor],
-    tangents: dict[Tensor, Array],
-    symbolic: bool = False,
-    is_large: bool = True,
+    nodes: Sequence[Tensor], tangents: dict[Tensor, Array], symbolic: bool, is_large: bool
 ) -> Array:
     """The tangent of the last of `nodes`, from the `tangents` of the leaves among them.
 
@@ -34,21 +40,18 @@ def push_forward(
     """
     known = {id(x): tangent for x, tangent in tangents.items()}  # an input may be an array
     last_use = {id(x): node for node in nodes for x in node.inputs} if is_large else {}
+    apply_rule = on_tensors if symbolic else on_arrays
     for node in nodes:
         if node.op is None:
             continue
-        out, values = (node, node.inputs) if symbolic else (node.value, node.saved)
-        settings = node.settings
-        if node.op.elementwise:  # its Jacobian is diagonal, so its backward rules serve both ways
-            total, ndim, given = None, out.ndim, (out, *values)
-            for rule, x in zip(node.op.rules, node.inputs):
+        if node.op.elementwise:
+            total, ndim = None, 1 + node.value.ndim
+            for position, x in enumerate(node.inputs):
                 if (t := known.get(id(x))) is not None:
-                    t = pad_rows(t, ndim)
-                    share = rule(t, *given, **settings) if settings else rule(t, *given)
+                    share = apply_rule(node, position, t if t.ndim == ndim else pad_rows(t, ndim))
                     total = share if total is None else total + share
         else:
-            ts = [_whole(known[id(x)], x) if id(x) in known else None for x in node.inputs]
-            total = RULES[node.op](ts, out, values, **settings)
+            total = _through_linear(node, node.inputs if symbolic else node.saved, known)
         known[id(node)] = total
         if is_large:
             for x in node.inputs:
@@ -57,60 +60,23 @@ def push_forward(
     return _whole(known[id(nodes[-1])], nodes[-1])
 
 
-def pad_rows(x: Array, ndim: int) -> Array:
-    """Axes of length 1 after the first, until each row has `ndim`: as broadcasting would."""
-    missing = ndim + 1 - x.ndim
-    return x.reshape(x.shape[:1] + (1,) * missing + x.shape[1:]) if missing else x
+def _through_linear(node: Tensor, values: Sequence[Array], known: dict[int, Array]) -> Array:
+    assert node.op
+    if len(values) == 1:
+        t = _whole(known[id(node.inputs[0])], node.inputs[0])
+        return on_batch(node.op, [t], [True], (len(t), *node.value.shape), node.settings)
+    moving = [id(x) in known for x in node.inputs]
+    xs = [_whole(known[id(x)], x) if id(x) in known else v for x, v in zip(node.inputs, values)]
+    shape = (len(xs[moving.index(True)]), *node.value.shape)
+    if node.op is ops.matmul and all(moving):  # the product rule: d(AB) = dA·B + A·dB
+        left = on_batch(node.op, [xs[0], values[1]], [True, False], shape, {})
+        return left + on_batch(node.op, [values[0], xs[1]], [False, True], shape, {})
+    if node.op is ops.concatenate:  # a constant piece does not move
+        xs = [x if moves else np.zeros(x.shape) for x, moves in zip(xs, moving)]
+    return on_batch(node.op, xs, moving, shape, node.settings)
 
 
 def _whole(t: Array, node: Tensor) -> Array:
     """Elementwise ops leave a tangent as small as they can. The others need all of it."""
     shape = node.value.shape
     return t if t.shape[1:] == shape else ops.broadcast_to(t, shape=(len(t), *shape))
-
-
-# These ops are linear in each input, so each is applied to the tangents, one axis further on.
-# A rule takes the inputs' tangents (None for a constant), the output, the inputs and the settings.
-
-
-def _matmul(ts: list[Array], out: Array, values: Sequence[Array]) -> Array:
-    (da, db), (a, b), shares = ts, values, []
-    if da is not None:
-        shares.append(da @ b)
-    if db is not None:
-        shares.append(db @ a.T if b.ndim == 1 else a @ db)
-    return shares[0] if len(shares) == 1 else shares[0] + shares[1]
-
-
-def _concatenate(ts: list[Array], out: Array, values: Sequence[Array], axis: int) -> Array:
-    k = next(len(t) for t in ts if t is not None)
-    pieces = [np.zeros((k, *x.shape)) if t is None else t for t, x in zip(ts, values)]
-    return ops.concatenate(*pieces, axis=axis + 1)
-
-
-def _after(axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple([axis + 1 for axis in axes])
-
-
-RULES: dict[Op | None, Callable[..., Array]] = {
-    ops.matmul: _matmul,
-    ops.concatenate: _concatenate,
-    ops.reshape: lambda ts, out, xs, shape: ts[0].reshape((len(ts[0]), *out.shape)),
-    ops.transpose: lambda ts, out, xs, axes: ops.transpose(ts[0], axes=(0, *_after(axes))),
-    ops.broadcast_to: lambda ts, out, xs, shape: pad_rows(ts[0], out.ndim),
-    ops.total: lambda ts, out, xs, axis, keepdims: ts[0].sum(_after(axis), keepdims=keepdims),
-    ops.index: lambda ts, out, xs, key: ts[0][(ALL, *(xs[1:] or key))],
-    ops.scatter_add: lambda ts, out, xs, key, shape: ops.scatter_add(
-        ts[0], *xs[1:], key=(ALL, *key), shape=(len(ts[0]), *shape)
-    ),
-}
-
-
-def _has_rule(node: Tensor) -> bool:
-    if node.op is None or node.op.elementwise:
-        return node.op is None or len(node.op.rules) >= len(node.inputs)
-    if node.op is ops.matmul:  # stacks of matrices have axes of their own in front
-        return all(np.ndim(x) <= 2 for x in node.saved)
-    if node.op is ops.index or node.op is ops.scatter_add:  # NumPy may move indexed axes there
-        return len(node.inputs) == 1 or set(map(type, node.settings["key"])) == {type(ops.HOLE)}
-    return node.op in RULES

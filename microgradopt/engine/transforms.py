@@ -21,8 +21,8 @@ from .nans import has_nan
 from .ops import Array
 from .pullback import nodes_between, pull_back, seed_for
 from .tensor import Tensor, as_tensor
-from .tracing.batching import vmap
 from .tracing.recording import active_recording, as_result
+from .tracing.vmap import vmap
 from .trees import leaves, leaves_like, rebuild
 
 Function = Callable[..., Any]

@@ -10,7 +10,7 @@ from numpy import ndarray
 from ...engine import ops
 from ...engine.backprop import unbroadcast
 from ...engine.flat import flatten
-from ...engine.forward import RULES
+from ...engine.forward import LINEAR
 from ...engine.modes import no_grad
 from ...engine.pullback import nodes_between, pull_back
 from ...engine.tensor import Tensor, as_tensor
@@ -24,7 +24,7 @@ NUDGE = 0.01  # of a variable's size: a move that is small, but far above roundi
 MOST_ALONE = 8  # how many variables with no effect are also moved one at a time
 CLIPS = {ops.where, ops.maximum, ops.minimum, ops.relu}
 # Where one of these has no slope, it truly has none. Any other op may have lost it to rounding.
-EXACT = {*CLIPS, ops.amax, ops.amin, *RULES}
+EXACT = {*CLIPS, ops.amax, ops.amin, *LINEAR}
 ARITHMETIC = (ops.multiply, ops.divide, ops.power)  # whose slopes have the units of the data
 
 
