@@ -209,7 +209,7 @@ class Source:
         if not step.inputs[0].weak and (method := _method(step, listed[1:])):
             return Text(first.within(ATOM) + method)
 
-        if op is ops.where or op.forward is getattr(np, op.name, None):
+        if op in (ops.where, ops.broadcast_to) or op.forward is getattr(np, op.name, None):
             function = f"np.{op.name}"
         elif op.forward is getattr(np.linalg, op.name, None):
             function = f"np.linalg.{op.name}"

@@ -31,6 +31,10 @@ class Access:
             return np.asarray(value)[()]  # a number, so that a log of it does not change later
         return np.broadcast_to(value, value.shape) if tensor.op else value  # a node's is read-only
 
+    def get_number(self, tensor: Exits) -> Array:
+        """A counter or a rate, as a Python number."""
+        return tensor.value.item()
+
     def set_data(self, tensor: Exits, new: Array) -> None:
         if new is not tensor.value:
             # `w.data -= ...` keeps an array's dtype, and so it should a number's.
@@ -41,7 +45,7 @@ class Access:
     def assign(self, tensor: Exits, new: Array) -> None:
         if type(tensor.value) is not np.ndarray:
             tensor.value = np.array(tensor.value)
-        tensor.value[...] = new if type(new) is np.ndarray else plain(new)
+        tensor.value[...] = new if type(new) in (np.ndarray, int) else plain(new)
 
     def augment(self, tensor: Exits, other: Array, result: Array) -> Array:
         """`x += y` makes a new Tensor, except that under `no_grad` it updates a parameter."""

@@ -96,5 +96,7 @@ def unbroadcast(g: Array, x: Array, op: Op | None) -> Array:
         g = ops.total(g, axis=tuple(range(g.ndim - x.ndim)), keepdims=False)
     if g.shape != x.shape and g.ndim == x.ndim:  # and it stretched the axes of length 1
         g = ops.total(g, axis=tuple(k for k, n in enumerate(x.shape) if n == 1), keepdims=True)
+    if g.shape == x.shape and g.dtype == x.dtype:
+        return g
     check_gradient_fits(g, x, op)  # an error if a user's own rule gave some other shape
-    return g if g.dtype == x.dtype else ops.astype(g, dtype=x.dtype)
+    return ops.astype(g, dtype=x.dtype)

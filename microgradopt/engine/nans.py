@@ -13,34 +13,30 @@ import numpy as np
 
 from . import ops
 from .backprop import Node
-from .boundary import Exits, value_of
+from .boundary import Exits
 from .modes import mode
 from .ops import Array
-
-# For a small array, x·x is the quickest test. For a large one it would wake BLAS's threads.
-SMALL = 8192
 
 
 def has_nan(x: Array) -> bool:
     x = x.value if isinstance(x, Node) else x
-    if getattr(x, "size", 1) > SMALL:
-        return bool(np.isnan(x).any())
-    return math.isnan(np.vdot(x, x).real)
+    if type(x) is np.ndarray:  # argmax stops at the first NaN, and makes no array of its own
+        x = x.item(x.argmax()) if x.size else 0
+    return bool(x != x)
 
 
 def is_finite(x: Array) -> bool:
-    # x·x can overflow though x is finite, and only then is x looked at itself.
-    is_small = getattr(x, "size", 1) <= SMALL
-    return (is_small and math.isfinite(np.vdot(x, x))) or bool(np.isfinite(x).all())
+    if type(x) is not np.ndarray or not x.size:
+        return bool(np.isfinite(x).all())
+    return math.isfinite(x.item(x.argmax())) and math.isfinite(x.item(x.argmin()))
 
 
 def stays_finite(x: Array) -> bool:
     """Is x finite, or allowed not to be? A recording tests it again at every run."""
-    if not mode.check_nan:
-        return True
-    if isinstance(x, Exits):
+    if mode.check_nan and isinstance(x, Exits):
         x.thread.interpreter.repeat_test(x, lambda x: ~np.isfinite(x), "a value is not finite")
-    return is_finite(value_of(x))
+        x = x.value
+    return not mode.check_nan or is_finite(x)
 
 
 def are_equal(a: Array, b: Array) -> bool:

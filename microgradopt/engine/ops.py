@@ -21,7 +21,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .mistakes import check_rules
-from .tuning import reduce, select  # ufunc.reduce and np.where, quicker on some shapes
+from .tuning import reduce, select, stretch  # ufunc.reduce, np.where and np.broadcast_to
 
 Array: TypeAlias = Any  # a number, a NumPy array or a Tensor: formulas work on all three
 Rule: TypeAlias = Callable[..., Array]
@@ -203,7 +203,7 @@ def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return g[..., None] * b
     if a.ndim == 1:
-        return (b @ g[..., None])[..., 0]
+        return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
     return g @ b.mT
 
 
@@ -212,7 +212,7 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return a * g if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
-        return (g[..., None, :] @ a)[..., 0, :]
+        return g @ a if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
     return a.mT @ g
 
 
@@ -230,7 +230,7 @@ transpose: Op = Op(
     np.transpose,
     lambda g, out, x, axes: transpose(g, axes=tuple(np.argsort(axes).tolist())),  # the inverse
 )
-broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g)  # backprop sums g
+broadcast_to = Op("broadcast_to", stretch, lambda g, out, x, shape: g)  # backprop sums g
 
 # x[rows, :2] is index(x, rows, key=(HOLE, slice(2))). Arrays are inputs and never settings, so the
 # key has a hole where each belongs. They are of integers, which need no rule.
@@ -240,11 +240,11 @@ HOLE = "array"
 def fill_key(key: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[Any, ...]:
     """The key as NumPy takes it, with the next array in each hole."""
     remaining = iter(arrays)
-    return tuple([next(remaining) if part == HOLE else part for part in key]) if arrays else key
+    return tuple([next(remaining) if part == HOLE else part for part in key])
 
 
 def _index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
-    picked = x[fill_key(key, arrays)]
+    picked = x[fill_key(key, arrays) if arrays else key]
     return picked if picked.base is None else picked.copy()  # a view would change when x does
 
 

@@ -118,7 +118,7 @@ class ArraySyntax(Exits, AbsentMethods):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return getattr(self.value, "ndim", 0)
 
     @property
     def size(self) -> int:

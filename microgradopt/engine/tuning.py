@@ -1,5 +1,6 @@
-"""Two slow corners of NumPy that training runs into. Nothing here changes a result's meaning."""
+"""Slow corners of NumPy that training runs into. Nothing here changes a result's meaning."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,22 @@ def quicker_way(is_sum: bool, x: Any, axis: tuple[int, ...]) -> str | None:
     return "by columns" if is_narrow else None
 
 
+_ones = lru_cache(maxsize=4)(np.ones)
+
+
 def reduce(ufunc: np.ufunc, x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
-    way = quicker_way(ufunc is np.add, x, axis) if type(x) is np.ndarray else None
+    way = type(x) is np.ndarray and x.size >= TALL and quicker_way(ufunc is np.add, x, axis)
     if way == "times ones":
-        ones = np.ones(x.shape[axis[0]], x.dtype)
-        sums = x.dot(ones) if axis[0] else ones.dot(x)
+        sums = x.dot(_ones(x.shape[1], x.dtype)) if axis[0] else _ones(len(x), x.dtype).dot(x)
         return (sums[:, None] if axis[0] else sums[None]) if keepdims else sums
     return ufunc.reduce(np.asfortranarray(x) if way else x, axis, keepdims=keepdims)
+
+
+def stretch(x: Any, shape: tuple[int, ...]) -> Any:
+    """`np.broadcast_to`. One number needs none of its checks: every stride is 0."""
+    if isinstance(x, np.floating):
+        return np.ndarray(shape, x.dtype, x.data, strides=(0,) * len(shape))
+    return np.broadcast_to(x, shape)
 
 
 def select(condition: Any, x: Any, y: Any) -> Any:

@@ -5,13 +5,12 @@ from typing import Any, Never, Self, TypeVar
 
 import numpy as np
 
-from ..engine import bookkeeping
 from ..engine.habits import refuse_keywords
 from ..engine.nans import stays_finite
 from ..engine.ops import Array, Op
 from ..engine.packing import Pack
 from ..engine.snapshots import load_tensors
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, thread
 from .checks import learning_rate, non_negative, positive
 from .closures import Closure as Closure
 from .closures import loss_and_gradients
@@ -142,7 +141,9 @@ class FirstOrder(Optimizer):
     @property
     def lr(self) -> Any:
         """The learning rate or its schedule. It may be set at any time."""
-        return bookkeeping.number(self._rate.data) if self._schedule is None else self._schedule
+        if self._schedule is not None:
+            return self._schedule
+        return thread.interpreter.get_number(self._rate)
 
     @lr.setter
     def lr(self, lr: Any) -> None:
@@ -153,7 +154,7 @@ class FirstOrder(Optimizer):
     @property
     def steps(self) -> Any:
         """How many steps have been taken."""
-        return bookkeeping.number(self._steps.data)
+        return thread.interpreter.get_number(self._steps)
 
     def rate_at(self, step: Array) -> Array:
         """The learning rate for the step that follows this many."""

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import microgradopt as mg
+from microgradopt.engine.nans import has_nan, is_finite
 
 rng = np.random.default_rng(0)
 X, Y, W = rng.normal(size=(6, 2)), rng.normal(size=6), np.array([0.3, -0.7])
@@ -59,3 +60,15 @@ def test_any_other_nan_is_still_an_error():
         mg.grad(lambda w: np.mean(errors(w, X, Y)))(W)
     with pytest.raises(FloatingPointError, match="derivative of `sqrt`"):
         mg.grad(lambda w: np.nansum(np.sqrt(w) * Y[:, None]))(W)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [1, 7, 64, 1001])
+def test_one_bad_element_is_found_wherever_it_is(dtype, size):
+    for position in {0, size // 2, size - 1}:
+        for bad in (np.nan, np.inf, -np.inf):
+            x = np.linspace(-1e30, 1e30, size).astype(dtype)
+            assert is_finite(x) and not has_nan(x)
+            x[position] = bad
+            assert not is_finite(x) and not is_finite(x[::-1])
+            assert has_nan(x) == has_nan(np.stack([x, np.full_like(x, np.inf)]).T) == np.isnan(bad)

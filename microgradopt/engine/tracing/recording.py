@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import bookkeeping, ops
-from ..boundary import own_array, plain, value_of
+from ..boundary import own_array, value_of
 from ..modes import mode, next_serial
 from ..numpy_api.arguments import arraylike
 from ..ops import Array, Op
@@ -123,6 +123,9 @@ class Recording(Eager):
     def get_data(self, tensor: Any) -> Tensor:
         return self.as_array(tensor)
 
+    def get_number(self, tensor: Any) -> Array:
+        return bookkeeping.number(self.get_data(tensor))
+
     def set_data(self, tensor: Any, new: Array) -> None:
         self.assign(tensor, new)
 
@@ -148,12 +151,12 @@ def active_recording() -> Recording | None:
 
 def lift(x: Array) -> Array:
     """x as an array or a Tensor. In a recording, always a Tensor, so that its uses are seen."""
-    if isinstance(x, (list, tuple)):
+    if type(x) is not np.ndarray and not isinstance(x, Tensor):
         x = arraylike(x)
-    if isinstance(x, Tensor):
-        return x
-    recording = active_recording()
-    return recording.as_array(x) if recording else plain(x)
+    interpreter = thread.interpreter
+    if isinstance(interpreter, Recording) and not isinstance(x, Tensor):
+        return interpreter.as_array(x)
+    return x
 
 
 def as_result(x: Array, keep_graph: bool) -> Array:
