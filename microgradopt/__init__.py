@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from .compiler import jit
     from .engine import *
     from .racing.race import race
-    from .training.fit import fit
+    from .training.fit import evaluate, fit
     from .training.history import History
     from .training.minimize import least_squares, minimize
     from .training.regression import linear_regression
     from .training.saving import load, save
-    from .training.task import evaluate, predict
+    from .training.task import predict
     from .viz.graph import draw
 
 __version__ = "0.2.0"
@@ -30,7 +30,7 @@ _HOMES = {  # a name that is not listed here is the engine's
     "race": "racing.race",
     "save": "training.saving",
     "load": "training.saving",
-    "evaluate": "training.task",
+    "evaluate": "training.fit",
     "predict": "training.task",
     "draw": "viz.graph",
 }

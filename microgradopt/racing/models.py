@@ -21,8 +21,7 @@ from ..training.fit import fit
 from ..training.history import History
 from ..training.methods import FIRST_ORDER, make_optimizer
 from ..training.path import Thinned
-from ..training.task import ROWS_AT_ONCE, Task, is_library_model
-from ..training.validation import split
+from ..training.task import ROWS_AT_ONCE, Task, is_library_model, split
 from ..viz.surface import heights_of
 from .entries import Entry
 from .run import Course, Run, median_of

@@ -8,29 +8,31 @@ import numpy as np
 
 from ..engine.tensor import Tensor
 from ..nn import Module
-from ..nn.module import inside, is_leaf, members
+from ..nn.module import inside, members
 
 
-def checkpoint(model: Module, *others: Tensor) -> Callable[[], None]:
-    """A function that gives the model, and these other Tensors, the state that they have now."""
-    saved: list[tuple[Any, Any]] = []
-    for item in {id(x): x for x in [*members(model).values(), *others]}.values():
-        if is_leaf(item):
-            saved.append((item, np.array(item.value)))
-        elif isinstance(item, np.random.Generator):
-            saved.append((item, item.bit_generator.state))
+def checkpoint(*things: Module | Tensor) -> Callable[[], None]:
+    """A function that gives these Modules and Tensors the state that they have now."""
+    held = [x for model in things if isinstance(model, Module) for x in members(model).values()]
+    tensors = {x for x in [*things, *held] if isinstance(x, Tensor) and x.op is None}
+    values = {x: np.array(x.value) for x in tensors}
+    others: list[tuple[Any, Any]] = []
+    for item in held:
+        if isinstance(item, np.random.Generator):
+            others.append((item, item.bit_generator.state))
         elif isinstance(item, np.ndarray) and item.flags.writeable:
-            saved.append((item, item.copy()))
-        elif isinstance(held := inside(item), (dict, list, deque)):
-            saved.append((held, held.copy()))
+            others.append((item, item.copy()))
+        elif isinstance(contents := inside(item), (dict, list, deque)):
+            others.append((contents, contents.copy()))
 
     def go_back() -> None:
-        for item, old in saved:
-            if isinstance(item, Tensor) and item.shape != old.shape:
-                item.data = old
-            elif isinstance(item, Tensor):
-                item.assign(old)
-            elif isinstance(item, np.random.Generator):
+        for tensor, value in values.items():
+            if tensor.shape == value.shape:
+                tensor.assign(value)
+            else:
+                tensor.data = value
+        for item, old in others:
+            if isinstance(item, np.random.Generator):
                 item.bit_generator.state = old
             elif isinstance(item, np.ndarray):
                 item[...] = old

@@ -1,12 +1,16 @@
 """The user's data, as blocks of finite numbers."""
 
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..engine.boundary import plain, value_of
 from ..nn.columns import names_of
+
+T = TypeVar("T")
 
 
 def checked(name: str, data: Any, dtype: DTypeLike) -> np.ndarray:
@@ -46,6 +50,13 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
             f"zero, but has shape {weights.shape} and runs from {weights.min()} to {weights.max()}"
         )
     return np.asarray(weights.ravel() / weights.max())
+
+
+def on_few_rows(run: Callable[[int], T], few: int, every: int) -> T:
+    """run(n), for a small n. But a user's loss may work on nothing but the whole data set."""
+    with suppress(ValueError, IndexError, ArithmeticError):
+        return run(few)
+    return run(every)
 
 
 def _is_number(cell: Any) -> bool:

@@ -1,34 +1,34 @@
-"""`fit`: the checks and the choices that come before the loop in `loop.py`, and what follows it."""
+"""`fit` checks its arguments and runs the loop in `loop.py`. `evaluate` scores a model."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import nn
+from ..compiler import Jitted
 from ..compiler.backends import choose_backend
 from ..engine.boundary import value_of
-from ..engine.modes import keeps_switches
-from ..nn import Module
+from ..engine.modes import keeps_switches, using
 from ..optim import Optimizer
 from ..optim.checks import non_negative, whole
 from ..second_order import Solver
 from ..second_order.stopping.status import Status
 from .batches import Batches
-from .history import History, means_stop
-from .loop import train
-from .loss_choice import OF_LOGITS, Loss, log_loss
+from .compiled import CompiledTrainer
+from .history import History
+from .loop import Callback, train
 from .methods import Method, make_optimizer, method_name
-from .task import Task, outputs_of
+from .scoring import CROSS_ENTROPIES, Loss, kind_of
+from .task import ROWS_AT_ONCE, Task, outputs_of, split
 from .trainers import GradientTrainer, SolverTrainer
-from .trial import try_a_step
-from .validation import Validator, split
+from .trial import checked_graph, try_a_step
 from .verdict import warn_if_worse_than_a_constant
 
-Callback = Callable[[History], Any]
 DEFAULT_BATCH = 32
 THREADED_PRODUCT = 2**18  # multiplications; about where OpenBLAS starts to use its threads
 SGD_RATE_FOR_LABELS = 0.4  # 4 × SGD's own: cross-entropy has at most ¼ of mse's curvature
@@ -36,7 +36,7 @@ SGD_RATE_FOR_LABELS = 0.4  # 4 × SGD's own: cross-entropy has at most ¼ of mse
 
 @keeps_switches
 def fit(
-    model: Module,
+    model: nn.Module,
     X: ArrayLike,
     y: ArrayLike,
     loss: str | Loss | None = None,
@@ -66,7 +66,7 @@ def fit(
     callbacks: called with the History after each epoch. One that returns True stops the run.
     jit: by default a step is compiled only if all of it is this library's own code.
 
-    >>> from microgradopt import datasets, nn
+    >>> from microgradopt import datasets
     >>> fit(nn.MLP([2, 16, 16, 2], seed=0), *datasets.moons()).score > 0.95
     True
     """
@@ -74,23 +74,36 @@ def fit(
     task, held_out = split(Task(model, X, y, loss, l2, sample_weight), validation, seed)
     if patience is not None and whole("patience", patience) and not held_out:
         raise ValueError("patience watches the validation loss: pass validation=0.2 or (X, y) too")
-    try_a_step(task, getattr(optimizer, "parameters", []))
+    try_a_step(task, held_out, getattr(optimizer, "parameters", []))
 
     optimizer = _optimizer_for(task, optimizer, lr)
-    batches = Batches(len(task), _batch_size(batch_size, optimizer), replacement, seed)
-    trainer = _trainer_for(task, optimizer, batches, jit, backend)
-    validator = Validator(held_out, patience, trainer.backend) if held_out else None
+    if batch_size == "auto":
+        batch_size = None if isinstance(optimizer, Solver) else DEFAULT_BATCH
+    size = None if batch_size is None else whole("batch_size", batch_size)
+    batches = Batches(len(task), size, replacement, seed)
+    if jit is None:
+        jit = task.is_library_code and type(optimizer).__module__.startswith("microgradopt.")
+    trainer = _trainer_for(task, optimizer, batches, choose_backend(backend) if jit else None)
+    validate = held_out.measure if held_out else None
+    if held_out and trainer.backend and len(held_out) <= ROWS_AT_ONCE:
+        validate = Jitted(held_out.measure, trainer.backend)
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     history = History(model, optimizer, task.metric)
 
-    def run_epochs(left: int) -> list[float]:
-        losses = trainer.run(1 if validator or callbacks else left)
+    def run_epochs(most: int) -> list[float]:
+        show_progress(history)
+        losses = trainer.run(most)
         history.stopped = trainer.stopped or history.stopped
         return losses
 
-    with _training(task, history, validator), _progress_bar(progress, epochs) as show:
-        watchers = [validator, show, *[partial(_call_back, each) for each in callbacks]]
-        train(run_epochs, epochs, list(filter(None, watchers)), history)
+    with _progress_bar(progress, epochs) as show_progress:
+        model.columns_, model.targets_, model.threshold_ = task.columns, task.targets, task.cut
+        try:
+            train(history, run_epochs, epochs, validate, patience, callbacks)
+        except KeyboardInterrupt as interrupt:
+            history.stopped, vars(interrupt)["history"] = Status.INTERRUPTED, history
+            raise
+        show_progress(history)
 
     # A large product in NumPy would wake BLAS's threads, which spin and slow the next native run.
     is_large = len(task) * max(p.size for p in optimizer.parameters) >= THREADED_PRODUCT
@@ -104,8 +117,7 @@ def fit(
 def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Optimizer:
     parameters = task.model.parameters()
     if not isinstance(optimizer, Optimizer):
-        is_cross_entropy = getattr(task.loss, "func", task.loss) in (*OF_LOGITS, log_loss)
-        if lr is None and method_name(optimizer) == "sgd" and is_cross_entropy:
+        if lr is None and method_name(optimizer) == "sgd" and kind_of(task.loss) in CROSS_ENTROPIES:
             lr = SGD_RATE_FOR_LABELS
         return make_optimizer(optimizer, parameters, lr)
     if set(optimizer.parameters).isdisjoint(parameters):
@@ -115,59 +127,57 @@ def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Optimi
     return optimizer
 
 
-def _batch_size(wanted: int | str | None, optimizer: Optimizer) -> int | None:
-    if wanted == "auto":
-        return None if isinstance(optimizer, Solver) else DEFAULT_BATCH
-    return None if wanted is None else whole("batch_size", wanted)
-
-
 def _trainer_for(
-    task: Task, optimizer: Any, batches: Batches, jit: bool | None, backend: str | None
+    task: Task, optimizer: Any, batches: Batches, backend: str | None
 ) -> GradientTrainer | SolverTrainer:
-    if jit is None:
-        jit = task.is_library_code and type(optimizer).__module__.startswith("microgradopt.")
-    kind = SolverTrainer if isinstance(optimizer, Solver) else GradientTrainer
-    return kind(task, optimizer, batches, choose_backend(backend) if jit else None)
+    if isinstance(optimizer, Solver):
+        return SolverTrainer(task, optimizer, batches, backend)
+    if backend:
+        return CompiledTrainer(task, optimizer, batches, backend)
+    return GradientTrainer(task, optimizer, batches)
 
 
 @contextmanager
-def _training(task: Task, history: History, validator: Validator | None) -> Iterator[None]:
-    """However training ends, the model is left ready to use, with its best weights."""
-    model = task.model.train()
-    model.columns_, model.targets_, model.threshold_ = task.columns, task.targets, task.cut
-    try:
-        yield
-    except KeyboardInterrupt as interrupt:
-        history.stopped, vars(interrupt)["history"] = Status.INTERRUPTED, history
-        raise
-    finally:
-        if validator:
-            validator.restore_best()
-        model.eval()
-
-
-def _call_back(callback: Callback, history: History) -> None:
-    if means_stop(callback(history)):
-        history.stopped = Status.CALLBACK
-    if not history.model.training:  # it had a look, and left the model so
-        history.model.train()
-
-
-@contextmanager
-def _progress_bar(wanted: bool | None, epochs: int) -> Iterator[Callback | None]:
+def _progress_bar(wanted: bool | None, epochs: int) -> Iterator[Callback]:
     if wanted is None:
         wanted = sys.stderr is not None and sys.stderr.isatty() and find_spec("tqdm") is not None
     if not wanted:
-        yield None
+        yield lambda history: None
         return
     if find_spec("tqdm") is None:
         raise ImportError("the progress bar needs tqdm: pip install tqdm")
     from tqdm import tqdm
 
+    def show(history: History) -> None:
+        bar.set_postfix_str(history.latest(), refresh=False)
+        bar.update(history.epochs - bar.n)
+
     with tqdm(total=epochs, unit="epoch") as bar:
-
-        def show(history: History) -> None:
-            bar.set_postfix_str(history.latest(), refresh=False)
-            bar.update(history.epochs - bar.n)
-
         yield show
+
+
+class Score(NamedTuple):
+    loss: float
+    score: float  # accuracy for a classifier, and otherwise R²
+
+
+def evaluate(
+    model: nn.Module,
+    X: ArrayLike,
+    y: ArrayLike,
+    loss: str | Loss | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> Score:
+    """The model's loss on this data, and its accuracy or, for a regression, R²."""
+    task = Task(model, X, y, loss, sample_weight=sample_weight)
+    if model.threshold_ is not None and (loss is None or task.cut is None):
+        task.cut = model.threshold_  # it is cut as the loss that trained it was
+        if task.cut and loss is None and task.loss is nn.binary_cross_entropy:
+            task.loss = nn.mse  # its outputs are no logits
+        if task.cut in (0, 0.5) and np.isin(task.y.value, (-1, 0, 1)).all():
+            task.metric = "accuracy"
+    if not task.has_library_loss:
+        with using(evaluating=True):
+            checked_graph(task)
+    return Score(*map(float, task.measure()))

@@ -15,13 +15,13 @@ from ..datasets.splitting import copies, hold_out
 from ..datasets.tables import Examples
 from ..optim.checks import whole
 from ..second_order import LevenbergMarquardt
-from .fit import fit
+from .fit import evaluate, fit
 from .history import History
 from .methods import is_first_order, make_optimizer, method_name
 from .predictions import Expanding
 from .saving import attach_preprocessing
-from .scores import accuracy, r_squared
-from .task import evaluate, predict
+from .scoring import accuracy, r_squared
+from .task import predict
 
 HIDDEN = (64, 64)
 SMALL_HIDDEN = (16,)  # for the methods that hold a matrix of weights by weights

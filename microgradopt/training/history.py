@@ -39,9 +39,14 @@ class History:
         self.seconds += [before + each * k for k in range(1, len(losses) + 1)]
         self.loss += losses
 
-    @property
-    def has_stopped_early(self) -> bool:
-        return not self.stopped.ran_out
+    def add_validation(self, loss: float, score: float) -> int:
+        """Note how the last epoch did on the held-out rows. Returns the epochs since the best."""
+        lowest = np.inf if self.best_epoch is None else self.val_loss[self.best_epoch]
+        self.val_loss.append(float(loss))
+        self.val_score.append(float(score))
+        if self.val_loss[-1] < lowest:
+            self.best_epoch = self.epochs - 1
+        return self.epochs if self.best_epoch is None else self.epochs - 1 - self.best_epoch
 
     def latest(self) -> str:
         """The last epoch's figures, in a line."""

@@ -1,8 +1,4 @@
-"""The training loop: for each epoch, for each batch, a step.
-
-`fit` checks its arguments and then calls `train`, with `train_epoch` as the way to run an epoch.
-A compiled run does what `train_epoch` does, in machine code and for many epochs at a time.
-"""
+"""The training loop: for each epoch, for each batch, a step."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,9 +7,13 @@ from functools import partial
 import numpy as np
 
 from ..optim import FirstOrder
+from ..second_order.stopping.status import Status
 from .batches import Batches
-from .history import History
+from .checkpoint import checkpoint
+from .history import History, means_stop
 from .task import Task
+
+Callback = Callable[[History], object]
 
 
 def train_epoch(task: Task, optimizer: FirstOrder, batches: Batches) -> float:
@@ -29,18 +29,38 @@ def train_epoch(task: Task, optimizer: FirstOrder, batches: Batches) -> float:
 
 
 def train(
+    history: History,
     run_epochs: Callable[[int], list[float]],
     epochs: int,
-    watchers: Sequence[Callable[[History], None]],
-    history: History,
+    validate: Callable[[], tuple[float, float]] | None,
+    patience: int | None,
+    callbacks: Sequence[Callback],
 ) -> None:
-    """Run epochs into the history, until they are used up or something stops the run.
+    """Train the history's model until the epochs are used up, or something stops the run.
 
-    `run_epochs(left)` runs from one epoch to `left` of them, and returns their mean losses.
+    `run_epochs(n)` does `train_epoch` up to n times, in Python or as machine code, and returns
+    the losses. `validate()` returns the loss and the score on the held-out rows.
     """
-    while history.epochs < epochs and not history.has_stopped_early:
-        start = time.perf_counter()
-        losses = run_epochs(epochs - history.epochs)
-        history.add(losses, seconds=time.perf_counter() - start)
-        for watch in watchers:  # validation and early stopping, the progress bar, callbacks
-            watch(history)
+    model, back_to_best = history.model.train(), None
+    try:
+        while history.epochs < epochs and history.stopped == Status.OUT_OF_EPOCHS:
+            start = time.perf_counter()
+            losses = run_epochs(1 if validate or callbacks else epochs - history.epochs)
+            history.add(losses, seconds=time.perf_counter() - start)
+
+            if validate:
+                epochs_since_best = history.add_validation(*validate())
+                if patience and epochs_since_best == 0:
+                    back_to_best = checkpoint(model, *history.optimizer.parameters)
+                if patience and epochs_since_best >= patience:
+                    history.stopped = Status.PATIENCE
+
+            for callback in callbacks:
+                if means_stop(callback(history)):
+                    history.stopped = Status.CALLBACK
+                if not model.training:  # the callback called eval(), which turns dropout off
+                    model.train()
+    finally:  # however the run ends, the model is left ready to use
+        if back_to_best:
+            back_to_best()
+        model.eval()

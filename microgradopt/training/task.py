@@ -1,32 +1,27 @@
-"""What `fit` minimises: a model's loss on checked data. And `predict` and `evaluate`."""
+"""What `fit` minimises: a model's loss on checked data."""
 
 import copy
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import nn
-from ..engine import no_grad
-from ..engine.modes import using
+from ..datasets.splitting import hold_out
+from ..engine.boundary import value_of
+from ..engine.modes import no_grad, using
 from ..engine.ops import Array
-from ..engine.tensor import Tensor, as_tensor, wrap
+from ..engine.tensor import Tensor, wrap
 from ..nn.columns import in_order, names_of
 from ..nn.losses import residuals
 from ..nn.module import is_layer, is_leaf, members
 from .data import checked, checked_weights
-from .loss_choice import Loss, choose_loss, is_library_loss
-from .scores import accuracy, r_squared
-from .spreading import checked_graph
+from .scoring import LIBRARY_LOSSES, Loss, accuracy, choose_loss, kind_of, r_squared
 
 ROWS_AT_ONCE = 8192  # predictions are made in pieces, so that memory does not grow with the data
 COMPILED_ROWS = 4 * ROWS_AT_ONCE  # fewer would not repay compiling
-
-
-class Score(NamedTuple):
-    loss: float
-    score: float  # accuracy for a classifier, and otherwise R²
 
 
 class Task:
@@ -51,8 +46,8 @@ class Task:
         if not isinstance(sample, (Tensor, np.ndarray)):
             raise TypeError("the model must return one array: join its parts with np.concatenate")
         self.output_shape, is_weighted = sample.shape[1:], sample_weight is not None
-        self.loss, self.metric, self.cut = choose_loss(loss, sample, self.y, is_weighted)
-        self.has_library_loss = is_library_loss(self.loss)
+        self.loss, self.metric, self.cut = choose_loss(loss, sample, self.y.value, is_weighted)
+        self.has_library_loss = kind_of(self.loss) in LIBRARY_LOSSES
         self.is_library_code = self.has_library_loss and is_library_model(model)
 
     def objective(self, rows: Array = None) -> Array:
@@ -85,9 +80,7 @@ class Task:
 
     def penalised(self) -> list[Tensor]:
         """The parameters that L2 applies to: all but the biases and a normalisation's scales."""
-        if not self.has_l2:
-            return []
-        found = members(self.model)
+        found = members(self.model) if self.has_l2 else {}
         scales = {m.weight for m in found.values() if isinstance(m, nn.LayerNorm)}
         weights = [x for name, x in found.items() if is_leaf(x) and not name.endswith("bias")]
         return [x for x in weights if x.requires_grad and x not in scales]
@@ -102,25 +95,6 @@ class Task:
         if self.metric == "accuracy":
             return accuracy(outputs, y, w, self.cut or 0.0)
         return r_squared(outputs, y, w)
-
-    def trial(self, n: int) -> tuple[Tensor, Tensor]:
-        """The outputs and the loss on n rows, with their graph."""
-        X, y, w = self.batch(np.arange(n) % len(self))
-        with using(grad_enabled=True), np.errstate(all="ignore"):
-            outputs = as_tensor(self.model(X))
-            if (loss := self.loss_of(outputs, y, w)) is None:
-                raise TypeError("the loss function returned None: it must return the mean loss")
-            return outputs, as_tensor(loss)
-
-    def check_targets(self) -> None:
-        """Do they suit the loss? A bad label, in whichever row, shows now and not in training."""
-        if not self.has_library_loss:
-            with using(evaluating=True):
-                checked_graph(self.trial, len(self))
-            return
-        for start in range(0, len(self), ROWS_AT_ONCE):
-            y = self.y.value[start : start + ROWS_AT_ONCE]
-            self.loss(np.zeros((len(y), *self.output_shape)), y)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -144,6 +118,23 @@ class Task:
         return part
 
 
+def split(task: Task, validation: Any, seed: int | None) -> tuple[Task, Task | None]:
+    """The task to train on, and the one that is held out."""
+    if isinstance(validation, (tuple, list)) and len(validation) in (2, 3):
+        held_out = copy.copy(task)
+        held_out.set_data(*validation)
+        return task, held_out
+    if validation is None or np.array_equal(validation, 0):
+        return task, None
+    if not isinstance(validation, (float, np.floating)) or not 0 < validation < 1 or len(task) < 2:
+        raise ValueError(
+            "validation is (X, y), (X, y, sample_weight), or a fraction between 0 and 1 of at "
+            f"least two rows, not {validation!r} of {len(task)}"
+        )
+    training, held = hold_out(len(task), float(validation), seed)
+    return task.on_rows(training), task.on_rows(held)
+
+
 def predict(model: nn.Module, X: ArrayLike) -> np.ndarray:
     """The model's outputs as an array, without dropout and without a graph."""
     dtype = _dtype(model)
@@ -152,37 +143,21 @@ def predict(model: nn.Module, X: ArrayLike) -> np.ndarray:
     return np.array(outputs_of(model, inputs), copy=len(inputs) <= ROWS_AT_ONCE)
 
 
-def evaluate(
-    model: nn.Module,
-    X: ArrayLike,
-    y: ArrayLike,
-    loss: str | Loss | None = None,
-    *,
-    sample_weight: ArrayLike | None = None,
-) -> Score:
-    """The model's loss on this data, and its accuracy or, for a regression, R²."""
-    task = Task(model, X, y, loss, sample_weight=sample_weight)
-    if model.threshold_ is not None and (loss is None or task.cut is None):
-        task.cut = model.threshold_  # it is cut as the loss that trained it was
-        if task.cut and loss is None:  # its outputs are no logits
-            task.loss = nn.mse if task.loss is nn.binary_cross_entropy else task.loss
-        if task.cut in (0, 0.5) and np.isin(task.y.value, (-1, 0, 1)).all():
-            task.metric = "accuracy"
-    if not task.has_library_loss:
-        task.check_targets()
-    return Score(*map(float, task.measure()))
-
-
 @using(grad_enabled=False, evaluating=True)
 def outputs_of(model: nn.Module, X: Tensor, jit: bool | None = None) -> Array:
+    forward: Callable[[Tensor], Array] = model
     if (len(X) >= COMPILED_ROWS if jit is None else jit) and is_library_model(model):
-        from .compiled import compiled_predict  # only now: the compiler is slow to import
+        from ..compiler import Jitted  # only now: the compiler is slow to import
 
-        return compiled_predict(model, X.value)
+        forward = Jitted(model)
     if len(X) <= ROWS_AT_ONCE:
-        return model(X)
-    starts = range(0, len(X), ROWS_AT_ONCE)
-    return np.concatenate([model(X[start : start + ROWS_AT_ONCE]) for start in starts])
+        return forward(X)
+    pieces = []
+    for start in range(0, len(X), ROWS_AT_ONCE):
+        # So that one program serves any number of rows, its last piece overlaps the one before.
+        overlap = 0 if forward is model else max(start + ROWS_AT_ONCE - len(X), 0)
+        pieces.append(value_of(forward(X[start - overlap : start + ROWS_AT_ONCE]))[overlap:])
+    return np.concatenate(pieces)
 
 
 def is_library_model(model: nn.Module) -> bool:

@@ -1,8 +1,9 @@
 """Running epochs safely. A trainer's `run(most)` runs some, and returns their mean losses."""
 
 import copy
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -17,64 +18,68 @@ from ..optim.closures import loss_and_gradients
 from ..second_order import Solver
 from .batches import Batches
 from .checkpoint import checkpoint
-from .compiled import CompiledEpochs
 from .loop import train_epoch
 from .solver_epochs import SolverEpochs
 from .task import Task
 from .trial import changes_its_own_loss, trying
 from .verdict import unscaled
 
+SECONDS_AT_ONCE = 0.1  # so that a progress bar moves, and Ctrl-C loses little
+
 
 class GradientTrainer:
     """A first-order rule runs unchecked, for speed. Epochs that diverge are undone and redone."""
 
+    backend: str | None = None  # its steps run eagerly
     stopped = None  # it never knows that it has finished
 
-    def __init__(self, task: Task, optimizer: FirstOrder, batches: Batches, backend: str | None):
-        """With no back end, the steps run eagerly."""
-        self.task, self.optimizer, self.batches, self.backend = task, optimizer, batches, backend
-        self._compiled = CompiledEpochs(task, optimizer, batches, backend) if backend else None
+    def __init__(self, task: Task, optimizer: FirstOrder, batches: Batches) -> None:
+        self.task, self.optimizer, self.batches = task, optimizer, batches
+        self._seconds_an_epoch = math.inf
 
+    @using(check_nan=False)
     def run(self, most: int) -> list[float]:
-        if self._compiled is None:
-            start = time.perf_counter()
-            with suppress(FloatingPointError), self._all_or_nothing() as losses:
-                # Short epochs share a checkpoint, so that it takes about 1% of the time.
-                end = start + min(100 * (time.perf_counter() - start), 0.5)
-                while not losses or (len(losses) < most and time.perf_counter() < end):
-                    losses.append(train_epoch(self.task, self.optimizer, self.batches))
-            return losses or [self._step_by_step()]
-        epochs = min(most, self._compiled.most_epochs())
+        epochs = min(most, max(1, int(SECONDS_AT_ONCE / self._seconds_an_epoch)))
         while epochs:
-            with suppress(FloatingPointError):
-                return list((self._compiled.run(epochs) * self.batches.shares).sum(1).tolist())
+            with suppress(FloatingPointError), self._all_or_nothing(self.prepare()) as losses:
+                start = time.perf_counter()
+                losses += self.train(epochs)
+                self._seconds_an_epoch = max(time.perf_counter() - start, 1e-9) / len(losses)
+                return losses
             epochs //= 2  # close in on the epoch that diverges
         return [self._step_by_step()]
 
+    def prepare(self) -> Sequence[Module | Tensor]:
+        """Get ready to train, and return all that `train` may change."""
+        optimizer = self.optimizer
+        return [self.task.model, *optimizer.parameters, *optimizer.named_tensors().values()]
+
+    def train(self, epochs: int) -> list[float]:
+        return [train_epoch(self.task, self.optimizer, self.batches) for _ in range(epochs)]
+
     @contextmanager
-    def _all_or_nothing(self) -> Iterator[list[float]]:
+    def _all_or_nothing(self, state: Sequence[Module | Tensor]) -> Iterator[list[float]]:
         """The block lists its losses. If it fails, or leaves a NaN or an infinity, it is undone."""
-        weights, losses = self.optimizer.parameters, list[float]()
-        go_back = checkpoint(self.task.model, *weights, *self.optimizer.named_tensors().values())
+        go_back, losses = checkpoint(*state), list[float]()
         try:
             try:
-                with using(check_nan=False), np.errstate(all="ignore"):
+                with np.errstate(all="ignore"):
                     yield losses
             finally:  # a NaN may also be why the user's code has failed
-                if not all(map(is_finite, [np.array(losses), *[w.value for w in weights]])):
+                weights = [p.value for p in self.optimizer.parameters]
+                if not all(map(is_finite, [np.array(losses), *weights])):
                     raise FloatingPointError("a weight would not be finite")
         except BaseException:
             go_back()
-            losses.clear()
             raise
 
     def _step_by_step(self) -> float:
-        """An epoch that stops just short of the step that diverges, and says why it does."""
+        """An eager epoch that stops just short of the step that diverges, and says why it does."""
         epoch = []
         for rows in self.batches.epoch(self.optimizer.steps):
             objective = partial(self.task.objective, rows)
             try:
-                with self._all_or_nothing() as losses:
+                with self._all_or_nothing(GradientTrainer.prepare(self)) as losses:
                     losses.append(self.optimizer.step(objective).item())
             except FloatingPointError:
                 raise FloatingPointError(

@@ -10,7 +10,7 @@ import pytest
 
 import microgradopt as mg
 from microgradopt import nn
-from microgradopt.training.compiled import PREDICTED_AT_ONCE, compiled_predict
+from microgradopt.training.task import COMPILED_ROWS
 
 LONG_FIT = """
 import numpy as np, microgradopt as mg
@@ -74,12 +74,12 @@ def test_a_schedule_may_keep_any_state():
     np.testing.assert_allclose(losses(None), losses(False))
 
 
-@pytest.mark.parametrize("rows", [3, PREDICTED_AT_ONCE, 2 * PREDICTED_AT_ONCE + 5])
+@pytest.mark.parametrize("rows", [3, COMPILED_ROWS - 1, COMPILED_ROWS, COMPILED_ROWS + 5])
 def test_predictions(rows):
     model, X = (
         nn.MLP([3, 5, 2], dropout=0.5, seed=0),
         np.random.default_rng(0).normal(size=(rows, 3)),
     )
-    found = compiled_predict(model, X)
+    found = mg.predict(model, X)
     assert model.training
     np.testing.assert_allclose(found, model.eval()(X).data, atol=1e-12)
