@@ -1,4 +1,4 @@
-"""Reading the arguments of NumPy's functions. What is not handled raises NotImplementedError."""
+"""Reading the arguments of NumPy's functions."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -11,6 +11,17 @@ from ..ops import Array, Axes
 from ..trees import leaves, tree_map
 
 Function: TypeAlias = Callable[..., Any]
+
+
+def by_name(module: Any, *versions: Function) -> dict[Any, Function]:
+    """A table in which each version stands for the module's function of the same name."""
+    return {getattr(module, version.__name__): version for version in versions}
+
+
+def require(is_handled: Any, otherwise: str) -> None:
+    """Any other call is NumPy's: to run on constants, to find wrong, or else to be refused."""
+    if not is_handled:
+        raise NotImplementedError(otherwise)
 
 
 def arraylike(x: Any) -> Array:
@@ -51,8 +62,7 @@ def constants(tree: Any, purpose: str) -> Any:
     """The values of the Tensors among these arguments, none of which may need a gradient."""
 
     def constant(x: Any) -> Any:
-        if is_tracked(x):
-            raise NotImplementedError("an option that requires grad")
+        require(not is_tracked(x), "an option that requires grad")
         if isinstance(x, Exits):
             value = x.known_value(purpose)
             return np.broadcast_to(value, value.shape) if x.op else value  # a node's is read-only
@@ -63,14 +73,14 @@ def constants(tree: Any, purpose: str) -> Any:
 
 def axes_of(x: Array, axis: Any) -> Axes:
     """An `axis` argument as a tuple of non-negative axes; None means all of them."""
+    ndim = len(x.shape)
     if type(axis) is int:
-        return (normalize_axis_index(axis, x.ndim or 1),)[: x.ndim]  # a number may have axis=0
-    return tuple(range(x.ndim)) if axis is None else tuple(normalize_axis_tuple(axis, x.ndim))
+        return (normalize_axis_index(axis, ndim or 1),)[:ndim]  # a number may have axis=0
+    return tuple(range(ndim) if axis is None else normalize_axis_tuple(axis, ndim))
 
 
-def one_axis(x: Any, axis: int | None) -> tuple[Array, int]:
+def one_axis(x: Array, axis: int | None) -> tuple[Array, int]:
     """For the functions to which an axis of None means the flattened array."""
-    x = arraylike(x)
     x = x.ravel() if axis is None or x.ndim == 0 else x
     return x, normalize_axis_index(axis or 0, x.ndim)
 

@@ -1,7 +1,8 @@
 """How `np.something(tensor)` finds its version for Tensors, or is refused.
 
-A version names only the options that it handles. The call is read against NumPy's own signature,
-so any other option is noticed, and is refused unless it has its default value.
+A call is read against NumPy's own signature. The version gets the required arguments in order,
+those before its `/` as arrays or Tensors, and the options by name. It names only the options that
+it handles, or takes `**options` to pass them to NumPy. Any other must have its default value.
 """
 
 import inspect
@@ -11,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ..ops import Array
+from ..boundary import is_tracked, value_of
+from ..ops import Array, Op
+from ..trees import leaves, tree_map
 from . import linalg, movers, numerics, products, reductions, shapes, special, statistics, ufuncs
-from .arguments import Function, constants
+from .arguments import Function, arraylike, constants, require
 
 FUNCTIONS: dict[Any, Function] = {
     **(ufuncs.FUNCTIONS | shapes.FUNCTIONS | movers.FUNCTIONS | reductions.FUNCTIONS),
@@ -21,86 +24,70 @@ FUNCTIONS: dict[Any, Function] = {
 }
 
 
-def array_function(_: Array, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    if function not in FUNCTIONS:
-        return _on_constants(function, _name(function), args, kwargs)
-    ours = FUNCTIONS[function]
+def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Array, **options: Any) -> Any:
+    function = ufunc if method == "__call__" else getattr(ufunc, method)
+    if type(op := FUNCTIONS.get(function)) is Op and not options:
+        return x.apply_op(op, inputs, {})
+    return array_function(x, function, (), inputs, options)
+
+
+def array_function(x: Array, function: Function, types: Any, args: Any, kwargs: Any) -> Any:
     try:
-        required, optional, defaults = _signature(function)
-        if not kwargs and len(args) == len(required):
-            return ours(*args)
-        count = len(required) if optional else max(len(args), len(required))
-        options = dict(zip(optional, args[count:])) | kwargs
-        operands = [*args[:count], *[options.pop(name) for name in required[len(args) :]]]
-        return ours(*operands, **_handled(ours, options, defaults))
-    except NotImplementedError as missing:
-        name = f"{_name(function)} with {missing}"
-    return _on_constants(function, name, args, kwargs)
-
-
-def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Array, **options: Any) -> Any:
-    ours = FUNCTIONS.get(ufunc) or special.op_for(ufunc)
-    if ours and method == "__call__" and not options:
-        return ours(*inputs)
-    name = _name(ufunc) if method == "__call__" else f"{_name(ufunc)}.{method}"
-    if ours and method in reductions.UFUNC_METHODS:
-        ours = reductions.UFUNC_METHODS[method]
-        try:
-            return ours(ufunc, *inputs, **_handled(ours, options, {"where": True}))
-        except NotImplementedError as missing:
-            name += f" with {missing}"
-    return _on_constants(getattr(ufunc, method), name, inputs, options)
+        if version := _version(function):
+            return version(args, kwargs)
+        name = _name(function)
+    except NotImplementedError as case:
+        name = f"{_name(function)} with {case}"
+    if not any(map(is_tracked, leaves((args, kwargs)))):  # then no gradient can be lost
+        return function(*constants(args, name), **constants(kwargs, name))
+    if version and not name.endswith("="):  # if the arguments are wrong, NumPy's error says why
+        function(*tree_map(value_of, args), **tree_map(value_of, kwargs))
+    cure = "write it with other functions, give it one with mg.Op"
+    if name.endswith("out="):
+        cure = "use its result, as in `array = array + tensor` for `array += tensor`"
+    raise TypeError(f"{name} has no derivative here: {cure}, or pass t.data if a constant is meant")
 
 
 @cache
-def _signature(function: Function) -> tuple[list[str], list[str], dict[str, Any]]:
-    """The required parameters, the optional ones that may come by position, and the defaults."""
+def _version(function: Any) -> Function | None:
+    """Our version of `function`, if there is one, to be given the `args` and `kwargs` of a call."""
+    if not (ours := FUNCTIONS.get(function) or special.op_for(function)):
+        return None
+    takes, theirs = _parameters(ours), _parameters(function)
+    arrays = sum(p.kind is p.POSITIONAL_ONLY for p in takes.values())
+    passes_on = "options" in takes and not isinstance(function, np.ufunc)
+    in_order = [name for name, p in theirs.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    defaults = {name: p.default for name, p in theirs.items() if p.default is not p.empty}
+    required = [name for name in in_order if name not in defaults]
+
+    def version(args: Any, kwargs: dict[str, Any]) -> Any:
+        if len(args) != len(required) and len(args) <= len(in_order):
+            kwargs = dict(zip(in_order, args), **kwargs)
+            args = [*map(kwargs.pop, required)]
+        options = {}
+        for name, value in kwargs.items():
+            if name in takes or (passes_on and name != "out"):
+                options[name] = value
+            elif value is not None:
+                require(np.isscalar(value) and value == defaults.get(name), f"{name}=")
+        if arrays:
+            args = [*map(arraylike, args[:arrays]), *args[arrays:]]
+        return ours(*args, **options)
+
+    return version
+
+
+def _parameters(function: Function) -> dict[str, inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return dict(inspect.signature(function).parameters)
     except ValueError:  # older NumPy has none for those written in C: they come as they are
-        return [], [], {}
-    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return [k for k in names if k not in defaults], [k for k in names if k in defaults], defaults
+        return {}
 
 
-@cache
-def _takes(ours: Function, name: str) -> bool:
-    parameters = inspect.signature(ours).parameters
-    return name in parameters or ("options" in parameters and name != "out")
-
-
-def _handled(ours: Function, options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """The options to pass on. Those with no effect are dropped, and any other is refused."""
-    passed = {}
-    for name, value in options.items():
-        if name in defaults and type(value) is type(defaults[name]) and value == defaults[name]:
-            continue
-        if _takes(ours, name):
-            passed[name] = value
-        elif value is not None:
-            raise NotImplementedError(f"{name}=")
-    return passed
-
-
-def _on_constants(function: Function, name: str, args: Any, kwargs: Any) -> Any:
-    """A function with no derivative here is still good for Tensors that need none."""
-    try:
-        args, kwargs = constants((args, kwargs), name)
-    except NotImplementedError:
-        cure = "write it with other functions, give it one with mg.Op"
-        if name.endswith("out="):
-            cure = "use its result, as in `array = array + tensor` for `array += tensor`"
-        raise TypeError(
-            f"{name} has no derivative here: {cure}, or pass t.data if a constant is meant"
-        ) from None
-    return function(*args, **kwargs)
-
-
-def _name(function: Function) -> str:
+def _name(function: Any) -> str:
     """As a user would write it. A ufunc does not know its module."""
-    name = function.__name__
+    name, owner = function.__name__, getattr(function, "__self__", None)
     for module in ("numpy", "scipy.special", getattr(function, "__module__", "")):
         if getattr(sys.modules.get(module), name, None) is function:
             return f"{module.replace('numpy', 'np')}.{name}"
-    return name
+    return f"{_name(owner)}.{name}" if isinstance(owner, np.ufunc) else name

@@ -26,7 +26,7 @@ def moved(move: Function, *arrays: Array) -> Any:
     for x in arrays:
         positions.append(np.arange(start, start + x.size).reshape(x.shape))
         start += x.size
-    return tree_map(lambda chosen: getitem(pool, np.asarray(chosen)), move(*positions))
+    return tree_map(lambda chosen: pool[np.asarray(chosen)], move(*positions))
 
 
 def _mover(function: Function, x: Array, *args: Any, **options: Any) -> Any:
@@ -119,14 +119,14 @@ def repeat(x: Array, repeats: Any, axis: int | None = None) -> Array:
 
 
 def take(x: Array, indices: Array, axis: int | None = None) -> Array:
-    (x, axis), indices = one_axis(x, axis), arraylike(indices)
+    (x, axis), indices = one_axis(arraylike(x), axis), arraylike(indices)
     if indices.dtype == bool:  # to np.take these are positions 0 and 1, not a mask
         indices = indices.astype(int)
     return getitem(x, (slice(None),) * axis + (indices,))
 
 
 def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
-    (x, axis), indices = one_axis(x, axis), arraylike(indices)
+    (x, axis), indices = one_axis(arraylike(x), axis), arraylike(indices)
     if indices.ndim != x.ndim or indices.dtype.kind not in "iu":
         raise ValueError(f"np.take_along_axis needs integer indices with {x.ndim} axes")
     rows = np.indices(x.shape, sparse=True)

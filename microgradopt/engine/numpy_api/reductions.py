@@ -9,13 +9,15 @@ import numpy as np
 
 from .. import ops
 from ..ops import Array, Op
-from . import primitives
+from . import primitives, ufuncs
 from .arguments import Function, arraylike, axes_of, cast, one_axis, reduced_shape, truth
 from .shapes import concatenate, flip
 
 
 def total(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
-    return cast(ops.total(cast(x, dtype), axis=axes_of(x, axis), keepdims=keepdims), dtype)
+    if dtype is not None:
+        return cast(total(cast(x, dtype), axis, None, keepdims), dtype)
+    return ops.total(x, axis=axes_of(x, axis), keepdims=keepdims)
 
 
 def amax(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
@@ -96,12 +98,10 @@ def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
     return total(np.diagonal(x, offset, axis1, axis2), -1, dtype)
 
 
-UFUNC_METHODS: dict[str, Function] = {
-    "__call__": lambda ufunc, *inputs: ufunc(*inputs),
-    "reduce": reduce,
-    "outer": outer,
-}
+BINARY = [f for f in ufuncs.FUNCTIONS if isinstance(f, np.ufunc) and f.nin == 2 and not f.signature]
 FUNCTIONS: dict[Any, Function] = {
+    **{ufunc.reduce: partial(reduce, ufunc) for ufunc in BINARY},
+    **{ufunc.outer: partial(outer, ufunc) for ufunc in BINARY},
     np.sum: total,
     np.prod: prod,
     **dict.fromkeys([np.max, np.amax], amax),

@@ -11,23 +11,26 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .. import ops
 from ..boundary import Exits, value_of
 from ..ops import Array, Shape
-from .arguments import Function, along, arraylike, axes_of, cast, constants
+from .arguments import Function, along, arraylike, axes_of, by_name, cast, constants, require
+
+FIXED = {int, type(None), type(...)}  # what a key may hold as it is
 
 
 def getitem(x: Array, key: Any) -> Array:
     """`x[key]`. The key's fixed parts become a setting of the op, and its arrays become inputs."""
-    parts: list[Any] = []
-    arrays = []
+    parts, arrays = [], []
     for part in key if isinstance(key, tuple) else (key,):
-        if part is None or part is ... or type(part) is int or isinstance(part, np.integer):
-            parts.append(part)
-        elif isinstance(part, slice):
+        if type(part) is slice:
             bounds = (part.start, part.stop, part.step)
-            parts.append(slice(*[k if k is None else k.__index__() for k in bounds]))
-        else:
-            parts.append(ops.HOLE)
+            if not FIXED.issuperset(map(type, bounds)):
+                part = slice(*[k if k is None else k.__index__() for k in bounds])
+        elif type(part) not in FIXED and not isinstance(part, np.integer):
             arrays.append(_index_array(arraylike(part)))
-    return ops.index(x, *arrays, key=tuple(parts))
+            part = ops.HOLE
+        parts.append(part)
+    if arrays:  # then the Tensor may be one of them, and not x
+        return ops.index(x, *arrays, key=tuple(parts))
+    return x.apply_op(ops.index, (x,), {"key": tuple(parts)})
 
 
 def _index_array(part: Array) -> Array:
@@ -45,8 +48,7 @@ def _as_shape(shape: Any) -> Shape:
 def reshape(x: Array, shape: Any, order: str = "C") -> Array:
     if order == "F":
         return reshape(x.T, _as_shape(shape)[::-1]).T
-    if order != "C":
-        raise NotImplementedError(f"order={order!r}")
+    require(order == "C", "an order other than 'C' or 'F'")
     return ops.reshape(x, shape=_as_shape(shape))
 
 
@@ -88,34 +90,38 @@ def flip(x: Array, axis: Any = None) -> Array:
     return x[tuple(slice(None, None, -1 if k in flipped else None) for k in range(x.ndim))]
 
 
-def full_like(x: Array, fill_value: Array, **options: Any) -> Array:
-    blank, fill_value = np.empty_like(value_of(x), **options), arraylike(fill_value)
+def full_like(x: Array, fill_value: Array, /, **options: Any) -> Array:
+    blank = np.empty_like(value_of(x), **options)
     return np.broadcast_to(cast(fill_value, blank.dtype), blank.shape).copy()
 
 
-def concatenate(pieces: Any, axis: int | None = 0, *, dtype: Any = None) -> Array:
-    pieces = [arraylike(piece) for piece in pieces]
-    if dtype is not None and not all(np.can_cast(x.dtype, dtype, "same_kind") for x in pieces):
-        raise TypeError(f"these pieces cannot be joined as {np.dtype(dtype)}: use astype")
-    pieces = [cast(piece, dtype) for piece in pieces]
+def concatenate(pieces: Any, axis: int | None = 0, dtype: Any = None) -> Array:
+    pieces = list(map(arraylike, pieces))
+    if dtype is not None:
+        require(all(np.can_cast(x.dtype, dtype, "same_kind") for x in pieces), "this dtype")
+        pieces = [cast(x, dtype) for x in pieces]
     if axis is None:
-        pieces, axis = [piece.ravel() for piece in pieces], 0
+        pieces, axis = [x.ravel() for x in pieces], 0
     if len(pieces) > ops.MAX_PIECES:
         group = math.ceil(len(pieces) / ops.MAX_PIECES)
         pieces = [concatenate(pieces[k : k + group], axis) for k in range(0, len(pieces), group)]
-    return ops.concatenate(*pieces, axis=normalize_axis_index(axis, pieces[0].ndim))
+    return ops.concatenate(*pieces, axis=normalize_axis_index(axis, len(pieces[0].shape)))
 
 
 def stack(pieces: Any, axis: int = 0, dtype: Any = None) -> Array:
-    pieces = [arraylike(piece) for piece in pieces]
-    axis = normalize_axis_index(axis, pieces[0].ndim + 1)
-    padded = [ops.reshape(x, shape=(*x.shape[:axis], 1, *x.shape[axis:])) for x in pieces]
-    return concatenate(padded, axis, dtype=dtype)
+    pieces = list(map(arraylike, pieces))
+    shape, *others = {x.shape for x in pieces}
+    require(not others, "pieces of different shapes")
+    axis = normalize_axis_index(axis, len(shape) + 1)
+    if axis < len(shape):  # joined along that axis, the pieces are already in order
+        stacked = (*shape[:axis], len(pieces), *shape[axis:])
+        return ops.reshape(concatenate(pieces, axis, dtype), shape=stacked)
+    return concatenate([ops.reshape(x, shape=(*shape, 1)) for x in pieces], axis, dtype)
 
 
 def _stack_as(at_least: Function, axis: int, pieces: Any, dtype: Any = None) -> Array:
     pieces = [at_least(arraylike(piece)) for piece in pieces]
-    return concatenate(pieces, min(axis, pieces[0].ndim - 1), dtype=dtype)
+    return concatenate(pieces, min(axis, pieces[0].ndim - 1), dtype)
 
 
 def _split(function: Function, x: Array, where: Any, axis: int = 0) -> list[Array]:
@@ -127,6 +133,8 @@ ABOUT: list[Any] = [np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj,
 AXIS_MOVERS: list[Any] = [np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose]
 
 FUNCTIONS: dict[Any, Function] = {
+    **by_name(np, reshape, broadcast_to, broadcast_arrays, transpose, flip, full_like),
+    **by_name(np, concatenate, stack),
     **{f: partial(_about, f) for f in (*ABOUT, np.zeros_like, np.ones_like)},
     np.empty_like: partial(_about, np.zeros_like),
     **{f: partial(_reshaped, f) for f in (np.squeeze, np.expand_dims)},
@@ -137,16 +145,8 @@ FUNCTIONS: dict[Any, Function] = {
     np.hsplit: lambda x, where: _split(np.split, x, where, min(x.ndim - 1, 1)),
     np.dsplit: lambda x, where: _split(np.split, x, where, 2),
     np.unstack: lambda x, axis=0: tuple(np.moveaxis(x, axis, 0)),
-    np.reshape: reshape,
     np.ravel: lambda x, order="C": reshape(x, -1, order),
-    np.broadcast_to: broadcast_to,
-    np.broadcast_arrays: broadcast_arrays,
-    np.transpose: transpose,
-    np.flip: flip,
-    np.full_like: full_like,
-    np.concatenate: concatenate,
     np.append: lambda x, values, axis=None: concatenate([x, values], axis),
-    np.stack: stack,
     np.vstack: partial(_stack_as, np.atleast_2d, 0),
     np.hstack: partial(_stack_as, np.atleast_1d, 1),
     np.dstack: partial(_stack_as, np.atleast_3d, 2),

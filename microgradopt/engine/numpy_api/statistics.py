@@ -34,7 +34,7 @@ def _mean(
 ) -> Array:
     if dtype is not None and np.dtype(dtype).kind != "f":
         raise NotImplementedError(f"dtype {np.dtype(dtype)}")
-    x = cast(floats(x), dtype)
+    x = floats(x) if dtype is None else cast(x, dtype)
     if x.dtype == np.float16:  # the sum would overflow long before the mean does
         return _mean(skip_nan, x, axis, np.float32, keepdims).astype(np.float16)
     terms = _filled(x, 0) if skip_nan else x
