@@ -102,11 +102,12 @@ class ArraySyntax(Exits, AbsentMethods):
 
     @property
     def T(self) -> Self:
-        return self.transpose()
+        turned: Self = shapes.transpose(self)
+        return turned
 
     @property
     def mT(self) -> Self:
-        return self.swapaxes(-1, -2)
+        return self.T if self.ndim == 2 else self.swapaxes(-1, -2)
 
     @property
     def real(self) -> Self:
