@@ -73,7 +73,7 @@ def constants(tree: Any, purpose: str) -> Any:
 
 def axes_of(x: Array, axis: Any) -> Axes:
     """An `axis` argument as a tuple of non-negative axes; None means all of them."""
-    ndim = len(x.shape)
+    ndim = x.ndim
     if type(axis) is int:
         return (normalize_axis_index(axis, ndim or 1),)[:ndim]  # a number may have axis=0
     return tuple(range(ndim) if axis is None else normalize_axis_tuple(axis, ndim))

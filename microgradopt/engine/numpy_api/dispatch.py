@@ -26,8 +26,8 @@ FUNCTIONS: dict[Any, Function] = {
 
 def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Array, **options: Any) -> Any:
     function = ufunc if method == "__call__" else getattr(ufunc, method)
-    if type(op := FUNCTIONS.get(function)) is Op and not options:
-        return x.apply_op(op, inputs, {})
+    if (ours := FUNCTIONS.get(function)) and not options:
+        return x.apply_op(ours, inputs, {}) if type(ours) is Op else ours(*inputs)
     return array_function(x, function, (), inputs, options)
 
 

@@ -105,7 +105,7 @@ def concatenate(pieces: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     if len(pieces) > ops.MAX_PIECES:
         group = math.ceil(len(pieces) / ops.MAX_PIECES)
         pieces = [concatenate(pieces[k : k + group], axis) for k in range(0, len(pieces), group)]
-    return ops.concatenate(*pieces, axis=normalize_axis_index(axis, len(pieces[0].shape)))
+    return ops.concatenate(*pieces, axis=normalize_axis_index(axis, pieces[0].ndim))
 
 
 def stack(pieces: Any, axis: int = 0, dtype: Any = None) -> Array:

@@ -37,8 +37,8 @@ def _mean(
     x = floats(x) if dtype is None else cast(x, dtype)
     if x.dtype == np.float16:  # the sum would overflow long before the mean does
         return _mean(skip_nan, x, axis, np.float32, keepdims).astype(np.float16)
-    terms = _filled(x, 0) if skip_nan else x
-    return total(terms, axis, None, keepdims) / _count(x, axis, keepdims, skip_nan)
+    sums = total(_filled(x, 0) if skip_nan else x, axis, None, keepdims)
+    return sums / (x.size if axis is None and not skip_nan else _count(x, axis, keepdims, skip_nan))
 
 
 def _var(
