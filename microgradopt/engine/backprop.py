@@ -79,9 +79,9 @@ def backprop(
         g = sums.pop(node)
         yield node, g
         for position, x in enumerate(node.inputs):
-            if isinstance(x, Node) and x.requires_grad and x in sums:  # x is one of `nodes`
+            if isinstance(x, Node) and x in sums:  # x is one of `nodes`
                 share = total = apply_rule(node, position, g)
-                if share.shape != x.value.shape or share.dtype != x.value.dtype:
+                if share.shape != x.value.shape or share.dtype is not x.value.dtype:
                     total = unbroadcast(share, x.value, node.op)
                 if sums[x] is not None:  # x was used more than once, so its shares add up
                     total = sums[x] + total

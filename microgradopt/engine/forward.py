@@ -50,6 +50,9 @@ def push_forward(
                 if (t := known.get(id(x))) is not None:
                     share = apply_rule(node, position, t if t.ndim == ndim else pad_rows(t, ndim))
                     total = share if total is None else total + share
+        elif node.op is ops.index and len(node.inputs) == 1:  # as in b[0]: too common for a detour
+            (x,) = node.inputs
+            total = _whole(known[id(x)], x)[:, *node.settings["key"]]
         else:
             total = _through_linear(node, node.inputs if symbolic else node.saved, known)
         known[id(node)] = total
@@ -62,9 +65,6 @@ def push_forward(
 
 def _through_linear(node: Tensor, values: Sequence[Array], known: dict[int, Array]) -> Array:
     assert node.op
-    if len(values) == 1:
-        t = _whole(known[id(node.inputs[0])], node.inputs[0])
-        return on_batch(node.op, [t], [True], (len(t), *node.value.shape), node.settings)
     moving = [id(x) in known for x in node.inputs]
     xs = [_whole(known[id(x)], x) if id(x) in known else v for x, v in zip(node.inputs, values)]
     shape = (len(xs[moving.index(True)]), *node.value.shape)

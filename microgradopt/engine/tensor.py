@@ -40,20 +40,21 @@ class Eager(Access):
 
         values = []
         for x in inputs:
-            if isinstance(x, Tensor) and x.op:  # an op's result never changes
-                values.append(x.value)
-            elif type(x) is float or type(x) is int:  # nor does a number
+            if type(x) is float or type(x) is int:  # a number never changes
                 values.append(x)
+            elif isinstance(x, Tensor) and x.op is not None:  # nor does an op's result
+                values.append(x.value)
             else:  # but a leaf or an array can, before the backward pass: so a graph copies it
                 values.append(operand(x, op, tracked))
 
         value = op.forward(*values, **settings) if settings else op.forward(*values)
-        out = wrap(value)
-        if tracked:
-            out.op, out.inputs, out.requires_grad = op, inputs, True
-            out.saved, out.settings = values, settings
-            if type(value) is float:  # as from math.erf; rules count on a shape and a dtype
-                out.value = np.float64(value)
+        if not tracked:
+            return wrap(value)
+        out = object.__new__(Tensor)
+        out.op, out.inputs, out.settings = op, inputs, settings
+        out.saved, out.requires_grad, out.serial = values, True, next_serial()
+        out.value = np.float64(value) if type(value) is float else value  # rules need its shape
+        out.name = out._grad = None
         return out
 
     def admit(self, tensor: Tensor, data: ArrayLike, dtype: DTypeLike | None) -> Array:

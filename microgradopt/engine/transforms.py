@@ -48,8 +48,13 @@ def gradients(y: Tensor, xs: Sequence[Tensor], gradient: Array = None) -> list[T
     if not xs or not all(isinstance(x, Tensor) and x.requires_grad for x in xs):
         raise TypeError("gradients(y, xs) takes a list of Tensors made with requires_grad=True")
     y = as_tensor(y)
-    found = pull_back({y: seed_for(y, gradient)}, xs, symbolic=True)
-    return [as_tensor(found[x] if x in found else np.zeros(x.shape, x.dtype)) for x in xs]
+    return list(map(as_tensor, _pulled({y: seed_for(y, gradient)}, xs, symbolic=True)))
+
+
+def _pulled(seeds: Any, sources: list[Tensor], symbolic: bool, nodes: Any = None) -> list[Array]:
+    """The gradient at each source. It is 0 at one that the seeds do not reach."""
+    found = pull_back(seeds, sources, symbolic, nodes)
+    return [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in sources]
 
 
 class Pass:
@@ -85,16 +90,8 @@ class Pass:
             seeds[y] = seeds[y] + seed if y in seeds else seed
         keeps_graph = self.keeps_graph or any(map(is_tracked, vectors))
         with using(grad_enabled=keeps_graph):
-            found = pull_back(seeds, self.inputs, self.keeps_graph, self.nodes)
-        return [
-            as_result(found[x] if x in found else np.zeros_like(x), keeps_graph)
-            for x in self.inputs
-        ]
-
-    def transposed(self) -> "Pass":
-        """The pass of u ↦ Jᵀu. That is linear in u, so its own backward pass computes Jv."""
-        with using(check_nan=False):  # only its graph is used, never its values
-            return Pass(self.pull, [np.ones_like(y) for y in self.outputs])
+            found = _pulled(seeds, self.inputs, self.keeps_graph, self.nodes)
+        return [as_result(g, keeps_graph) for g in found]
 
 
 def _require_unread(given: list[Array], read: list[Array]) -> None:
@@ -161,7 +158,10 @@ def vjp(f: Function, x: Any) -> tuple[Any, Function]:
 def jvp(f: Function, x: Any, v: Any) -> tuple[Any, Any]:
     """f(x), and Jv, the derivative of f at x along v: forward mode, by two backward passes."""
     run = Pass(f, x)
-    return run.value(), rebuild(run.y, run.transposed().pull(leaves_like(x, v)))
+    # Jᵀu is linear in u, so its own backward pass gives Jv. Only its graph is used, not its values.
+    with using(check_nan=False):
+        transposed = Pass(run.pull, [np.ones_like(y) for y in run.outputs])
+    return run.value(), rebuild(run.y, transposed.pull(leaves_like(x, v)))
 
 
 def hvp(f: Function, x: Any, v: Any) -> Any:
@@ -204,8 +204,7 @@ def _cut(rows: Array, owners: list[Tensor]) -> list[Array]:
 def pull(y: Tensor, v: Array, sources: list[Tensor], symbolic: bool = False) -> Array:
     """vᵀ·∂y/∂sources, flat; with no v, the gradient. If `symbolic`, it has a graph of its own."""
     with using(grad_enabled=symbolic, check_nan=False):
-        found = pull_back({y: seed_for(y, v)}, sources, symbolic)
-        parts = [found[x] if x in found else np.zeros_like(x) for x in sources]
+        parts = _pulled({y: seed_for(y, v)}, sources, symbolic)
         return parts[0] if len(parts) == 1 and parts[0].ndim == 1 else flatten(parts)
 
 
@@ -237,8 +236,7 @@ def jacobian_of(y: Tensor, sources: list[Tensor], symbolic: bool = False) -> Arr
 
     def row(unit: Array) -> Array:
         with using(grad_enabled=symbolic):
-            found = pull_back({y: unit.reshape(y.shape)}, sources, symbolic, nodes)
-            return flatten([found[x] if x in found else np.zeros_like(x) for x in sources])
+            return flatten(_pulled({y: unit.reshape(y.shape)}, sources, symbolic, nodes))
 
     if y.size <= 4:  # too few to repay vmap's recording
         return np.stack([row(unit) for unit in np.eye(y.size, dtype=y.dtype)])

@@ -1,7 +1,6 @@
 """`vmap`: record a function on one example, then run each op once on the whole batch."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -88,7 +87,8 @@ class BatchRecording(Recording):
         out = super().write(step, inputs)
         is_cut = step.op.rules and not mode.grad_enabled
         if is_cut and any(getattr(x, "requires_grad", False) for x in inputs):  # it must stay cut
-            return super().write(Instruction(ops.detach, (out,), {}, replace(out)), inputs)
+            cut = Variable(out.shape, out.dtype, out.weak)
+            return super().write(Instruction(ops.detach, (out,), {}, cut), inputs)
         return out
 
     def assign(self, tensor: Any, new: Array) -> None:
@@ -125,11 +125,14 @@ def run_batched(program: Program, batches: list[Array], state: list[Array], size
     last_use.update(dict.fromkeys(program.results))
     for op, inputs, settings, out in program.instructions:
         xs, flags = [values.get(x, x.value) for x in inputs], [x in batched for x in inputs]
-        if any(flags):
+        if op is ops.detach and type(xs[0]) is np.ndarray:  # it has no graph to be cut from
+            values[out] = xs[0]
+        elif any(flags):
             values[out] = on_batch(op, xs, flags, (size, *out.shape), settings)
-            batched.add(out)
         else:
             values[out] = op(*xs, **settings)
+        if any(flags):
+            batched.add(out)
         if not size:  # no example has shown an op in a loop its dtype
             values[out] = ops.astype(values[out], dtype=out.dtype)
         for x in inputs:
