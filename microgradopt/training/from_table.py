@@ -19,7 +19,6 @@ from .fit import evaluate, fit
 from .history import History
 from .methods import is_first_order, make_optimizer, method_name
 from .predictions import Expanding
-from .saving import attach_preprocessing
 from .scoring import accuracy, r_squared
 from .task import predict
 
@@ -109,7 +108,7 @@ def train(
         options["validation"] = _data(examples, model, examples.held_out, stepper)[1:3]
     history = _fit(examples, model, examples.training, stepper, epochs, batch_size, **options)
     _cast(model, np.float64)
-    attach_preprocessing(model, examples.preprocessing)
+    vars(model)["preprocessing"] = examples.preprocessing  # so that it is saved with the model
     scores = _scores(examples, model) if len(examples.held_out) else {}
     return Trained(examples, model, history, l2, scores)
 

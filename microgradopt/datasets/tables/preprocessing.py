@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -128,12 +128,9 @@ class Preprocessing:
         is_shifted = bool(strays) and (self.target.encode(cells, ".") == UNSEEN).all()
         return f"{strays[0]!r} where a class would be" if is_shifted else None
 
-    def describe(self) -> dict[str, Any]:
-        """As plain data, which `from_description` takes back."""
-        return asdict(self)
-
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Preprocessing":
+        """From what `dataclasses.asdict` made of one."""
         columns = [*description["inputs"], description["target"]]
         *inputs, target = (KINDS[column["kind"]](**column) for column in columns)
         return cls(**{**description, "inputs": inputs, "target": target})
