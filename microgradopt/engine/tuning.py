@@ -38,7 +38,11 @@ def stretch(x: Any, shape: tuple[int, ...]) -> Any:
 
 
 def select(condition: Any, x: Any, y: Any) -> Any:
-    """`np.where`. On single numbers it is slow, and so is the 0-d array that it returns."""
-    if type(condition) is np.bool_ and type(x) is np.float64 and type(y) is int:
+    """`np.where`. It is slow on single numbers, and on a long mask that a branch cannot predict."""
+    if type(y) is int and type(condition) is np.bool_ and type(x) is np.float64:
         return x if condition else np.float64(y)
+    is_long = type(x) is type(condition) is np.ndarray and x.size > 1000
+    if is_long and type(y) is int and y == 0 and condition.dtype == bool and x.dtype.char in "fd":
+        bits = x.view(f"i{x.itemsize}")  # times 0 they are those of 0.0, even for a NaN
+        return (bits * condition).view(x.dtype)
     return np.where(condition, x, y)
