@@ -18,7 +18,7 @@ from ..racing.race import race
 from ..training.from_table import SMALL_HIDDEN, network_for, sample_of, train, usual_hidden
 from ..training.predictions import predict_table
 from ..training.saving import load, preprocessing_of, save
-from ..viz.canvas import Canvas
+from ..viz.canvas import plot_format
 from ..viz.rendering import FORMATS
 
 RACE_EPOCHS, RACE_ROWS = 50, 2000  # small, since a race is dozens of runs
@@ -134,4 +134,4 @@ def _check_outputs(inputs: list[str], outputs: list[str | None], plot: str | Non
             raise ValueError(f"{name} is named twice, so it would be lost: choose another output")
         in_use.append(path)
     if plot:
-        Canvas(plot, None)  # it checks the file's ending, and that matplotlib is installed
+        plot_format(plot)  # it checks the file's ending, and that matplotlib is installed

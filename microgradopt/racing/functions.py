@@ -13,7 +13,7 @@ from ..second_order.objective import variables
 from ..second_order.stopping.status import Status
 from ..training.minimize import least_squares, minimize
 from ..viz.canvas import numbers
-from ..viz.surface import heights_of
+from ..viz.surface import height_of
 from .entries import Entry
 from .run import Course, Run
 
@@ -39,7 +39,7 @@ class FunctionContest:
         with no_grad(), np.errstate(all="ignore"):
             self.has_residuals = values().size > 1
         loss = (lambda: np.sum(values() ** 2) / 2) if self.has_residuals else values
-        self.start, heights = read_flat(parameters)[None], heights_of(loss, parameters)
+        self.start, heights = read_flat(parameters)[None], height_of(loss, parameters)
         self.first = heights(self.start)
         if not np.isfinite([*self.first, *self.start.flat]).all():
             raise ValueError(f"the start must be finite, and so must f there: it is {self.first}")

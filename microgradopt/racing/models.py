@@ -22,7 +22,7 @@ from ..training.history import History
 from ..training.methods import FIRST_ORDER, make_optimizer
 from ..training.path import Thinned
 from ..training.task import ROWS_AT_ONCE, Task, is_library_model, split
-from ..viz.surface import heights_of
+from ..viz.surface import height_of
 from .entries import Entry
 from .run import Course, Run, median_of
 from .threads import side_by_side
@@ -57,7 +57,7 @@ class ModelContest:
         self.metric, self.has_residuals = task.metric, task.loss is mse
         sample = np.random.default_rng(0).permutation(len(self.task))[:CONTOUR_ROWS]
         loss = self.task.on_rows(sample).objective
-        self.landscape = heights_of(loss, first.parameters()), None, ()
+        self.landscape = height_of(loss, first.parameters()), None, ()
 
         is_ours = task.is_library_code and all(is_library_model(x) for _, x in self.starts)
         compiles = is_ours and options.get("jit") is not False

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..second_order.stopping.status import Status
-from ..training.methods import method_name
-from ..viz.canvas import Axes, Canvas, Figure, Target
 from .racetrack import Racetrack
 from .run import Run
 
@@ -23,23 +21,11 @@ class Race(Racetrack):
     notes: Sequence[str] = ()
     printed_in: int | None = None  # the notebook cell that printed the table
 
-    def __getitem__(self, name: str) -> Run:
-        names = {run.name: run for run in self.runs}
-        if name not in names and (name := method_name(name)) not in names:
-            raise KeyError(f"{name} was not in this race, which had {', '.join(names)}")
-        return names[name]
-
     def __iter__(self) -> Iterator[Run]:
         return iter(self.runs)
 
     def __len__(self) -> int:
         return len(self.runs)
-
-    def plot_path(self, name: str, path: Target = None, *, ax: Axes | None = None) -> Figure:
-        """One method's path on its contours."""
-        run, canvas = self[name], Canvas(path, ax, (4.8, 4.4))
-        self._plot_paths(canvas.ax, [run])
-        return canvas.finish()
 
     def __repr__(self) -> str:
         rows, columns = list(map(self._row, self.runs)), []

@@ -1,27 +1,21 @@
 """How numbers look: a small array as text, a large one as a heat map, a gradient's size a shade."""
 
 import math
-from bisect import bisect_right
-from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .colours import ALARM, SHADES, signed
+from .colours import SHADES, signed
 
 MOST_ROWS = MOST_COLUMNS = 6  # a larger array is not printed
+LONGEST_SIDE = 16  # of a heat map, in squares
 ROUNDING = 1e-15  # a smaller gradient counts as none, so that it does not stretch the scale
 
 
-def number(value: ArrayLike, digits: int = 3) -> str:
-    x = np.asarray(value).item()
-    if not isinstance(x, float):
-        return str(x)
-    if math.isnan(x):
-        return "NaN"
+def number(x: float, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(x) < 1e6:
         return f"{x:.0f}"
-    return f"{x + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    text = f"{x + 0.0:.{digits}g}"  # adding zero turns −0 into 0
+    return text.replace("e+", "e").replace("e0", "e").replace("e-0", "e-").replace("nan", "NaN")
 
 
 def is_small(array: np.ndarray) -> bool:
@@ -37,10 +31,11 @@ def printed(*arrays: np.ndarray) -> list[list[str]]:
     >>> printed(np.array([[1.0, -0.25], [10.0, 3.14159]]))
     [[' 1  -0.25', '10   3.14']]
     """
-    if (size := arrays[0].size) <= 1:
-        return [[number(x, 4) if size else "empty"] for x in arrays]
+    digits = 4 if (size := arrays[0].size) == 1 else 3
+    texts = [[number(x, digits) if x.dtype.kind == "f" else str(x) for x in a.flat] for a in arrays]
+    if size <= 1:
+        return [text or ["empty"] for text in texts]
     columns = min(arrays[0].shape[-1], MOST_COLUMNS)  # a longer vector takes two lines
-    texts = [[number(element) for element in x.flat] for x in arrays]
     widths = [max(len(x) for text in texts for x in text[k::columns]) for k in range(columns)]
     starts = range(0, size, columns)
     return [["  ".join(map(str.rjust, text[k:], widths)) for k in starts] for text in texts]
@@ -48,51 +43,41 @@ def printed(*arrays: np.ndarray) -> list[list[str]]:
 
 def summary(array: np.ndarray) -> list[str]:
     """Two lines on a large array: its range, after a count of what is not finite."""
-    finite = array[np.isfinite(array)].astype(float)
-    low, high = map(number, (finite.min(), finite.max())) if finite.size else ("", "")
+    if np.isfinite(array).all():
+        return [f"max {number(float(array.max()))}", f"min {number(float(array.min()))}"]
     counts = {"NaN": np.isnan(array).sum(), "inf": np.isinf(array).sum()}
-    if bad := ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count):
-        return [bad, f"{low} to {high}" if finite.size else " "]
-    return [f"max {high}", f"min {low}"]
+    rest = array[np.isfinite(array)]
+    span = f"{number(rest.min())} to {number(rest.max())}" if rest.size else " "
+    return [", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count), span]
 
 
-def heat_map(array: np.ndarray, side: int) -> list[list[str]]:
-    """The colours of up to side × side evenly spaced elements. The last axis runs across."""
-    rows = array.reshape(-1, array.shape[-1])
-    picks = [np.linspace(0, n - 1, min(n, side)).round().astype(int) for n in rows.shape]
-    levels = rows[np.ix_(*picks)] / extent(array)
-    return [signed(row) for row in np.sign(levels) * np.sqrt(np.abs(levels))]  # faint ones show
+def heat_map(array: np.ndarray, most: int) -> list[list[str]]:
+    """The colours of at most so many evenly spaced elements. The last axis runs across."""
+    matrix = array.reshape(-1, array.shape[-1])
+    sides = [min(n, LONGEST_SIDE) for n in matrix.shape]
+    while math.prod(sides) > most:
+        sides[sides.index(max(sides))] //= 2
+    rows, columns = (np.arange(k) * (n - 1) // max(k - 1, 1) for n, k in zip(matrix.shape, sides))
+    sample = matrix[rows[:, None], columns].astype(float).ravel()
+    colours = signed(np.sign(sample) * np.sqrt(abs(sample) / extent(sample)))  # so faint ones show
+    return [colours[k : k + len(columns)] for k in range(0, len(colours), len(columns))]
 
 
 def extent(array: np.ndarray) -> float:
     """What to divide by, to bring the finite elements between −1 and 1."""
-    return float(np.abs(array[np.isfinite(array)].astype(float)).max(initial=0)) or 1.0
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0)) or 1.0
 
 
 def largest(gradient: np.ndarray) -> float:
     """Its largest |element| as printed, so that 0.99999… is shaded like the 1 that is shown."""
-    return float(number(np.max(np.abs(gradient), initial=0), 4 if gradient.size == 1 else 3))
+    return float(number(np.abs(gradient).max(initial=0), 4 if gradient.size == 1 else 3))
 
 
-class Scale:
-    """A shade for each band of gradient sizes. The bands are even on a logarithmic scale."""
-
-    def __init__(self, gradients: Iterable[np.ndarray]) -> None:
-        sizes = [size for g in gradients if ROUNDING < (size := largest(g)) < math.inf] or [1.0]
-        low, high = (math.floor(math.log10(size)) for size in (min(sizes), max(sizes)))
-        if 2 * (high - low + 1) <= len(SHADES):
-            edges = [float(f"{k}e{power}") for power in range(low, high + 1) for k in (1, 3)]
-        else:
-            step = math.ceil((high - low + 1) / len(SHADES))
-            edges = [float(f"1e{power}") for power in range(low, high + 1, step)]
-        self.edges = [edge for edge in edges if edge <= max(sizes)] or edges
-
-    def shade(self, gradient: np.ndarray) -> str:
-        size = largest(gradient)
-        if not math.isfinite(size):
-            return ALARM
-        return ("white", *SHADES)[bisect_right(self.edges, size)]
-
-    def legend(self) -> list[tuple[str, str]]:
-        bands = [(f"≥ {number(edge)}", shade) for edge, shade in zip(self.edges, SHADES)]
-        return [("≈ 0", "white"), *bands]
+def bands(sizes: list[float]) -> list[float]:
+    """Where each of the SHADES begins, to cover these sizes evenly on a logarithmic scale."""
+    sizes = [size for size in sizes if ROUNDING < size < math.inf] or [1.0]
+    powers = range(math.floor(math.log10(min(sizes))), math.floor(math.log10(max(sizes))) + 1)
+    digits = (1, 3) if 2 * len(powers) <= len(SHADES) else (1,)
+    stride = math.ceil(len(powers) / len(SHADES))
+    edges = [float(f"{digit}e{power}") for power in powers[::stride] for digit in digits]
+    return [edge for edge in edges if edge <= max(sizes)]

@@ -21,17 +21,7 @@ def put_in_boxes(nodes: list[Node], model: Any = None) -> list[Node]:
     serials = [node.origin.serial for node in made]
     marks = [(m[0], m[1], node) for node in made for m in getattr(node.origin, "layers", ())]
     by_id = {id(node.origin): node for node in nodes}
-    places: dict[int, str] = {}
-
-    def learn(outermost: Any) -> None:
-        places.update({id(inner): place for place, inner in outermost.named_modules().items()})
-        for place, x in outermost.named_tensors().items():
-            if (node := by_id.get(id(x))) and node.op != "parameter":
-                node.name = _with_place(node.name, place)
-                node.op = "parameter" if x.requires_grad else "constant"
-
-    if model is not None:
-        learn(model)
+    places = {} if model is None else _name_parameters(model, by_id)
     for maker, entry, result in sorted(marks, key=lambda mark: mark[1]):  # outer calls first
         inside = made[bisect_right(serials, entry) : bisect_right(serials, result.origin.serial)]
         if isinstance(maker, Tensor):  # the result is its gradient
@@ -43,42 +33,28 @@ def put_in_boxes(nodes: list[Node], model: Any = None) -> list[Node]:
             continue
         if isinstance(maker, nn.Module):
             if id(maker) not in places:
-                learn(maker)
-            holds = set(map(id, maker.named_tensors().values()))
-            box = Box(maker, _title(maker), places[id(maker)], holds=holds)
+                places |= _name_parameters(maker, by_id)
+            title = repr(maker)
+            title = title if len(title) <= 24 and "\n" not in title else type(maker).__name__
+            box = Box(maker, "layer", title, places[id(maker)])
         elif result.boxes and isinstance(result.boxes[-1].maker, nn.layers.Activation):
             continue  # nn.GELU needs no box for gelu inside it
         else:
             is_loss = maker.__module__ == nn.losses.__name__
-            box = Box(maker, maker.__name__, kind="loss" if is_loss else "function")
+            box = Box(maker, "loss" if is_loss else "function", maker.__name__)
         for node in inside:
             node.boxes += (box,)
     _place_leaves(made)
     return nodes
 
 
-def _place_leaves(made: list[Node]) -> None:
-    """A leaf's first use tells its role. A parameter goes in the first layer that holds it."""
-    first_user: dict[Node, Node] = {}
-    for user in made:
-        first_user |= {x: user for x in user.inputs if not x.operands and x not in first_user}
-    losses = {box for node in made for box in node.boxes if box.kind == "loss"}  # with no target
-    for leaf, user in first_user.items():
-        is_midway = any(x.operands for x in user.inputs) and user.origin.op.elementwise
-        if leaf.op != "input":
-            leaf.boxes = tuple(box for box in user.boxes if id(leaf.origin) in box.holds)
-        elif losses & {*user.boxes}:
-            losses -= {*user.boxes}
-            leaf.op = "target"
-        elif not leaf.name and (user.is_gradient or (user.boxes and is_midway)):
-            leaf.op, leaf.boxes = "constant", user.boxes  # such as dropout's mask
-
-
-def _title(module: object) -> str:
-    """'Linear(2, 3)', or only the class's name if the Module has no short way to print itself."""
-    text = repr(module)
-    is_short = len(text) <= 24 and not text.startswith("<") and "\n" not in text
-    return text if is_short else type(module).__name__
+def _name_parameters(model: nn.Module, by_id: dict[int, Node]) -> dict[int, str]:
+    """Name the model's Tensors by their places. Return the places of its Modules, by id."""
+    for place, x in model.named_tensors().items():
+        if (node := by_id.get(id(x))) and node.op != "parameter":
+            node.name = _with_place(node.name, place)
+            node.op = "parameter" if x.requires_grad else "constant"
+    return {id(module): place for place, module in model.named_modules().items()}
 
 
 def _with_place(name: str, place: str) -> str:
@@ -87,53 +63,63 @@ def _with_place(name: str, place: str) -> str:
     return full if not short or f".{full}".endswith(f".{short}") else f"{name} ({place})"
 
 
+def _place_leaves(made: list[Node]) -> None:
+    """A leaf's first use tells its role. A weight goes in the boxes that hold all of its uses."""
+    uses = defaultdict(list)
+    for node in made:
+        for x in node.inputs:
+            uses[x].append(node)
+    without_target = {box for node in made for box in node.boxes if box.kind == "loss"}
+    for leaf, (first, *others) in [(x, users) for x, users in uses.items() if not x.operands]:
+        is_midway = first.origin.op.elementwise and any(x.operands for x in first.inputs)
+        is_internal = first.is_gradient or (first.boxes and is_midway)
+        if leaf.op == "input" and without_target & {*first.boxes}:
+            without_target -= {*first.boxes}
+            leaf.op = "target"
+        elif leaf.op == "input" and is_internal and not leaf.name:
+            leaf.op = "constant"  # such as dropout's mask
+        if leaf.op in ("parameter", "constant"):
+            leaf.boxes = tuple(box for box in first.boxes if all(box in x.boxes for x in others))
+
+
+def innermost(nodes: list[Node], or_whole: bool = False) -> set[Box]:
+    """The boxes that hold no layer or loss. A whole model is among them only if `or_whole`."""
+    nests = [[box for box in node.boxes if box.kind != "function"] for node in nodes]
+    boxes = {box for node in nodes for box in node.boxes if or_whole or _name(box)}
+    return boxes - {box for nest in nests for box in nest[:-1]}
+
+
 def chosen(nodes: list[Node], collapse: Any) -> set[Box]:
-    """Which boxes to close: for True all that hold no layer or loss, or else those listed."""
-    boxes = dict.fromkeys(box for node in nodes for box in node.boxes)
-    if isinstance(collapse, bool):
-        nests = [[box for box in node.boxes if box.kind != "function"] for node in nodes]
-        return {*boxes} - {box for nest in nests for box in nest[:-1]} if collapse else set()
-    found = set()
+    """The boxes that `draw`'s argument asks to close."""
+    if collapse is None or isinstance(collapse, bool):
+        return innermost(nodes, or_whole=True) if collapse else set()
+    boxes, found = [box for node in nodes for box in node.boxes], set()
     for choice in collapse if isinstance(collapse, (list, tuple, set)) else [collapse]:
-        if not (matches := {box for box in boxes if _matches(box, choice)}):
-            places = list(filter(None, dict.fromkeys(map(_name, boxes))))
-            raise ValueError(f"cannot collapse {choice!r}: the layers of this graph are {places}")
+        kind = choice if isinstance(choice, type) else ()
+        matches = {x for x in boxes if choice in (_name(x), x.maker) or isinstance(x.maker, kind)}
+        if not matches:
+            names = list(filter(None, dict.fromkeys(map(_name, boxes))))
+            raise ValueError(f"cannot collapse {choice!r}: the layers of this graph are {names}")
         found |= matches
     return found
-
-
-def parts(nodes: list[Node]) -> set[Box]:
-    """The innermost boxes, but for a whole model: with that closed, nothing would be left."""
-    return {box for box in chosen(nodes, True) if _name(box)}
 
 
 def _name(box: Box) -> str:
     return {"layer": box.place, "loss": "loss", "function": box.title}[box.kind]
 
 
-def _matches(box: Box, choice: Any) -> bool:
-    if isinstance(choice, str):
-        return choice == _name(box)
-    return isinstance(box.maker, choice) if isinstance(choice, type) else choice is box.maker
-
-
 def collapsed(nodes: list[Node], to_close: set[Box]) -> list[Node]:
-    """Each closed box becomes one node, which shows the layer's output."""
-    closed = {node: next((box for box in node.boxes if box in to_close), None) for node in nodes}
-    for node in nodes:  # a weight that is used elsewhere too stays in sight, or its arrows mislead
-        for x in node.inputs:
-            if x.op == "parameter" and (box := closed[x]) and box is not closed[node]:
-                x.boxes, closed[x] = x.boxes[: x.boxes.index(box)], None
-    layers: dict[Box, Node] = {}
-    for node in reversed(nodes):  # so a box's output comes first
-        if box := closed[node]:
-            if box not in layers:
-                name = _with_place(node.name, box.place)
-                around = node.boxes[: node.boxes.index(box)]
-                layers[box] = replace(node, name=name, op=box.title, boxes=around, inside=[])
-            layers[box].inside.insert(0, node)
-    stand_ins = {node: layers[box] for node, box in closed.items() if box}
-    return _merged(nodes, stand_ins)
+    """Each closed box becomes one node, which shows the box's output."""
+    contents = defaultdict(list)
+    for node in nodes:
+        if outermost := next((box for box in node.boxes if box in to_close), None):
+            contents[outermost].append(node)
+    layers = []
+    for box, inside in contents.items():
+        output = inside[-1]
+        name, around = _with_place(output.name, box.place), output.boxes[: output.boxes.index(box)]
+        layers.append(replace(output, name=name, op=box.title, boxes=around, inside=inside))
+    return _merged(nodes, layers)
 
 
 def shortened(nodes: list[Node], keep: int) -> list[Node]:
@@ -141,25 +127,18 @@ def shortened(nodes: list[Node], keep: int) -> list[Node]:
     first_bad = next((node for node in nodes if node.has_nan()), None)
     head = (keep - 1) // 3
     kept = {*nodes[:head], *nodes[len(nodes) - (keep - head - 1) :], first_bad}
-    stand_ins: dict[Node, Node] = {}
-    for is_kept, run in groupby(nodes, kept.__contains__):
-        if not is_kept:
-            gap = list(run)
-            count = sum(len(node.inside) or 1 for node in gap)
-            stand_ins |= dict.fromkeys(gap, Node(f"{count:,} nodes left out", ""))
+    gaps = [list(run) for is_kept, run in groupby(nodes, kept.__contains__) if not is_kept]
+    counts = [sum(len(node.inside) or 1 for node in gap) for gap in gaps]
+    stand_ins = [Node(f"{n:,} nodes left out", "", inside=gap) for n, gap in zip(counts, gaps)]
     return _merged(nodes, stand_ins)
 
 
-def _merged(nodes: list[Node], stand_ins: dict[Node, Node]) -> list[Node]:
-    """A copy of the graph in which groups of nodes have given way to their stand-ins."""
-    new = {node: stand_ins.get(node) or replace(node) for node in nodes}
-    sources: dict[Node, dict[Node, None]] = defaultdict(dict)
+def _merged(nodes: list[Node], stand_ins: list[Node]) -> list[Node]:
+    """Each stand-in takes over the arrows of the nodes inside it, and the place of the last."""
+    new = {node: stand_in for stand_in in stand_ins for node in stand_in.inside}
     for node in nodes:
-        inputs = [new[x] for x in node.inputs]
-        if node in stand_ins:
-            sources[new[node]] |= dict.fromkeys(x for x in inputs if x is not new[node])
-        else:
-            new[node].operands = [*inputs]
-    for stand_in, found in sources.items():
-        stand_in.operands, stand_in.is_ordered = list(found), False
-    return list(dict.fromkeys(reversed(new.values())))[::-1]
+        node.operands = [new.get(x, x) if isinstance(x, Node) else x for x in node.operands]
+    for stand_in in stand_ins:
+        sources = dict.fromkeys(x for node in stand_in.inside for x in node.inputs)
+        stand_in.operands = [x for x in sources if x is not stand_in]
+    return [new.get(x, x) for x in nodes if x not in new or x is new[x].inside[-1]]

@@ -2,9 +2,9 @@
 
 import io
 import os
-from functools import cached_property, partial
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,50 +19,42 @@ else:  # matplotlib is imported only when something is drawn
     Axes = Figure = Any
 
 Target: TypeAlias = FilePath | Axes | None
-DOTS_PER_INCH = 130
 
 
-def new_figure(size: tuple[float, float], for_pyplot: bool = False) -> Figure:
+def new_figure(size: tuple[float, float], is_shown: bool = False) -> Figure:
     """pyplot holds on to a figure until it is closed, so it gets only those that it is to show."""
     if find_spec("matplotlib") is None:
         raise ImportError("plots need matplotlib: pip install matplotlib")
     from matplotlib.figure import Figure
 
-    if not for_pyplot:
+    if not is_shown:
         return Figure(size, layout="constrained")
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=size, layout="constrained")
 
 
-class Canvas:
-    """The caller's axes, or a new figure. `finish` saves the figure, if a path was given."""
+def axes_for(path: Target, ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
+    """The caller's axes, which may stand in the place of the path, or those of a new figure."""
+    if ax is None and isinstance(path, str | os.PathLike | None):
+        return new_figure(size, is_shown=path is None).add_subplot()
+    if not hasattr(given := ax or path, "plot"):
+        raise TypeError("a plot goes to the path of a file, or to one matplotlib Axes")
+    return cast(Axes, given)
 
-    def __init__(self, path: Target, ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)):
-        if not isinstance(path, str | os.PathLike | None):
-            path, ax = None, path
-        if ax is not None and not hasattr(ax, "plot"):
-            raise TypeError("a plot goes to the path of a file, or to one matplotlib Axes")
-        self._path, self.given = path, ax
-        self.figure = ax.figure.figure if ax else new_figure(size, for_pyplot=path is None)
-        if path is not None:
-            self._format = format_of(path, self.figure.canvas.get_supported_filetypes())
 
-    @cached_property
-    def ax(self) -> Axes:
-        return self.given or self.figure.add_subplot()
+def finish(ax: Axes, path: Any) -> Figure:
+    """The figure that the axes are in, saved if there is a path."""
+    figure = ax.figure.figure
+    if path is not None and path is not ax:
+        figure.savefig(picture := io.BytesIO(), format=plot_format(path), dpi=130)
+        write_file(path, picture.getvalue())
+    vars(figure)["_repr_mimebundle_"] = partial(_show_once, figure)
+    return figure
 
-    def panels(self, rows: int, columns: int, **options: Any) -> Any:
-        if self.given:
-            raise TypeError("this plot has several panels, so it takes a path and not an Axes")
-        return self.figure.subplots(rows, columns, squeeze=False, **options)
 
-    def finish(self) -> Figure:
-        if self._path is not None:
-            self.figure.savefig(picture := io.BytesIO(), format=self._format, dpi=DOTS_PER_INCH)
-            write_file(self._path, picture.getvalue())
-        vars(self.figure)["_repr_mimebundle_"] = partial(_show_once, self.figure)
-        return self.figure
+def plot_format(path: FilePath) -> str:
+    return format_of(path, new_figure((1, 1)).canvas.get_supported_filetypes())
 
 
 def _show_once(figure: Figure, **options: Any) -> None:
@@ -91,12 +83,13 @@ def tidy(ax: Axes, xlabel: str, ylabel: str) -> None:
 
 
 def legend(owner: Axes | Figure, lines: list[Any], beside: bool = False) -> None:
-    """Name the lines: within the axes where there is room, beside them, or above a figure."""
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if beside else {}
+    """Name the lines: within the axes if they are few, or beside them, or above a figure."""
+    place: dict[str, Any] = {"fontsize": "small"}
     if hasattr(owner, "add_subplot"):
-        place = {"loc": "outside upper center", "ncols": min(len(lines), 8), "fontsize": "medium"}
-    names = [literal(line.get_label()) for line in lines]
-    owner.legend(lines, names, **{"fontsize": "small", "frameon": not place, **place})
+        place = {"loc": "outside upper center", "ncols": min(len(lines), 8), "frameon": False}
+    elif beside or len(lines) > 4:
+        place |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
+    owner.legend(lines, [literal(line.get_label()) for line in lines], **place)
 
 
 def spans_decades(values: ArrayLike) -> bool:

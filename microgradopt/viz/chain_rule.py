@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import ops
-from ..engine.backprop import ancestors, backprop
+from ..engine.backprop import ancestors, backprop, on_arrays
 from ..engine.tensor import Tensor
 from . import arrays
 from .nodes import Node
@@ -131,13 +131,11 @@ def _local(node: Node, k: int, x: Node) -> Term:
     out, derivative = node.origin, f"∂{node.name}/∂{x.name}"
     names = dict(zip("xy", map(_name, node.operands)), out=node.name)
     if out.size == 1 or out.op.elementwise:
-        shares: dict[int, np.ndarray] = {}  # the share of a gradient of 1 is the local derivative
-        ones = {out: np.ones(out.shape, out.dtype)[()]}
-        dict(backprop([x.origin, out], ones, on_edge=lambda _, j, g, s, t: shares.update({j: s})))
+        local = on_arrays(out, k, np.ones(out.shape, out.dtype)[()])  # the share of a g of 1
         if out.op in LOCAL:
             is_square = out.op is ops.power and names["y"] == "2"
             derivative += " = " + ("2 × {x}" if is_square else LOCAL[out.op][k]).format(**names)
-        return Term("×", "local", derivative, _lines(shares[k]))
+        return Term("×", "local", derivative, _lines(local))
     rules = RULES.get(out.op)
     if out.op is ops.matmul and 1 in (ndims := tuple(map(np.ndim, out.saved))):
         rules = VECTOR_RULES.get(ndims)

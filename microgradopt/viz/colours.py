@@ -26,8 +26,8 @@ def signed(levels: np.ndarray) -> list[str]:
     """From orange-red at −1, through pale grey, to blue at 1. What is not finite is black."""
     stops = [bytes.fromhex(colour[1:]) for colour in (RED, "#f3f3f3", BLUE)]
     channels = [np.interp(levels, (-1, 0, 1), channel) for channel in zip(*stops)]
-    red, green, blue = np.where(np.isfinite(levels), channels, 0).astype(int)
-    return [f"#{code:06x}" for code in (red << 16 | green << 8 | blue).tolist()]
+    pixels = np.where(np.isfinite(levels), channels, 0).T.astype(np.uint8)
+    return ["#" + code for code in pixels.tobytes().hex(" ", 3).split()]
 
 
 def ink_on(fill: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..files import FilePath, format_of, write_file
 from .canvas import Figure
-from .page import Page, make_page
+from .page import Page
 
 Scene = Callable[[Any], list[Any]]
 DOTS_PER_INCH = 100
@@ -61,7 +61,7 @@ class Film:
             change.save(file := io.BytesIO(), "png", transparency=CLEAR)
             pictures.append(base64.b64encode(file.getvalue()).decode())
         data = json.dumps({"frames": pictures, "milliseconds": FRAME_MS})
-        return make_page("film", "A film", self.frames[0].height + 60, data)
+        return Page("film", "A film", self.frames[0].height + 60, data)
 
     def _repr_html_(self) -> str:
         return self._page()._repr_html_()

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..compiler import Jitted
-from ..engine.tracing.program import Program
 from ..files import FilePath, format_of
 from ..nn import Module
 from .arrays import is_small
-from .boxes import chosen, collapsed, parts, put_in_boxes, shortened
+from .boxes import chosen, collapsed, innermost, put_in_boxes, shortened
 from .chain_rule import add_gradients, meaning
-from .labels import Labels, footer
-from .layout import lay_out
+from .markup import footer
 from .network import draw_network
 from .nodes import Node, outputs_of, read_program, read_tensors
 from .page import Page
+from .picture import Picture
 from .rendering import FORMATS, Drawing
 from .stepping import stepper
 
@@ -57,69 +56,54 @@ def draw(
     """
     if max_nodes is not None and not max_nodes >= 4:
         raise ValueError(f"max_nodes is None, or at least 4: not {max_nodes!r}")
-    if args is not None and not isinstance(y, (Module, Jitted, Program)):
-        raise TypeError("args goes with a Module or a function made by mg.jit: draw f(*args)")
-    if not isinstance(args, list | tuple | None):
-        raise TypeError("args is a tuple of arguments, such as args=(x,)")
+    if args is not None and not (isinstance(y, Module | Jitted) and isinstance(args, list | tuple)):
+        raise TypeError("args goes with a Module or a function made by mg.jit, as in args=(x,)")
     if path is not None and format_of(path, (*FORMATS, "html")) == "html":
-        if isinstance(y, (Module, Jitted, Program)):
-            raise TypeError("a page steps through a result, such as model(X): draw this as .svg")
         if collapse or not (values and gradients):
             raise ValueError("a page shows every op and number: to leave some out, draw .svg")
         return stepper(y, path, names=names, model=model, direction=direction or "right")
-
     if isinstance(y, Module):
         return draw_network(y, args).write(path)
-    if isinstance(y, (Jitted, Program)):
-        nodes, notes = _program_nodes(y, args), []
-    else:
-        nodes = put_in_boxes(read_tensors(y, names), model)
-        notes = _add_gradients(y, nodes) if values and gradients else []
 
+    notes = []
+    if not isinstance(y, Jitted):
+        nodes = put_in_boxes(read_tensors(y, names), model)
+        notes += [_add_gradients(y, nodes)] if values and gradients else []
+    elif args is None:
+        nodes = read_program(y.program)
+    else:
+        variant, inputs = y.prepare(tuple(args), {})
+        inputs = [*inputs, *variant.hidden_arguments(), *variant.state]
+        nodes = read_program(variant.program, inputs)
     is_large = not all(node.value is None or is_small(node.value) for node in nodes)
     for node in nodes:
         node.value = node.value if values else None
-    to_close = parts(nodes) if collapse is None and is_large else chosen(nodes, collapse or False)
-    nodes = _at_most(max_nodes, collapsed(nodes, to_close), notes)
-    is_overview = is_large and bool(to_close)
+
+    to_close = innermost(nodes) if collapse is None and is_large else chosen(nodes, collapse)
+    nodes, is_overview = collapsed(nodes, to_close), is_large and bool(to_close)
+    if max_nodes is not None and (whole := len(nodes)) > max_nodes:
+        nodes, how = collapsed(nodes, chosen(nodes, True)), "layers are collapsed"
+        if len(nodes) > max_nodes:
+            nodes, how = shortened(nodes, min(KEPT_NODES, max_nodes)), "its middle is left out"
+        notes += [
+            f"The graph has {whole:,} nodes, so {how}.",
+            "To see it all, pass max_nodes=None.",
+        ]
     direction = direction or ("right" if is_overview and len(nodes) <= MOST_ACROSS else "down")
-    labels = Labels(nodes, direction, is_overview)
-    shown = {node: labels.label(node, len(node.grads)) for node in nodes}
-    return lay_out(labels, shown, footer(notes, labels.legend())).write(path)
+    picture = Picture(nodes, direction, is_overview)
+    return picture.draw(footer(notes, picture.legend())).write(path)
 
 
-def _at_most(most: int | None, nodes: list[Node], notes: list[str]) -> list[Node]:
-    """Collapse the layers and, if that is not enough, leave out the middle. Add a note on it."""
-    whole = len(nodes)
-    if most is None or whole <= most:
-        return nodes
-    nodes = collapsed(nodes, chosen(nodes, True))
-    how = ["layers are collapsed"] if len(nodes) < whole else []
-    if len(nodes) > most:
-        nodes = shortened(nodes, min(KEPT_NODES, most))
-        how.append("its middle is left out")
-    notes += [f"The graph has {whole:,} nodes, so {' and '.join(how)}."]
-    notes += ["To see it all, pass max_nodes=None."]
-    return nodes
-
-
-def _program_nodes(function: Jitted | Program, args: Sequence[Any] | None) -> list[Node]:
-    if args is None or isinstance(function, Program):
-        return read_program(function if isinstance(function, Program) else function.program)
-    variant, inputs = function.prepare(tuple(args), {})
-    return read_program(variant.program, [*inputs, *variant.hidden_arguments(), *variant.state])
-
-
-def _add_gradients(y: Any, nodes: list[Node]) -> list[str]:
+def _add_gradients(y: Any, nodes: list[Node]) -> str:
     """Fill in the gradients, and say what they are the gradients of."""
     outputs = outputs_of(y)
     if not any(out.requires_grad for out in outputs):
-        return ["No graph: nothing here came from a Tensor that requires grad."]
+        return "No graph: nothing here came from a Tensor that requires grad."
     # Many numbers have no one gradient, unless a backward pass has been through them.
     if all(out.size > 1 and out.grad is not None for out in outputs):
         for node in nodes:
             grad = getattr(node.origin, "grad", None)
             node.grads = [] if grad is None else [np.asarray(grad)]
-        return ["grad is as backward() left it; colour shows the largest |grad|"]
+        return "grad is as backward() left it; colour shows the largest |grad|"
     add_gradients(outputs, nodes)
-    return [f"grad = ∂ {meaning(outputs, nodes)} / ∂ node; colour shows the largest |grad|"]
+    return f"grad = ∂ {meaning(outputs, nodes)} / ∂ node; colour shows the largest |grad|"

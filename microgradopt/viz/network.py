@@ -15,15 +15,18 @@ from ..engine import ops
 from ..engine.modes import using
 from ..nn import Module
 from . import arrays
-from .boxes import parts, put_in_boxes
+from .boxes import innermost, put_in_boxes
 from .colours import BLACK, FAINT, signed
-from .labels import SIGN_LEGEND, cell, escape, footer, table, text
+from .markup import SANS, SIGN_LEGEND, cell, footer, table, text
 from .nodes import Node, read_tensors
 from .rendering import Drawing
 
 MOST_NEURONS, AT_EACH_END = 16, 5  # a wider layer shows only its ends
 ACROSS, DOWN, CAPTION = 220, 23, 90  # points: between columns, between neurons, under a column
 CARRIED = {"style": "dashed", "color": FAINT, "arrowsize": "0.7"}  # passed on with no weights
+NEURON = {"shape": "circle", "label": "", "width": "0.25", "color": FAINT, "fontname": SANS}
+# The layout "nop" leaves each node at its given position.
+PAPER = {"layout": "nop", "pad": "0.2", "outputorder": "edgesfirst", "fontname": SANS}
 
 
 @dataclass(eq=False)
@@ -49,35 +52,29 @@ def draw_network(model: Module, args: Sequence[Any] | None) -> Drawing:
         raise ValueError("this model has no matrix of weights to draw as neurons: draw model(X)")
     count = sum(p.size for p in model.parameters())
     notes = [f"{count:,} parameters. Lines are weights, and fills are biases."]
-    drawing = Drawing(node_attr={"shape": "circle", "label": "", "width": "0.25", "color": FAINT})
-    # The layout "nop" leaves each node at its given position.
-    drawing.graph_attr.update(
-        layout="nop", pad="0.2", outputorder="edgesfirst", label=footer(notes, SIGN_LEGEND)
-    )
-    levels = [[x for x in columns if x.depth == depth] for depth in range(len(columns))]
-    heights = [sum(column.height + CAPTION for column in level) - CAPTION for level in levels]
-    for level, height in zip(levels, heights):
-        top = height / 2
-        for column in level:
-            floor = -max(heights) / 2 if column is level[-1] else top - column.height
-            _add_neurons(drawing, column, top, floor)
-            top -= column.height + CAPTION
-            for source in column.sources:
-                _add_lines(drawing, source, column, max(heights) / 2)
+    drawing = Drawing(graph_attr=PAPER | {"label": footer(notes, SIGN_LEGEND)}, node_attr=NEURON)
+    tallest = max(column.height for column in columns)
+    for k, column in enumerate(columns):
+        above = sum(other.depth == column.depth for other in columns[:k])  # parallel branches
+        _add_neurons(drawing, column, -above * (tallest + CAPTION), tallest)
+        for source in column.sources:
+            _add_lines(drawing, source, column, tallest / 2)
     return drawing
 
 
-def _add_neurons(drawing: Drawing, column: Column, y: float, floor: float) -> None:
-    x, bias = ACROSS * column.depth, np.zeros(column.size) if column.bias is None else column.bias
+def _add_neurons(drawing: Drawing, column: Column, middle: float, tallest: float) -> None:
+    x, y = ACROSS * column.depth, middle + column.height / 2
+    bias = np.zeros(column.size) if column.bias is None else column.bias
     for k, fill in zip(column.shown, signed(bias[column.shown] / column.largest)):
         if k == column.size - AT_EACH_END and column.size > MOST_NEURONS:
             drawing.node(f"{column.id}_gap", "⋮", pos=f"{x},{y}", shape="plain", fontsize="20")
             y -= DOWN
         drawing.node(f"{column.id}_{k}", pos=f"{x},{y}", style="filled", fillcolor=fill)
         y -= DOWN
-    lines = [f"<b>{column.size:,}</b>", *map(escape, column.captions[:4])]
-    caption = table([cell(text(line, BLACK, 15)) for line in lines], cellpadding=0)
-    drawing.node(column.id, f"<{caption}>", shape="plain", pos=f"{x},{floor - 8 * len(lines)}")
+    lines = [text(f"{column.size:,}", BLACK, 15, is_bold=True)]
+    lines += [text(caption, BLACK, 15) for caption in column.captions[:4]]
+    caption, y = table(list(map(cell, lines)), cellpadding=0), middle - tallest / 2 - 8 * len(lines)
+    drawing.node(column.id, f"<{caption}>", shape="plain", pos=f"{x},{y}")
 
 
 def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> None:
@@ -113,14 +110,13 @@ def _forward_pass(model: Module, args: Sequence[Any] | None) -> list[Node]:
                 return put_in_boxes(read_tensors(model(*arguments)), model)
         except Exception as error:  # a user's forward may refuse a guess in any way
             refusals.append(error)
-    first = refusals[0]
-    raise ValueError(f"pass args=(X,), with an X that the model takes: {first}") from first
+    raise ValueError(f"pass args=(X,), with an X that the model takes: {refusals[0]}")
 
 
 def _columns(nodes: list[Node]) -> list[Column]:
     """A product with weights starts a column, as does a join of columns. Other ops caption one."""
     columns: list[Column] = []
-    layers = parts(nodes)
+    layers = innermost(nodes)
     home: dict[Node, Column] = {}  # a node that is made of parameters alone has none
 
     def start(node: Node, size: int, caption: str, *links: Any) -> Column:

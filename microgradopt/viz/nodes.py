@@ -1,9 +1,7 @@
 """What a drawing shows, as plain data, read from a graph of Tensors or from a program."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,14 +11,12 @@ from numpy.typing import ArrayLike
 from ..engine import ops
 from ..engine.backprop import ancestors
 from ..engine.boundary import value_of
-from ..engine.ops import Shape
 from ..engine.tensor import Tensor
 from ..engine.tracing.program import Program, Variable
 from ..engine.tracing.recording import active_recording
 from ..engine.trees import leaves
 
-UNORDERED = (ops.add, ops.multiply, ops.maximum, ops.minimum, ops.equal, ops.not_equal)
-SHOWN_BY_THE_SHAPE = ("shape", "keepdims")  # settings that would only repeat the node's shape
+UNORDERED = ("add", "multiply", "maximum", "minimum", "equal", "not_equal")
 
 
 @dataclass(eq=False)
@@ -28,36 +24,63 @@ class Box:
     """One call of a Module, of a loss, or of a function of several ops, such as gelu."""
 
     maker: Any
+    kind: Literal["layer", "loss", "function"]
     title: str  # such as "Linear(2, 3)" or "mse"
-    place: str = ""  # in the outermost Module, such as "layers.0"
-    kind: Literal["layer", "loss", "function"] = "layer"
-    holds: Collection[int] = ()  # the ids of a Module's Tensors
+    place: str = ""  # of a layer in the outermost Module, such as "layers.0"
 
 
 @dataclass(eq=False, repr=False)
 class Node:
     name: str
     op: str  # for a leaf, its role: "parameter", "input", "target", "constant", "argument"
-    shape: Shape | None = None  # None for the node that stands for those left out
+    shape: ops.Shape | None = None  # None for the node that stands for those left out
     value: np.ndarray | None = None
-    grads: list[np.ndarray] = field(default_factory=list)  # as it grew; the last is its gradient
     origin: Any = None  # the Tensor or array that it shows
-    operands: list[Node | str] = field(default_factory=list)  # a plain number is only its text
-    is_ordered: bool = False  # would its inputs, swapped, give something else?
+    grads: list[np.ndarray] = field(default_factory=list)  # as it grew; the last is its gradient
+    operands: list["Node | str"] = field(default_factory=list)  # a plain number is only its text
     is_gradient: bool = False  # was it made by a backward pass?
     boxes: tuple[Box, ...] = ()  # outermost first
-    inside: list[Node] = field(default_factory=list)  # of a collapsed box
+    inside: list["Node"] = field(default_factory=list)  # the nodes that it stands for
 
     @property
-    def inputs(self) -> list[Node]:
+    def inputs(self) -> list["Node"]:
         """The operands that come by an arrow."""
         return [x for x in self.operands if isinstance(x, Node)]
+
+    @property
+    def is_ordered(self) -> bool:
+        return len(self.inputs) > 1 and self.op not in UNORDERED and not self.inside
+
+    @property
+    def parameters(self) -> list["Node"]:
+        return [x for x in self.inside if x.op == "parameter" and self.shape is not None]
 
     def has_nan(self, shares: int | None = None) -> bool:
         """Is its value NaN anywhere, or its gradient (after that many shares) not finite?"""
         is_nan = self.value is not None and bool(np.isnan(self.value).any())
         is_nan |= not all(np.isfinite(g).all() for g in self.grads[:shares][-1:])
         return is_nan or any(node.has_nan() for node in self.inside)
+
+    def connect(self, op: ops.Op, operands: list[Any], settings: dict[str, Any]) -> None:
+        """Arrows bring the operands that are Nodes. Numbers are written in: `power(·, 2)`."""
+        self.operands = [x if isinstance(x, Node) else f"{float(x):.4g}" for x in operands]
+        parts = ["·" if isinstance(x, Node) else x for x in self.operands]
+        parts = parts if len(self.inputs) < len(operands) else []
+        if self.shape:  # which already tells the other two settings
+            settings = {k: x for k, x in settings.items() if k not in ("shape", "keepdims")}
+            parts += [f"{k}={_setting(x)}" for k, x in settings.items()]
+        self.op = f"{op.name}({', '.join(parts)})" if parts else str(op.name)
+        if op in (ops.index, ops.scatter_add):
+            self.op = f"{op.name}[{', '.join(map(_setting, settings['key']))}]"
+
+
+def _setting(x: Any) -> str:
+    """A keyword argument, or a part of an index, in a few characters."""
+    if isinstance(x, slice):
+        bounds = ["" if k is None else str(k) for k in (x.start, x.stop, x.step)]
+        return ":".join(bounds).removesuffix(":")
+    text = str(x[0] if isinstance(x, tuple) and len(x) == 1 else x)
+    return "·" if text == ops.HOLE else "…" if x is ... or len(text) > 16 else text
 
 
 def outputs_of(y: Any) -> list[Tensor]:
@@ -73,10 +96,7 @@ def outputs_of(y: Any) -> list[Tensor]:
 
 
 def read_tensors(y: Any, names: Mapping[str, Any] | None = None) -> list[Node]:
-    """A Node for each Tensor and each array behind y, every one after its inputs.
-
-    The values are those that the forward pass used, even if a leaf's have changed since.
-    """
+    """A Node for each Tensor and array behind y, after its inputs, with the value that was used."""
     given = {**(names or {}), **(y if isinstance(y, dict) else {})}
     # A notebook's locals() hold its latest results under names such as `_` and `_3`.
     by_id = {id(x): name for name, x in given.items() if not re.fullmatch(r"_+\d*", str(name))}
@@ -86,96 +106,50 @@ def read_tensors(y: Any, names: Mapping[str, Any] | None = None) -> list[Node]:
         array, is_tracked = np.asarray(value), getattr(x, "requires_grad", False)
         # One array may be filled and used again, so an input is known by its contents too.
         key = id(x) if is_tracked else (id(x), hash(array.tobytes()))
-        if key not in nodes:
-            name = by_id.get(id(x), getattr(x, "name", None))
-            role = "variable" if is_tracked else "input"
-            nodes[key] = Node("" if name is None else str(name), role, array.shape, array, origin=x)
-        return nodes[key]
+        name = str(by_id.get(id(x), getattr(x, "name", None) or ""))
+        role = "variable" if is_tracked else "input"
+        return nodes.setdefault(key, Node(name, role, array.shape, array, x))
 
-    outputs = outputs_of(y)
-    for out in ancestors(outputs):
+    def operand(x: object, value: ArrayLike) -> Any:
+        """A single number gets a node of its own only if it has a gradient or a name."""
+        matters = isinstance(x, Tensor) and (x.requires_grad or x.name is not None)
+        return node_for(x, value) if matters or np.ndim(value) else value
+
+    for out in ancestors(outputs := outputs_of(y)):
         if out.op is not None:
-            operands = [
-                node_for(x, saved) if np.ndim(saved) or _has_identity(x) else saved
-                for x, saved in zip(out.inputs, out.saved)
-            ]
-            _connect(node_for(out, value_of(out)), out.op, operands, out.settings)
+            operands = list(map(operand, out.inputs, out.saved))
+            node_for(out, value_of(out)).connect(out.op, operands, out.settings)
     for out in outputs:
         node_for(out, value_of(out))
     return list(nodes.values())
 
 
-def _has_identity(x: object) -> bool:
-    """A number gets a node of its own only if it has a gradient or a name."""
-    return isinstance(x, Tensor) and (x.requires_grad or x.name is not None)
-
-
 def read_program(program: Program, inputs: Sequence[ArrayLike] | None = None) -> list[Node]:
-    """A Node for each variable that leads to an output.
-
-    With `inputs`, the arguments and then the state, the Nodes have values too.
-    """
-    given = dict(zip(program.arguments + program.state, inputs or ()))
+    """A Node for each variable that leads to an output. `inputs` gives them values too."""
+    values = dict(zip(program.arguments + program.state, inputs or ()))
     roles = dict.fromkeys(program.arguments, "argument") | dict.fromkeys(program.state, "state")
     nodes: dict[Variable, Node] = {}
 
     def node_for(x: Variable) -> Node:
-        if x not in nodes:
-            role, value = roles.get(x, "constant"), given.get(x, x.value)
-            array = None if value is None else np.asarray(value)
-            nodes[x] = Node(str(x.name or ""), role, x.shape, array, origin=value)
-        return nodes[x]
+        value = None if (known := values.get(x, x.value)) is None else np.asarray(known)
+        node = Node(str(x.name or ""), roles.get(x, "constant"), x.shape, value)
+        return nodes.setdefault(x, node)
 
     needed = {*program.results, *program.updates.values()}
     for step in reversed(program.instructions):  # the rest only check for bad values
         needed.update(step.inputs if step.output in needed else ())
-    for op, variables, settings, output in program.instructions:
-        if output not in needed:
-            continue
-        operands = [
-            x.value if x.shape == () and x.value is not None else node_for(x) for x in variables
-        ]
-        node = node_for(output)
-        _connect(node, op, operands, settings)
+    for op, xs, settings, output in (x for x in program.instructions if x.output in needed):
         if inputs is not None:
             with np.errstate(all="ignore"):
-                values = [x.origin if isinstance(x, Node) else x for x in operands]
-                node.origin = op.forward(*values, **settings)
-                node.value = np.asarray(node.origin)
+                values[output] = op.forward(*(values.get(x, x.value) for x in xs), **settings)
+        operands = [node_for(x) if x.shape or x.value is None else x.value for x in xs]
+        (node := node_for(output)).connect(op, operands, settings)
         if output.gradient_of is not None:
             node.is_gradient = True
-            node.name = node.name or (f"∇ {of}" if (of := output.gradient_of.name) else "∇")
+            node.name = node.name or f"∇ {output.gradient_of.name or ''}".strip()
     for old, new in program.updates.items():
         node_for(new).name = f"new {old.name or 'state'}"
-    for position, result in enumerate(program.results, 1):
+    for position, node in enumerate(map(node_for, program.results), 1):
         title = "result" if len(program.results) == 1 else f"result {position}"
-        node = node_for(result)
-        node.name = f"{title}: {node.name}" if node.name not in ("", "∇") else title
+        node.name = title if node.name in ("", "∇") else f"{title}: {node.name}"
     return list(nodes.values())
-
-
-def _connect(node: Node, op: ops.Op, operands: list[Any], settings: dict[str, Any]) -> None:
-    """Arrows bring the operands that are Nodes. Numbers are written in: `power(·, 2)`."""
-    node.operands = [x if isinstance(x, Node) else f"{np.asarray(x).item():.4g}" for x in operands]
-    node.is_ordered = len(node.inputs) > 1 and op not in UNORDERED
-    parts = ["·" if isinstance(x, Node) else x for x in node.operands]
-    parts = parts if len(node.inputs) < len(operands) else []
-    if op in (ops.index, ops.scatter_add):
-        node.op = f"{op.name}[{', '.join(map(_index_text, settings['key']))}]"
-        node.is_ordered = False
-        return
-    if not (node.shape == () and "keepdims" in settings):
-        parts += [f"{k}={_setting(x)}" for k, x in settings.items() if k not in SHOWN_BY_THE_SHAPE]
-    node.op = f"{op.name}({', '.join(parts)})" if parts else str(op.name)
-
-
-def _setting(value: Any) -> str:
-    text = str(value[0] if isinstance(value, tuple) and len(value) == 1 else value)
-    return text if len(text) <= 16 else "…"
-
-
-def _index_text(part: Any) -> str:
-    if isinstance(part, slice):
-        bounds = ["" if k is None else str(k) for k in (part.start, part.stop, part.step)]
-        return ":".join(bounds).removesuffix(":")
-    return "·" if part == ops.HOLE else "..." if part is ... else str(part)

@@ -1,20 +1,24 @@
 """A web page in one file: a picture, over the controls that step through it."""
 
 import html
-from dataclasses import dataclass, field
 from importlib.resources import files
 from string import Template
 
 from ..files import FilePath, format_of, write_file
 
 
-@dataclass
 class Page:
-    """It needs no server and no network, and shows itself in a notebook."""
+    """It needs no server and no network, and shows itself in a notebook, `height` pixels high."""
 
-    title: str
-    html: str = field(repr=False)
-    height: int  # in pixels, in a notebook
+    def __init__(self, kind: str, title: str, height: int, json: str, **parts: str) -> None:
+        """The player, around the markup and the script of this kind of page, which reads `json`."""
+        self.title, self.height = title, height
+        self.html = Template(_read("player.html")).substitute(
+            title=title,
+            picture=Template(_read(f"{kind}.html")).substitute(parts),
+            data=json.replace("<", "\\u003c"),  # so that no name can end the script
+            script=_read("player.js") + _read(f"{kind}.js"),
+        )
 
     def save(self, path: FilePath) -> None:
         format_of(path, ["html"])
@@ -26,16 +30,5 @@ class Page:
         return f'<iframe sandbox="allow-scripts" {look} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
-def make_page(kind: str, title: str, height: int, json: str, **parts: str) -> Page:
-    """The player, around the markup and the script of this kind of page, which is given `json`."""
-
-    def read(name: str) -> str:
-        return files(__package__).joinpath("pages", name).read_text("utf-8")
-
-    text = Template(read("player.html")).substitute(
-        title=title,
-        picture=Template(read(f"{kind}.html")).substitute(parts),
-        data=json.replace("<", "\\u003c"),  # so that no name can end the script
-        script=read("player.js") + read(f"{kind}.js"),
-    )
-    return Page(title, text, height)
+def _read(name: str) -> str:
+    return files(__package__).joinpath("pages", name).read_text("utf-8")

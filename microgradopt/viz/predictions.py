@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine.boundary import value_of
 from ..engine.modes import using
 from ..files import FilePath
-from .canvas import Axes, Canvas, Figure, Target, legend, literal, new_figure, numbers, padded, tidy
+from . import canvas
+from .canvas import Axes, Figure, Target, axes_for, finish, legend, numbers, padded, tidy
 from .colours import COLOURS, GREY, line_style
 from .film import Film
 
@@ -24,14 +24,12 @@ class _Plane:
 
     def __init__(self, model: Any, X: Any, y: Any, points: int) -> None:
         X = model.in_fitted_order(X) if hasattr(model, "in_fitted_order") else X
-        self.names = list(map(literal, getattr(X, "columns", ("x₁", "x₂"))))
-        X, (y, self.class_names) = numbers(X), _as_numbers(y, getattr(model, "classes_", None))
+        self.names = list(map(canvas.literal, getattr(X, "columns", ("x₁", "x₂"))))
+        X, y = numbers(X), numbers(y)
+        y = y.argmax(1) if y.ndim == 2 and y.shape[1] > 1 else y.ravel()  # rows may be one-hot
         self.model, self.X, self.y = model, X, y
         if X.shape != (len(y), 2) or not len(y) or not np.isfinite(X).all():
-            raise ValueError(
-                "a decision boundary needs a finite X of two columns, and a label for each row: "
-                f"got shapes {X.shape} and {y.shape}"
-            )
+            raise ValueError(f"need a finite X of two columns for {len(y)} labels, not {X.shape}")
         self.xs, self.ys = (np.linspace(*padded(column, 0.1), points) for column in X.T)
         width, labels = _outputs(model, X[:2]).shape[1], np.unique(y)
         if width > 1 and not np.isin(y, np.arange(width)).all():
@@ -65,12 +63,12 @@ class _Plane:
             outputs = np.log(outputs + 1e-3)
         logits = np.nan_to_num(outputs).reshape(len(self.ys), len(self.xs), -1)
         winner, ordered = logits.argmax(-1), np.sort(logits)
-        shades = to_rgba_array(COLOURS)[winner % len(COLOURS)]
-        shades[..., 3] = 0.5 * np.tanh(ordered[..., -1] / 2 - ordered[..., -2] / 2)
-        extent = self.xs[0], self.xs[-1], self.ys[0], self.ys[-1]
-        image = 1 - shades[..., 3:] * (1 - shades[..., :3])
-        drawn: list[Any] = [ax.imshow(image, origin="lower", extent=extent, aspect="auto")]
-        drawn[0].set_interpolation("bilinear")
+        colours = to_rgba_array(COLOURS)[winner % len(COLOURS), :3]
+        sure = np.tanh(ordered[..., -1:] / 2 - ordered[..., -2:-1] / 2)  # p₁ − p₂, of the top two
+        image, extent = 1 - sure / 2 * (1 - colours), (*self.xs[[0, -1]], *self.ys[[0, -1]])
+        drawn: list[Any] = [
+            ax.imshow(image, origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
+        ]
         for k in np.unique(winner)[1:]:
             # A class's lead over the others is smooth, so its zero gives a boundary without steps.
             lead = logits[..., k] - np.delete(logits, k, -1).max(-1)
@@ -82,27 +80,11 @@ class _Plane:
         for k in np.unique(self.classes):
             mine, colour = self.classes == k, COLOURS[k % len(COLOURS)]
             dots += ax.plot(*self.X[mine].T, MARKERS[k % len(MARKERS)], c=colour, ms=size)
-            name = self.class_names[k] if self.class_names else f"{self.y[mine][0]:g}"
-            dots[-1].set(label=f"class {name}", mec="white", mew=0.6)
+            dots[-1].set(label=f"class {self.y[mine][0]:g}", mec="white", mew=0.6)
         ax.set(xlabel=self.names[0], xlim=self.xs[[0, -1]])
         ax.set(ylabel=self.names[1], ylim=self.ys[[0, -1]])
         legend(ax, dots, beside=True)
         return dots
-
-
-def _as_numbers(labels: Any, classes: Any) -> tuple[np.ndarray, list[Any]]:
-    """A number for each row; and what each number stands for, if the model has its `classes`."""
-    y = np.asarray(value_of(labels))
-    if y.ndim == 2 and y.shape[1] > 1:  # one-hot rows
-        return y.argmax(1), []
-    names = [] if classes is None else list(classes)
-    try:
-        return numbers([names.index(x) for x in y.flat] if names else y.ravel()), names
-    except ValueError:
-        known = list(map(str, names)) or "numbers, so pass those that it was trained on"
-        raise ValueError(
-            f"y has labels that the model does not know: its own are {known}"
-        ) from None
 
 
 def decision_boundary(
@@ -111,13 +93,12 @@ def decision_boundary(
     """The samples, over the regions that the model gives to each class, shaded by its confidence.
 
     `model` maps rows of two numbers to a logit or a probability for each class, or to one output
-    for two labels. It may also be a scikit-learn classifier.
+    for two labels.
     """
-    plane = _Plane(model, X, y, points=240)
-    canvas = Canvas(path, ax, SIZE)
-    plane.draw_regions(canvas.ax, plane.outputs(), plane.cut())
-    plane.draw_samples(canvas.ax)
-    return canvas.finish()
+    plane, ax = _Plane(model, X, y, points=240), axes_for(path, ax, SIZE)
+    plane.draw_regions(ax, plane.outputs(), plane.cut())
+    plane.draw_samples(ax)
+    return finish(ax, path)
 
 
 class BoundaryFilm:
@@ -138,7 +119,7 @@ class BoundaryFilm:
     def save(self, path: FilePath | None = None) -> Film:
         """Write a .gif, or an .html page with a slider. It ends with the model as it is now."""
         outputs, plane = self._outputs | {self._epochs: self._plane.outputs()}, self._plane
-        ax = (figure := new_figure(SIZE)).add_subplot()
+        ax = (figure := canvas.new_figure(SIZE)).add_subplot()
         on_top, cut = [*plane.draw_samples(ax), *ax.spines.values(), ax.title], plane.cut()
 
         def scene(epoch: int) -> list[Any]:
@@ -157,24 +138,18 @@ def fitted_curve(
     """The samples of one input and one output, and the model's curve. A dict compares models."""
     X, y = numbers(X), numbers(y).ravel()
     if not X.size == len(y) > 0 or X.shape[0] != len(y) or not np.isfinite(X).all():
-        raise ValueError(
-            "a fitted curve needs a finite X of one column, and a target for each row: "
-            f"got shapes {X.shape} and {y.shape}"
-        )
-    xs = np.linspace(*padded(X, 0.02), 400)
+        raise ValueError(f"need a finite X of one column for {len(y)} targets, not {X.shape}")
+    ax, xs = axes_for(path, ax), np.linspace(*padded(X, 0.02), 400)
     models = model if isinstance(model, Mapping) else {"model": model}
-    curves = {name: _outputs(each, xs[:, None])[:, 0] for name, each in models.items()}
-
-    canvas = Canvas(path, ax)
-    ax = canvas.ax
     lines = ax.plot(X.ravel(), y, "o", color=GREY, ms=4, mew=0, alpha=0.8, label="data")
-    for position, (name, curve) in enumerate(curves.items()):
+    for position, (name, each) in enumerate(models.items()):
+        curve = _outputs(each, xs[:, None])[:, 0]
         lines += ax.plot(xs, curve, lw=2, label=name, **line_style(position))
     low, high = padded(y, 0.5)  # a curve that swings far out must not flatten the data
     ax.set_ylim(max(low, ax.get_ylim()[0]), min(high, ax.get_ylim()[1]))
     tidy(ax, "x", "y")
-    legend(ax, lines, beside=len(lines) > 4)
-    return canvas.finish()
+    legend(ax, lines)
+    return finish(ax, path)
 
 
 def _outputs(model: Any, rows: np.ndarray) -> np.ndarray:

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import Tensor, allow_nan, hessian, value_and_grad
+from ..files import FilePath
 from ..second_order.line_search import Trial, choose
-from .canvas import Axes, Canvas, Figure, Target, legend, numbers, padded, tidy
+from . import canvas
+from .canvas import Axes, Figure, Target, axes_for, finish, legend, numbers, padded, tidy
 from .colours import BLACK, BLUE, GREEN, GREY, RED
-from .surface import contours, heights_of, survey
+from .surface import contours, height_of, survey
 
 # A quadratic's shape, by the signs of its lowest and highest curvature.
 SHAPES = {(1, 1): "a bowl", (-1, 1): "a saddle", (-1, -1): "a hill"}
@@ -49,8 +50,7 @@ def line_search(
     curve = [line(step) for step in np.linspace(0, end, 400)]
     steps, values = np.array([trial[:2] for trial in curve]).T
 
-    canvas = Canvas(path, ax, (8.6, 4.4))
-    ax, fall = canvas.ax, start.value - np.nanmin(values) or 1.0
+    ax, fall = axes_for(path, ax, (8.6, 4.4)), start.value - np.nanmin(values) or 1.0
     top = min(np.nanmax(values), start.value + fall) + 0.2 * fall
     ax.set(xlim=(0, end), ylim=(start.value - 1.5 * fall, top))
     lines = ax.plot(steps, values, c=BLACK, lw=2, label="φ(α)")
@@ -72,11 +72,11 @@ def line_search(
     ax.axvline(chosen.step, c=RED, lw=0.8, zorder=1)
     tidy(ax, "step length α", "φ(α) = f(x + αp)")
     legend(ax, lines, beside=True)
-    return canvas.finish()
+    return finish(ax, path)
 
 
 def newton_steps(
-    f: Callable[[Any], Any], points: Any, path: Target = None, *, steps: Any = 6
+    f: Callable[[Any], Any], points: Any, path: FilePath | None = None, *, steps: Any = 6
 ) -> Figure:
     """A panel for each step of a run: f, the quadratic that matches it there, and the step taken.
 
@@ -90,21 +90,19 @@ def newton_steps(
     if not shown:
         raise ValueError(f"the path has {len(points) - 1} steps, and none of them was asked for")
     rows, columns = math.ceil(len(shown) / 3), min(len(shown), 3)
-    canvas = Canvas(path, None, (max(3.3 * columns, 6), 3.2 * rows + 0.4))
-    for ax, k in zip_longest(canvas.panels(rows, columns).flat, shown):
-        if k is None:
-            ax.remove()
-        else:
-            lines = _draw_model(ax, f, points[k - 1], points[k], f"step {k}")
-    legend(canvas.figure, lines)
-    return canvas.finish()
+    figure = canvas.new_figure((max(3.3 * columns, 6), 3.2 * rows + 0.4), is_shown=path is None)
+    for place, k in enumerate(shown, 1):
+        ax = figure.add_subplot(rows, columns, place)
+        lines = _draw_model(ax, f, points[k - 1], points[k], f"step {k}")
+    legend(figure, lines)
+    return finish(ax, path)
 
 
 def _draw_model(ax: Axes, f: Any, here: np.ndarray, there: np.ndarray, name: str) -> list[Any]:
     value, gradient = value_and_grad(f)(here)
     x, g, move = here.ravel(), np.ravel(gradient), np.ravel(there - here)
     H, variable = np.reshape(hessian(f)(here), (x.size, x.size)), Tensor(here)
-    heights, curvatures = heights_of(lambda: f(variable), [variable]), np.linalg.eigvalsh(H)
+    height, curvatures = height_of(lambda: f(variable), [variable]), np.linalg.eigvalsh(H)
 
     def model(points: np.ndarray) -> np.ndarray:
         p = points - x
@@ -114,7 +112,7 @@ def _draw_model(ax: Axes, f: Any, here: np.ndarray, there: np.ndarray, name: str
         flat = x - np.linalg.lstsq(H, g)[0]  # where the model's gradient is zero
         reach = 1.5 * max(*abs(move), *abs(flat - x)) or 1
         xs, ys = (centre + np.linspace(-reach, reach, 400) for centre in (x + flat) / 2)
-        contours(ax, survey(heights, xs[::7], ys[::7]))
+        contours(ax, survey(height, xs[::7], ys[::7]))
         levels = model(flat) + (value - model(flat) or 1) * np.array([-4, -1, 0.25, 1, 4])
         grid = survey(model, xs, ys)
         ax.contour(*grid, np.sort(levels), colors=RED, linewidths=1, linestyles="solid")
@@ -123,10 +121,10 @@ def _draw_model(ax: Axes, f: Any, here: np.ndarray, there: np.ndarray, name: str
     else:
         along = np.linspace(-0.8, 2, 200)
         line = x + np.outer(along, move)
-        across, values = line[:, 0] if x.size == 1 else along, heights(line)
+        across, values = line[:, 0] if x.size == 1 else along, height(line)
         lines = ax.plot(across, values, c=GREY, lw=2.5, label="f")
         lines += ax.plot(across, model(line), c=RED, lw=1.3, label="quadratic model")
-        ends = np.column_stack([np.interp([0, 1], along, across), heights(np.array([x, x + move]))])
+        ends = np.column_stack([np.interp([0, 1], along, across), height(np.array([x, x + move]))])
         ax.set(ylim=padded([*model(line), *ends[:, 1]], 0.1), xlabel="x" if x.size == 1 else "α")
     lines += ax.plot(*ends.T, "o-", c=BLACK, markevery=[1], label="step taken")
     ax.plot(*ends[0], "o", c="white", mec=BLACK)

@@ -1,7 +1,7 @@
-"""A loss as a landscape: a plane through the weights, and contour lines on it."""
+"""The landscape of a loss: its contours on a plane, and its curvature at a point."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,60 +9,51 @@ from numpy.typing import ArrayLike
 from ..engine import Tensor
 from ..engine.flat import flatten, read_flat, write_flat
 from ..engine.modes import using
-from .canvas import Axes, Canvas, Figure, Target, numbers
-from .colours import RED
+from .canvas import Axes, Figure, Target, axes_for, finish, legend, numbers, tidy
+from .colours import BLUE, GREY, RED
 
-Heights = Callable[[np.ndarray], np.ndarray]  # the loss at each row, a flat vector
+Height = Callable[[np.ndarray], np.ndarray]  # the loss at each flat vector, along the last axis
 LEVELS = 14
 
 
-class Terrain(NamedTuple):
-    xs: np.ndarray
-    ys: np.ndarray
-    heights: np.ndarray  # a row for each y
-
-
-def survey(
-    heights: Heights, xs: np.ndarray, ys: np.ndarray, origin: Any = 0, directions: Any = None
-) -> Terrain:
-    """The heights at origin + x·directions[0] + y·directions[1]; by default, at (x, y)."""
-    directions = np.eye(2) if directions is None else directions
-    along = origin + np.outer(xs, directions[0])
-    return Terrain(xs, ys, np.ma.masked_invalid([heights(along + y * directions[1]) for y in ys]))
-
-
-def contours(ax: Axes, terrain: Terrain, darkest: str = "#ccd6e0") -> Any:
-    """Shaded contours, lightest where lowest. A flat terrain has none."""
-    from matplotlib.colors import LinearSegmentedColormap
-
-    ax.set(xlim=terrain.xs[[0, -1]], ylim=terrain.ys[[0, -1]])
-    # Levels that enclose set shares of the area suit any sign and scale, and crowd into valleys.
-    shares, heights = np.linspace(0, 1, LEVELS + 1) ** 2, np.ma.compressed(terrain.heights)
-    levels = np.unique(np.quantile(heights, shares)) if heights.size else heights
-    if len(levels) < 2:
-        return None
-    shade = LinearSegmentedColormap.from_list("", ["white", darkest])
-    bands = ax.contourf(*terrain, levels, colors=shade(np.linspace(0, 1, len(levels) - 1)))
-    ax.contour(*terrain, levels[-12:], colors="#a5b2bf", linewidths=0.4, linestyles="solid")
-    return bands
-
-
-def heights_of(loss: Callable[[], Any], parameters: Sequence[Tensor]) -> Heights:
+def height_of(loss: Callable[[], Any], parameters: Sequence[Tensor]) -> Height:
     """The closure as a function of the flat weights, without dropout. They are put back after."""
 
-    def height(point: np.ndarray) -> float:
+    def at(point: np.ndarray) -> float:
         write_flat(parameters, point)
         return float(numbers(loss()).item())
 
-    def heights(points: np.ndarray) -> np.ndarray:
+    def height(points: np.ndarray) -> np.ndarray:
         real = read_flat(parameters)
         try:
             with using(grad_enabled=False, evaluating=True), np.errstate(all="ignore"):
-                return np.array([height(point) for point in points])
+                return np.apply_along_axis(at, -1, points)
         finally:
             write_flat(parameters, real)
 
-    return heights
+    return height
+
+
+def survey(height: Height, xs: Any, ys: Any, origin: Any = 0, plane: Any = ((1, 0), (0, 1))) -> Any:
+    """xs, ys and the heights at origin + x·plane[0] + y·plane[1], as `contour` takes them."""
+    rows = [height(origin + np.outer(xs, plane[0]) + np.multiply(y, plane[1])) for y in ys]
+    return xs, ys, np.ma.masked_invalid(rows)
+
+
+def contours(ax: Axes, terrain: Any, darkest: str = "#ccd6e0") -> Any:
+    """Shaded contours, lightest where lowest. Level ground has none."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    xs, ys, heights = terrain
+    ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
+    # Levels that enclose set shares of the area suit any sign and scale, and crowd into valleys.
+    shares, finite = np.linspace(0, 1, LEVELS + 1) ** 2, heights.compressed()
+    if not finite.size or len(levels := np.unique(np.quantile(finite, shares))) < 2:
+        return None
+    shade = LinearSegmentedColormap.from_list("", ["white", darkest])
+    bands = ax.contourf(xs, ys, heights, levels, colors=shade(np.linspace(0, 1, len(levels) - 1)))
+    ax.contour(xs, ys, heights, levels[-12:], colors="#a5b2bf", linewidths=0.4, linestyles="solid")
+    return bands
 
 
 def loss_surface(
@@ -91,24 +82,50 @@ def loss_surface(
     if directions is None:
         directions = [flatten([_as_long_as(p, rng) for p in parameters]) for _ in range(2)]
     plane = numbers(directions)
-    if plane.shape == (len(weights), 2) != (2, 2):  # eigenvectors come in columns
-        plane = plane.T
+    plane = plane if len(plane) == 2 else plane.T  # eigenvectors come in columns
     if plane.shape != (2, len(weights)):
         raise ValueError(f"directions is two vectors of {len(weights)}, not {plane.shape}")
 
-    heights, steps = heights_of(loss, parameters), np.linspace(-radius, radius, points)
-    terrain, (here,) = survey(heights, steps, steps, weights, plane), heights(weights[None])
-    canvas = Canvas(path, ax, (5.8, 4.6))
-    ax = canvas.ax
-    if bands := contours(ax, terrain, darkest="#2f4b6b"):
+    height, steps = height_of(loss, parameters), np.linspace(-radius, radius, points)
+    ax = axes_for(path, ax, (5.8, 4.6))
+    if bands := contours(ax, survey(height, steps, steps, weights, plane), darkest="#2f4b6b"):
         ax.figure.colorbar(bands, ax=ax, label="loss", format="%.3g")
     ax.plot(0, 0, "o", color=RED, mec="white", ms=8)
-    ax.set_title(f"the loss around the weights, where it is {here:.3g}", fontsize="medium")
+    ax.set_title(f"the loss around the weights, where it is {height(weights):.3g}", size="medium")
     ax.set(xlabel="first direction", ylabel="second direction")
     ax.locator_params(nbins=5)
-    return canvas.finish()
+    return finish(ax, path)
 
 
 def _as_long_as(p: Tensor, rng: np.random.Generator) -> np.ndarray:
     direction = rng.normal(size=p.size)
     return direction * float((np.linalg.norm(numbers(p)) or 1.0) / np.linalg.norm(direction))
+
+
+def spectrum(hessian: Any, path: Target = None, *, ax: Axes | None = None) -> Figure:
+    """The eigenvalues in order, on an axis that is logarithmic on both sides of zero.
+
+    `hessian` is a symmetric matrix, a `second_order.Curvature`, or the eigenvalues themselves.
+    """
+    H = numbers(hessian.dense() if hasattr(hessian, "dense") else hessian)
+    if H.ndim not in (1, 2) or not H.shape[0] == H.shape[-1] > 0 or not np.isfinite(H).all():
+        raise ValueError(f"a spectrum needs a finite square matrix or vector, not shape {H.shape}")
+    values = np.sort(H if H.ndim == 1 else np.linalg.eigvalsh((H + H.T) / 2))[::-1]
+    sizes, ranks = abs(values), np.arange(1, len(values) + 1)
+    zero = 10 ** np.floor(np.log10(max(sizes.min(), (sizes.max() or 1) / 1e6)))  # linear within it
+    kinds = [
+        (values >= zero, "positive", "^", BLUE),
+        (sizes < zero, f"within {zero:g} of zero", "o", GREY),
+        (values <= -zero, "negative", "v", RED),
+    ]
+    ax, dots, size = axes_for(path, ax), [], 7 if len(values) < 40 else 4
+    for chosen, name, marker, colour in (kind for kind in kinds if kind[0].any()):
+        label = f"{chosen.sum():,} {name}"
+        dots += ax.plot(ranks[chosen], values[chosen], marker, c=colour, ms=size, label=label)
+    ax.set_yscale("symlog", linthresh=zero)
+    ax.set_ylim(min(3 * values[-1], -zero / 2), max(3 * values[0], zero / 2))
+    ax.locator_params(axis="x", integer=True, nbins=6)
+    ax.set_title(f"largest {values[0]:.4g}, smallest {values[-1]:.4g}", size="medium")
+    tidy(ax, "rank", "eigenvalue of the Hessian")
+    legend(ax, dots)
+    return finish(ax, path)

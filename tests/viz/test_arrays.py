@@ -41,7 +41,7 @@ def test_gradients_that_print_alike_are_shaded_alike(edge):
 def test_a_heat_map_shows_signs_where_they_are():
     array = np.zeros((100, 3))
     array[0, 0], array[-1, -1], array[0, 1] = -5, 5, np.nan
-    grid = arrays.heat_map(array, 16)
+    grid = arrays.heat_map(array, 64)
     assert np.shape(grid) == (16, 3)
     assert grid[0] == ["#d55e00", "#000000", "#f3f3f3"] and grid[-1][-1] == "#0072b2"
     assert arrays.summary(array) == ["1 NaN", "-5 to 5"]

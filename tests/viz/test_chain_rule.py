@@ -8,7 +8,7 @@ from .drawings import variable
 
 
 def backward_steps(y):
-    return stepping._story(y, None, None, "right", 300)[1][1:]
+    return stepping._story(y, None, None, "right")[1][1:]
 
 
 def numbers(term):

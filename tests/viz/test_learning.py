@@ -72,3 +72,9 @@ def test_histograms_show_an_untrained_batch_norm_at_work_and_leave_it_untrained(
     rows = rows_of(viz.layer_histograms(lambda: np.sum(model(X)), model, "a.png"))
     assert rows["layers.1 BatchNorm"] == "rms 1"
     assert model[1].running_var.tolist() == [1] * 4 and model[0].training
+
+
+def test_the_edge_of_stability_is_two_over_the_rate():
+    ax = new_axes()
+    viz.top_eigenvalue([1.0, 3.0], ax, steps=[0, 10], lr=0.25)
+    assert lines(ax)["2/η = 8"][:, 1].tolist() == [8, 8]

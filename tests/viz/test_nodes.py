@@ -92,7 +92,7 @@ def test_a_compiled_step_is_drawn_with_values_and_nothing_changes():
     assert node(drawing, "result").endswith("value 13")
     assert w.data.tolist() == [1, 2] and opt.steps == 0
     step(a)
-    assert node(mg.draw(step), "a") == node(mg.draw(step.program), "a") == "a argument (2,)"
+    assert node(mg.draw(step), "a") == "a argument (2,)"
 
 
 @pytest.mark.parametrize("gradients", [False, True])

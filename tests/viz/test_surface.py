@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt import viz
+from microgradopt import second_order, viz
 
-from .axes import new_axes
+from .axes import lines, new_axes
 
 
 def bowl_around(w):
@@ -23,3 +23,14 @@ def test_a_loss_surface_has_the_right_contours_and_leaves_the_weights():
     with pytest.raises(ZeroDivisionError):
         viz.loss_surface(lambda: 1 / 0, [w], ax)
     assert w.data is array and array.tolist() == [1, 0]
+
+
+def test_a_spectrum_parts_the_signs():
+    ax = new_axes()
+
+    def f(x):
+        return x[0] * x[1] + 50 * x[2] ** 2
+
+    viz.spectrum(second_order.Curvature(f, np.ones(4)), ax)
+    found = {name: points[:, 1].tolist() for name, points in lines(ax).items()}
+    assert found == {"2 positive": [100, 1], "1 within 0.0001 of zero": [0], "1 negative": [-1]}

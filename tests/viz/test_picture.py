@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import microgradopt as mg
 from microgradopt import nn
 
-from .drawings import NAMES, groups, node, shown, small_net_loss, texts, variable
+from .drawings import NAMES, chain, groups, node, shown, small_net_loss, texts, variable
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -40,3 +40,12 @@ def test_the_view_of_shapes_has_no_numbers():
     drawing = mg.draw(small_net_loss()[1], values=False)
     assert node(drawing, "layers.0.weight") == "layers.0.weight parameter (2, 3)"
     assert "value" not in drawing.source and "grad" not in drawing.source
+
+
+def test_a_tangled_graph_keeps_every_arrow_but_draws_them_straight():
+    rng, ys = np.random.default_rng(0), [variable(1.0)]
+    for _ in range(99):
+        ys.append(ys[-1] - ys[rng.integers(len(ys))])
+    drawing = mg.draw(ys[-1])
+    assert drawing.graph_attr["splines"] == "line" and len(groups(drawing, "edge")) == 198
+    assert "splines" not in mg.draw(chain(100)).graph_attr
