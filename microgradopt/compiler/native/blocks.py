@@ -11,35 +11,32 @@ from itertools import pairwise
 from ...engine import ops
 from ...engine.tracing.program import Instruction, Variable
 from .axes import Batch
-from .calls import Call, Calls, KernelCall, Operands, sequence
-from .control import sweep_kernel
-from .ir import F32, F64, I8
+from .calls import Call, allocate, sequence
+from .ir import F32, F64, I8, Function
+from .layout import Calls
 from .plan import Plan
 from .rewrites import copy_of
-from .sharing import parallel, share
 from .stages import Blocks, Stage
-from .table import allocate
-from .views import ABSOLUTE, FIRST_ARRAY, View
+from .team import parallel
+from .views import ABSOLUTE, ARENA, FIRST_ARRAY, View
 
-SMALLEST_TASK = 25_000  # cycles; below that, passing data between cores costs more than it saves
-SMALLEST_TASK_AFTER_BLOCKS = 2_000  # when the data must pass between cores in any case
 MOST_FUSED_SHARES = 4  # so few are added inside the loop that uses their sum
 
 
-def plan_stages(plan: Plan, stages: list[Stage], batch: Batch, cores: int) -> list[Call]:
-    calls: list[Call] = []
-    adding_up: list[Instruction] = []
-    smallest_task = SMALLEST_TASK
-    for stage in stages:
-        if stage.blocks:
-            blocked = BlockedStage(plan, stage, batch, stage.blocks)
-            calls.append(blocked.call(cores))
-            adding_up, smallest_task = blocked.adding_up(), SMALLEST_TASK_AFTER_BLOCKS
-        else:
-            plan.translate(adding_up + stage.instructions, stage.kept)
-            calls += share(plan.calls.list, cores, smallest_task)
-            plan.calls.list.clear()
-    return calls
+def sweep_kernel(function: Function) -> None:
+    """Makes a call so many times, in a frame whose slots are these views, moved on each time."""
+    times, slots = function.words(2)
+    arenas, windows = function.operand(1), function.arguments
+    frame = function.stack_memory(8 * (FIRST_ARRAY + slots))
+    frame.word(ABSOLUTE).store(times.like(0))
+    frame.word(ARENA).store(arenas.start + function.thread * arenas.strides[0])
+    for i in function.range(times):
+        for k in function.range(slots):
+            function.arguments = windows.word(3 * k)
+            window = function.operand(1)
+            frame.word(FIRST_ARRAY + k).store(window.start + i * window.strides[0])
+        error = function.call(windows.word(3 * slots).load(), frame)
+        function.return_if(error != 0, error)
 
 
 class BlockedStage:
@@ -59,27 +56,26 @@ class BlockedStage:
                 would_drift = self.accumulates and (step.op, y.dtype) == (ops.total, F32)
                 self.sums[y] = View.new(F64 if would_drift else y.dtype, (blocks.shares, *y.shape))
 
-    def call(self, cores: int) -> KernelCall:
+    def call(self, cores: int) -> Call:
         """The call that runs every block."""
         rows, count, shares = self.blocks
         sizes = [rows] * (count - 1) + [self.batch.rows - rows * (count - 1)]
         blocks = {size: self._block(size) for size in dict.fromkeys(sizes)}
+        arenas = View.new(I8, (cores, max(map(allocate, blocks.values())))).transpose([0])
         bodies = {size: sequence(calls) for size, calls in blocks.items()}
-        arena_size = max(map(allocate, blocks.values()))
-        arenas = View.new(I8, (cores, arena_size))
-        starts = [k * count // shares for k in range(shares + 1)]
         tasks = []
-        for k, (start, stop) in enumerate(pairwise(starts)):
+        for k, (start, stop) in enumerate(pairwise(k * count // shares for k in range(shares + 1))):
             calls = Calls(self.plan.calls.vector_bytes)
             sums = [x.sliced((k,)) for x in self.sums.values()]
             for x in sums if self.accumulates else []:
-                calls.copy(View.of_constant(0, x.dtype), x)
+                calls.fill_with_zeros(x)
             for size, body in bodies.items():
                 if times := sizes[start:stop].count(size):
-                    slots = self._slots(arenas, sizes.index(size, start) * rows, sums)
-                    operands: Operands = [times, body, arena_size, len(slots) // 2, *slots]
-                    calls.list.append(KernelCall(sweep_kernel, operands, times * body.cycles))
-            tasks.append(sequence(calls.list))
+                    slots = self._windows(sizes.index(size, start))
+                    slots += [x.transpose([None]) for x in sums]
+                    numbers, cycles = [times, len(slots)], times * body.cycles
+                    calls.append(Call(sweep_kernel, numbers, [arenas, *slots], [], cycles, [body]))
+            tasks.append(sequence(calls))
         return parallel(tasks, cores)
 
     def adding_up(self) -> list[Instruction]:
@@ -87,30 +83,25 @@ class BlockedStage:
         steps = []
         for y, sums in self.sums.items():
             if self.blocks.shares > MOST_FUSED_SHARES:
-                stacked = self._variable(sums.after(lambda x: x.reshape(len(x), -1)))
+                stacked = self.plan.variable(sums.after(lambda x: x.reshape(len(x), -1)))
                 flat = Variable((y.size,), y.dtype)
                 steps.append(Instruction(ops.total, (stacked,), {"axis": (0,)}, flat))
                 steps.append(Instruction(ops.reshape, (flat,), {}, y))
                 continue
-            total, *terms = (self._variable(sums.sliced((k,))) for k in range(self.blocks.shares))
+            total, *terms = (self.plan.variable(sums.sliced((k,))) for k in range(sums.shape[0]))
             for term in terms:
                 steps.append(Instruction(ops.add, (total, term), {}, total := replace(total)))
             steps.append(Instruction(ops.astype, (total,), {}, y))
         return steps
 
-    def _variable(self, view: View) -> Variable:
-        x = Variable(view.shape, view.dtype)
-        self.plan.views[x] = view
-        return x
-
-    def _slots(self, arenas: View, first_row: int, sums: list[View]) -> Operands:
-        """Where each slot of the block's frame starts, and how far it moves after a block."""
-        slots: Operands = [View.of_slot(ABSOLUTE), 0, arenas, 0, View.of_slot(ABSOLUTE), 0]
+    def _windows(self, block: int) -> list[View]:
+        """Where this block's part of each array starts, and how far on the next block's does."""
+        windows = []
         for x, view in (self.inputs | self.outputs).items():
             axis = self.batch.axis.get(x)
             row = 0 if axis is None else view.strides[axis] * (x.shape[axis] // self.batch.rows)
-            slots += [view._replace(offset=view.offset + first_row * row), self.blocks.rows * row]
-        return slots + [word for x in sums for word in (x, 0)]
+            windows.append(view._replace(strides=(self.blocks.rows * row,)).moved(0, block))
+        return windows
 
     def _block(self, rows: int) -> list[Call]:
         """The calls that do one block of so many rows."""
@@ -131,10 +122,9 @@ class BlockedStage:
                 plan.views[value] = window
                 continue
             if x in self.sums and self.accumulates:
-                so_far = Variable(window.shape, window.dtype)
-                plan.views[so_far] = window
+                so_far = plan.variable(window)
                 steps.append(Instruction(ops.add, (value, so_far), {}, value := replace(so_far)))
             steps.append(copy_of(value))
             plan.targets[steps[-1].output] = window
         plan.translate(steps)
-        return plan.calls.list
+        return plan.calls

@@ -4,12 +4,13 @@ import os
 import threading
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
-from .calls import KernelCall, NumPyCall, raise_error
+from .calls import error_of
 from .program import NativeProgram
-from .views import ARENA, View, aligned, aligned_bytes
+from .views import ALIGNMENT, ARENA, View, aligned_bytes, round_up
 
 LARGE = 2**16  # bytes; a smaller argument or result is quicker to copy than to point a slot at
 
@@ -18,13 +19,17 @@ class NativeExecutable:
     """A frame and an arena. It makes one call at a time, and no argument may alias the state."""
 
     def __init__(self, program: NativeProgram) -> None:
-        self.program, self.is_all_native = program, bool(program.address)
+        self.program, self.is_all_native = (
+            program,
+            [x.is_native for x in program.stretches] == [True],
+        )
         self.frame = np.zeros(program.slots, np.int64)
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may inherit a held lock
         self._state: list[np.ndarray] | None = None
 
         small = [x for x in program.arguments + program.results if x.buffer.size < LARGE]
-        starts = list(accumulate([0, program.arena_size, *(aligned(x.buffer.size) for x in small)]))
+        sizes = [round_up(x.buffer.size, ALIGNMENT) for x in small]
+        starts = list(accumulate([0, program.arena_size, *sizes]))
         memory = aligned_bytes(starts[-1])
         self._arrays = {ARENA: memory}  # what each slot points at
         for x, start in zip(small, starts[1:]):
@@ -36,7 +41,7 @@ class NativeExecutable:
         self._large_results = [y for y in program.results if y in self._large]
         self._stretches = [
             program.runner(call, self.frame)
-            if isinstance(call, KernelCall)
+            if call.is_native
             else partial(_call_numpy, call, self._arrays)
             for call in program.stretches
         ]
@@ -50,7 +55,7 @@ class NativeExecutable:
             self.program.count_runs(1)
             for stretch in self._stretches:
                 if error := stretch():
-                    raise_error(error)
+                    raise error_of(error)
             if not self._large:
                 return list(map(np.array, self._results))
             large = {x: self._arrays.pop(x.buffer.slot) for x in self._large}  # and none is kept
@@ -75,11 +80,19 @@ class NativeExecutable:
         self._arrays[x.buffer.slot], self.frame[x.buffer.slot] = array, array.ctypes.data
 
 
-def _call_numpy(call: NumPyCall, arrays: dict[int, np.ndarray]) -> int:
+@np.errstate(all="ignore")
+def _call_numpy(call: Any, arrays: dict[int, np.ndarray]) -> int:
     def array(x: View) -> np.ndarray:
         memory = arrays.get(x.buffer.slot, x.buffer.constant)
         start = x.offset + (x.buffer.start or 0) * (x.buffer.slot == ARENA)
         return np.ndarray(x.shape, x.dtype, memory, start, x.strides)
 
-    call.function(*map(array, call.operands))
+    op, inputs, settings, output = call.kernel
+    values = [y.item() if x.weak else y for x, y in zip(inputs, map(array, call.reads))]
+    result = op.forward(*values, **settings)
+    if np.shape(result) != output.shape:
+        raise ValueError(f"under jit, the result of `{op.name}` must keep its shape")
+    if output.weak and type(result) is not type(output.dtype.type(0).item()):  # 2 ** -1
+        raise TypeError(f"under jit, the result of `{op.name}` must keep its type")
+    array(call.writes[0])[...] = result
     return 0

@@ -134,7 +134,7 @@ def _sine(x: Value, half_turns: float, name: str) -> Value:
     """sin(x + half_turns·π) = ±sin r, where r is what is left after taking out multiples of π."""
     wide = x.to(F64)
     k, k_integer = _nearest_whole(wide.times_plus(1 / math.pi, half_turns))
-    r, multiple = wide, half_turns - k
+    r, multiple = wide, -k + half_turns
     for piece in _pieces(PI, 32, 3):
         r = multiple.times_plus(piece, r)
     powers = range(3, 23 if x.dtype == F64 else 15, 2)
@@ -154,7 +154,7 @@ def minimum(a: Value, b: Value) -> Value:
 
 
 def sign(x: Value) -> Value:
-    return (x > 0).select(1, (x < 0).select(-1, abs(x)))
+    return (x > 0).select(x.like(1), (x < 0).select(x.like(-1), abs(x)))
 
 
 # The powers that are worth a formula of their own.
@@ -164,8 +164,8 @@ POWERS: dict[float, Callable[[Value], Value]] = {
     2: lambda x: x * x,
     3: lambda x: x * x * x,
     4: lambda x: (x * x) * (x * x),
-    -1: lambda x: 1 / x,
-    -2: lambda x: (1 / x) * (1 / x),
+    -1: lambda x: x.like(1) / x,
+    -2: lambda x: POWERS[2](x.like(1) / x),
 }
 
 COMPARISONS = (ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal)
@@ -199,9 +199,5 @@ REDUCTIONS: dict[Op, Callable[[Value, Value], Value]] = {
     ops.amin: minimum,
 }
 # Roughly how many cycles a vector takes, where it is more than one.
-CYCLES = {
-    **dict.fromkeys([ops.divide, ops.sqrt], 5),
-    **dict.fromkeys(
-        [ops.exp, primitives.expm1, ops.tanh, ops.log, primitives.log1p, ops.sin, ops.cos], 16
-    ),
-}
+SERIES = (ops.exp, primitives.expm1, ops.tanh, ops.log, primitives.log1p, ops.sin, ops.cos)
+CYCLES = {FORMULAS[op]: 16 for op in SERIES} | {FORMULAS[ops.divide]: 5, FORMULAS[ops.sqrt]: 5}

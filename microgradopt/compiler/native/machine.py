@@ -6,10 +6,9 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Protocol
 
 from .cores import usable_cores
-from .ir import Function
+from .ir import Function, Kernel
 
 # Without this width, LLVM would split 512-bit vectors in two on some processors.
 # Never add `optnone` to compile sooner: LLVM 22 then aborts on some conversions of integers.
@@ -19,12 +18,6 @@ TOO_WIDE = {"128": ("avx", "fma", "f16c", "vaes", "vpclmul"), "256": ("avx512", 
 MOST_CORES = 32
 
 _compiling = threading.RLock()  # LLVM serves one thread at a time
-
-
-class Kernel(Protocol):
-    """Writes its own code. One with settings is a tuple of them, so that equal ones are shared."""
-
-    def __call__(self, function: Function) -> None: ...
 
 
 class Machine:
@@ -42,16 +35,10 @@ class Machine:
         self.addresses: dict[Kernel, int] = {}
         # The kernels are written as they should run, so no optimisation pass is needed.
         target = llvm.Target.from_triple(llvm.get_process_triple())
+        processor = llvm.get_host_cpu_name(), has.flatten()
+        machines = [target.create_target_machine(*processor, opt, jit=True) for opt in (0, 1)]
+        self._engines = [llvm.create_mcjit_compiler(llvm.parse_assembly(""), x) for x in machines]
         self._parse, self._numbers = llvm.parse_assembly, itertools.count()
-        self._engines = [
-            llvm.create_mcjit_compiler(
-                self._parse(""),
-                target.create_target_machine(
-                    llvm.get_host_cpu_name(), has.flatten(), opt, jit=True
-                ),
-            )
-            for opt in (0, 1)
-        ]
         self._tuned: set[Kernel] = set()
 
     def compile(self, kernels: Iterable[Kernel], tuned: bool) -> None:
@@ -73,17 +60,22 @@ class Machine:
     def callable(self, kernel: Kernel) -> Callable[..., int]:
         """The kernel as a Python function. Other threads run while it does."""
         self.compile([kernel], tuned=False)
-        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self.addresses[kernel])
+        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(self.addresses[kernel])
 
 
 def module_text(names: dict[Kernel, str]) -> str:
-    definitions, declarations = [], set()
+    lines, declarations = [], set()
     for kernel, name in names.items():
         function = Function()
         kernel(function)
-        definitions.append(function.text(name, ATTRIBUTES))
+        parameters = ", ".join(map(str, function.parameters))
+        lines += [
+            f"define i64 @{name}({parameters}) {ATTRIBUTES} {{",
+            *function.lines,
+            "ret i64 0 }",
+        ]
         declarations |= function.declarations
-    return "\n".join([*definitions, *sorted(declarations)])
+    return "\n".join([*lines, *sorted(declarations)])
 
 
 def this_machine() -> Machine:

@@ -7,14 +7,15 @@ import numpy as np
 
 from ...engine import bookkeeping, ops
 from ...engine.tracing.program import Instruction, Variable
-from .calls import Calls, NumPyCall, error_number
-from .formulas import REDUCTIONS
+from .calls import Call, error_number
+from .formulas import FORMULAS, POWERS, REDUCTIONS
 from .fusion import Kind, known_exponent, loop_shape, operand_dtypes, schedule
 from .ir import DType
-from .layout import Output
-from .loops import Compute
+from .layout import Calls, Loop
+from .loops import Compute, Store
 from .products import product
 from .rewrites import fold_into_products, sum_by_product
+from .rows import move_rows
 from .views import View
 
 
@@ -40,12 +41,17 @@ class Plan:
             else:
                 self.views[group[0].output] = self._TRANSLATE[kind](self, group[0])
         while self._postponed:
-            self.calls.copy(*self._postponed.pop())
+            self.calls.transfer(*self._postponed.pop())
 
     def view(self, x: Variable) -> View:
         if x not in self.views:
             self.views[x] = View.of_constant(x.value, x.dtype)
         return self.views[x]
+
+    def variable(self, view: View) -> Variable:
+        x = Variable(view.shape, view.dtype)
+        self.views[x] = view
+        return x
 
     def _last_reads(self, groups: list[tuple[Kind, list[Instruction]]]) -> dict[Hashable, int]:
         last_read: dict[Hashable, int] = {}
@@ -91,27 +97,24 @@ class Plan:
         # The kernel knows a value by its position among the loads and then the computations.
         number = {x: k for k, x in enumerate([*loads, *made])}
         operands = {out: tuple(number[x] for x in xs) for out, xs in reads.items()}
-        body = [
-            Compute(step.op, operands[step.output], operand_dtypes(step), known_exponent(step))
-            for step in maps
-        ]
+        body = [Compute(_formula(x), operands[x.output], operand_dtypes(x)) for x in maps]
 
         inputs = list(loads.values())
-        outputs: dict[Variable, Output] = {}
+        stores: dict[Variable, Store] = {}
         checks = []
         for op, _, settings, out in group:
             if op is bookkeeping.forbid:
                 checks.append((operands[out][0], error_number(**settings)))
             elif op in REDUCTIONS:
-                outputs[out] = Output(operands[out][0], out.dtype, None, op, settings["axis"])
+                stores[out] = Store(operands[out][0], out.dtype, op, settings["axis"])
             elif out in self.targets or self._is_read_later(out):
-                outputs[out] = Output(number[out], out.dtype, self._safe_target(out, inputs, []))
+                stores[out] = Store(number[out], out.dtype)
 
-        shape = loop_shape(group[0])
-        views = self.calls.loop(shape, inputs, body, list(outputs.values()), checks)
-        for (out, output), view in zip(outputs.items(), views):
+        targets = [self._safe_target(out, inputs, []) for out in stores]
+        loop = Loop(loop_shape(group[0]), inputs, body, list(stores.values()), targets, checks)
+        for (out, store), view in zip(stores.items(), self.calls.loop(loop)):
             if len(view.shape) != len(out.shape):
-                view = view.transpose([k for k in range(len(view.shape)) if k not in output.axes])
+                view = view.transpose([k for k in range(len(view.shape)) if k not in store.axes])
             self.views[out] = view
 
     def _rearrange(self, step: Instruction) -> View:
@@ -144,29 +147,23 @@ class Plan:
 
     def _take(self, step: Instruction) -> View:
         x, rows = map(self.view, step.inputs)
-        x = x.sliced((slice(None), *step.settings["key"][1:]))
-        x = x if x.is_contiguous(skipping=1) else self.calls.contiguous(x)
+        x = self.calls.contiguous(x.sliced((slice(None), *step.settings["key"][1:])), skipping=1)
         picked = View.new(x.dtype, step.output.shape)
-        self.calls.move_rows(x, rows, picked, adding=False)
+        self.calls.append(move_rows(x, self.calls.contiguous(rows), picked, adds=False))
         return picked
 
-    def _zeros(self, dtype: DType, shape: tuple[int, ...]) -> View:
-        out = View.new(dtype, shape)
-        self.calls.copy(View.of_constant(0, dtype), out)
-        return out
-
     def _scatter(self, step: Instruction) -> View:
-        out, key = self._zeros(step.output.dtype, step.output.shape), step.settings["key"]
-        picked, *rows = map(self.view, step.inputs)
-        if not rows:
-            self.calls.copy(picked, out.sliced(key))
+        out, key = View.new(step.output.dtype, step.output.shape), step.settings["key"]
+        self.calls.fill_with_zeros(out)
+        if len(step.inputs) == 1:
+            self.calls.transfer(self.view(step.inputs[0]), out.sliced(key))
             return out
+        picked, rows = (self.calls.contiguous(self.view(x)) for x in step.inputs)
         part = out.sliced((slice(None), *key[1:]))
-        sums = part if part.is_contiguous(skipping=1) else self._zeros(out.dtype, part.shape)
-        picked = self.calls.contiguous(picked)
-        self.calls.move_rows(sums, rows[0], picked, adding=True)
+        sums = self.calls.contiguous(part, skipping=1)
+        self.calls.append(move_rows(sums, rows, picked, adds=True))
         if sums is not part:
-            self.calls.copy(sums, part)
+            self.calls.transfer(sums, part)
         return out
 
     def _concatenate(self, step: Instruction) -> View:
@@ -174,25 +171,14 @@ class Plan:
         before, start = (slice(None),) * step.settings["axis"], 0
         for piece in pieces:
             stop = start + piece.shape[len(before)]
-            self.calls.copy(piece, out.sliced((*before, slice(start, stop))))
+            self.calls.transfer(piece, out.sliced((*before, slice(start, stop))))
             start = stop
         return out
 
     def _leave_to_numpy(self, step: Instruction) -> View:
-        op, inputs, settings, output = step
-
-        @np.errstate(all="ignore")
-        def run(*arrays: np.ndarray) -> None:
-            values = [array.item() if x.weak else array for x, array in zip(inputs, arrays)]
-            result = op.forward(*values, **settings)
-            if np.shape(result) != output.shape:
-                raise ValueError(f"under jit, the result of `{op.name}` must keep its shape")
-            if output.weak and type(result) is not type(output.dtype.type(0).item()):  # 2 ** -1
-                raise TypeError(f"under jit, the result of `{op.name}` must keep its type")
-            arrays[-1][...] = result
-
-        out = self._safe_target(output, [], []) or View.new(output.dtype, output.shape)
-        self.calls.list.append(NumPyCall(run, [*map(self.view, inputs), out]))
+        y = step.output
+        out = self._safe_target(y, [], []) or View.new(y.dtype, y.shape)
+        self.calls.append(Call(step, [], list(map(self.view, step.inputs)), [out]))
         return out
 
     _TRANSLATE: ClassVar[dict[Kind, Callable[[Any, Instruction], View]]] = {
@@ -203,6 +189,11 @@ class Plan:
         Kind.CONCATENATE: _concatenate,
         Kind.NUMPY: _leave_to_numpy,
     }
+
+
+def _formula(step: Instruction) -> Callable[..., Any]:
+    exponent = known_exponent(step)
+    return FORMULAS[step.op] if exponent is None else POWERS[exponent]
 
 
 def _operands(step: Instruction) -> list[tuple[Variable, DType]]:

@@ -5,67 +5,57 @@ import math
 import numpy as np
 
 from ...engine import ops
-from .calls import Calls, Cut, Operands
-from .layout import Output, cycles_to_turn
-from .loops import Compute
-from .matmul import PANEL_DEPTH, MatmulKernel
-from .views import View, collapse
+from .calls import CYCLES_A_CALL, Call
+from .formulas import FORMULAS
+from .layout import Calls, Loop, cycles_to_turn
+from .loops import Compute, Store
+from .matmul import PACKED_DEPTH, MatmulKernel
+from .views import View
 
-PACK_FROM = 2**18  # bytes of cache that a panel of B would claim
-SHALLOW = 8  # rows of a panel that is not packed
+PACK_FROM = 2**18  # bytes of cache that some columns of B would claim
+DEEPEST = 1024  # terms added one after another; more would drift in float32
+SHALLOW = 32  # rows of a panel, when a vector meets long rows
 LONG_ROW = 8192  # bytes
-
-Part = tuple[MatmulKernel, int, int]  # a kernel, and the columns from and to which it works
 
 
 def product(
-    calls: Calls,
-    a: View,
-    b: View,
-    target: View | None,
-    addend: View | None = None,
-    floor: float = -math.inf,
+    calls: Calls, a: View, b: View, target: View | None, addend: View | None, relu: bool = False
 ) -> View:
-    """max(AB + addend, floor), for two stacks of matrices of shapes (..., M, K) and (..., K, N)."""
-    vector_bytes, height, width = calls.vector_bytes, a.shape[-2], b.shape[-1]
+    """AB + addend, for two stacks of matrices of shapes (..., M, K) and (..., K, N)."""
+    lanes, height, width = calls.vector_bytes // a.dtype.itemsize, a.shape[-2], b.shape[-1]
     out = target or View.new(a.dtype, (*a.shape[:-1], width))
 
     # A long row times a vector is best summed along the row.
     for x, y in [(a, b), (b.mT, a.mT)]:
-        is_long = _has_adjacent_columns(x) and x.shape[-1] * x.dtype.itemsize >= 4 * vector_bytes
-        if is_long and y.shape[-1] == 1 and not target and not addend and floor == -math.inf:
-            result = _row_products(calls, x, y.mT)
-            return result if x is a else result.mT
+        is_long = _has_adjacent_columns(x) and x.shape[-1] >= 4 * lanes
+        if is_long and y.shape[-1] == 1 and not (target or addend or relu):
+            _sum_along_rows(calls, x, y.mT, out if x is a else out.mT)
+            return out
 
     # The same product can be formed as (BᵀAᵀ)ᵀ, with vectors running down the columns.
     # What comes next will want vectors along the rows, unless those are too short for that.
-    is_wide = target or width >= min(height, vector_bytes // a.dtype.itemsize)
-    turning = cycles_to_turn(out, vector_bytes) * (1 if is_wide else -1) * (min(height, width) > 1)
-    is_turned = not addend and _cost(b.mT, a.mT, vector_bytes) + turning < _cost(a, b, vector_bytes)
+    is_wide = target or width >= min(height, lanes)
+    turning = cycles_to_turn(out) * (1 if is_wide else -1) * (min(height, width) > 1)
+    is_turned = not addend and _cost(b.mT, a.mT, lanes) + turning < _cost(a, b, lanes)
     if is_turned:
         a, b, out = b.mT, a.mT, out.mT
 
-    if not _has_adjacent_columns(out):
-        out = View.new(a.dtype, out.shape)
-    addend = addend or View.of_constant(np.zeros(b.shape[-1], a.dtype), a.dtype)
+    out = out if _has_adjacent_columns(out) else View.new(a.dtype, out.shape)
+    addend = addend or View.of_constant(np.zeros(b.shape[-1]), a.dtype)
     b, addend = (_with_adjacent_columns(calls, x) for x in (b, addend))
-    for part in _parts(a, b, vector_bytes):
-        _call_kernel(calls, part, [a, b, out, addend.broadcast(out.shape)], floor)
+    calls += _calls(a, b, addend.broadcast(out.shape), out, lanes, relu)
     out = out.mT if is_turned else out
-    if target and target.buffer is not out.buffer:
-        calls.copy(out, target)
-    return out
+    return calls.transfer(out, target) if target and target.buffer is not out.buffer else out
 
 
-def _row_products(calls: Calls, x: View, vector: View) -> View:
-    """Memory delivers several rows at once sooner than one after another."""
-    n, out = math.gcd(x.shape[-2], 4), View.new(x.dtype, (*x.shape[:-1], 1))
-    keys = [(..., slice(k, None, n), slice(None)) for k in range(n)]
-    rows, along = [x.sliced(key) for key in keys], (len(x.shape) - 1,)
-    body = [Compute(ops.multiply, (k, n), (x.dtype, x.dtype)) for k in range(n)]
-    sums = [Output(n + 1 + k, x.dtype, out.sliced(keys[k]), ops.total, along) for k in range(n)]
-    calls.loop(rows[0].shape, [*rows, vector], body, sums)
-    return out
+def _sum_along_rows(calls: Calls, x: View, vector: View, out: View) -> None:
+    """Several rows are read at once, so that no addition waits for the one before."""
+    n = math.gcd(x.shape[-2], 4)
+    keys = [np.s_[..., k * x.shape[-2] // n : (k + 1) * x.shape[-2] // n, :] for k in range(n)]
+    rows, sums = ([y.sliced(key) for key in keys] for y in (x, out))
+    body = [Compute(FORMULAS[ops.multiply], (k, n), (x.dtype, x.dtype)) for k in range(n)]
+    stores = [Store(n + 1 + k, x.dtype, ops.total, (len(x.shape) - 1,)) for k in range(n)]
+    calls.loop(Loop(rows[0].shape, [*rows, vector], body, stores, [*sums]))
 
 
 def _has_adjacent_columns(x: View) -> bool:
@@ -78,63 +68,62 @@ def _with_adjacent_columns(calls: Calls, x: View) -> View:
     return calls.laid_out(x, range(len(x.shape))) if x.strides[-1] else calls.contiguous(x)
 
 
-def _parts(a: View, b: View, vector_bytes: int) -> list[Part]:
-    """Tiles are two vectors wide, and where the vectors are odd in number, the last is three.
+def _tiles(a: View, b: View, most_lanes: int) -> list[tuple[MatmulKernel, range]]:
+    """Kernels, and the columns of each.
 
-    So a last vector that is moved back overlaps only its own tile, and nothing is added twice.
+    Tiles are two vectors wide, and where the vectors are odd in number, the last is three. So a
+    last vector that is moved back overlaps only its own tile, and nothing is added twice.
     A taller tile reads B less often, but its sums must fit the registers: 32 where vectors have
     512 bits, and perhaps only 16 elsewhere.
     """
-    (height, depth), width, size = a.shape[-2:], b.shape[-1], a.dtype.itemsize
-    lanes = min(vector_bytes // size, 2 ** int(math.log2(width)))
+    (height, depth), width, stack = a.shape[-2:], b.shape[-1], len(a.shape) - 2
+    dtype, size = a.dtype, a.dtype.itemsize
+    lanes = min(most_lanes, 2 ** int(math.log2(width)))
     count = math.ceil(width / lanes)
-    # Rows a power of two apart share few places in the cache. Packing also sums long runs in parts.
-    claimed = depth * math.gcd(width * size, 4096)
-    deepest = PANEL_DEPTH * (1 if a.strides[-1] >= 4096 else 4)  # if each k is on another page
-    packs = depth > deepest or (height > 16 and claimed >= PACK_FROM)
+    # Rows a power of two apart share few places in the cache.
+    packs = height > 16 and depth * math.gcd(width * size, 4096) >= PACK_FROM
     # With one row of A, each element of B is read once, and is best read in nearly its own order.
-    panel = SHALLOW if height == 1 and width * size >= LONG_ROW else PANEL_DEPTH * packs
+    streams = height == 1 and width * size >= LONG_ROW
 
     def kernel(vectors: int) -> MatmulKernel:
-        tall = 1 if vectors == 8 else 8 if vectors == 1 or vector_bytes == 64 else 12 // vectors
-        options = [MatmulKernel(a.dtype, lanes, n, vectors, panel) for n in (tall, min(tall, 4))]
-        return min(options, key=lambda option: option.cycles(height, depth, width))
+        tall = 8 if vectors == 1 or most_lanes * size == 64 else 12 // vectors
+        heights = [1] if vectors == 8 else [tall, 4]
+        options = [MatmulKernel(dtype, stack, lanes, n, vectors, packs, streams) for n in heights]
+        return min(options, key=lambda option: option.cycles(height, width, depth))
 
     vectors = 8 if height == 1 and count >= 8 else 3 if count % 6 == 3 else min(count, 2)
     if count % vectors != 1:
-        return [(kernel(vectors), 0, width)]
-    return [(kernel(vectors), 0, (count - 3) * lanes), (kernel(3), (count - 3) * lanes, width)]
+        return [(kernel(vectors), range(width))]
+    middle = (count - 3) * lanes
+    return [(kernel(vectors), range(middle)), (kernel(3), range(middle, width))]
 
 
-def _cycles(part: Part, a: View) -> float:
-    (kernel, first, last), (*stack, height, depth) = part, a.shape
-    return math.prod(stack) * kernel.cycles(height, depth, last - first)
-
-
-def _cost(a: View, b: View, vector_bytes: int) -> float:
-    copying = 0 if _has_adjacent_columns(b) else cycles_to_turn(b, vector_bytes)
-    return copying + sum(_cycles(part, a) for part in _parts(a, b, vector_bytes))
-
-
-def _call_kernel(calls: Calls, part: Part, matrices: list[View], floor: float) -> None:
-    (kernel, first, last), (a, b, c, d) = part, matrices
+def _cycles(kernel: MatmulKernel, columns: range, a: View) -> float:
     *stack, height, depth = a.shape
-    _, axes = collapse(c.shape, range(len(stack)), [x.strides for x in matrices])
-    if len(axes) > 1:  # the kernel has only one loop over the stack
-        a, b = calls.contiguous(a), calls.contiguous(b)
-    limit = View.of_constant(floor, a.dtype)
-    # Threads share the stack if there is one, and otherwise the longer of the rows and the columns.
-    whole = [range(math.prod(stack)), range(height), range(first, last)]
-    shared = 0 if axes else 1 if height >= last - first else 2
-    grain = (1, kernel.rows, kernel.lanes * kernel.vectors)[shared]
+    return CYCLES_A_CALL + math.prod(stack) * kernel.cycles(height, len(columns), depth)
 
-    def operands(start: int, stop: int) -> Operands:
-        n, i, j = (span[start:stop] if k == shared else span for k, span in enumerate(whole))
-        words: Operands = [len(n), len(i), depth, len(j)]
-        for x, row, column in [(a, i[0], 0), (b, 0, j[0]), (c, i[0], j[0]), (d, i[0], j[0])]:
-            step = x.strides[axes[-1]] if axes else 0
-            corner = x.offset + n[0] * step + row * x.strides[-2] + column * x.strides[-1]
-            words += [x._replace(offset=corner), step, *x.strides[-2:]]
-        return [*words, limit]
 
-    calls.add(kernel, Cut(operands, len(whole[shared]), grain), _cycles(part, a), [c])
+def _cost(a: View, b: View, lanes: int) -> float:
+    copying = 0 if _has_adjacent_columns(b) else cycles_to_turn(b)
+    return copying + sum(_cycles(*tiles, a) for tiles in _tiles(a, b, lanes))
+
+
+def _calls(a: View, b: View, d: View, c: View, lanes: int, relu: bool) -> list[Call]:
+    (*stack, height, depth), axes = a.shape, range(len(a.shape) - 2)
+    is_sparse = a.strides[-1] >= 4096  # each k is on another page of memory
+    views = [a.transpose([*axes, -2, None, -1]), b.transpose([*axes, None, -1, -2])]
+    views += [x.transpose([*axes, -2, -1, None]) for x in (d, c)]
+    calls = []
+    for kernel, columns in _tiles(a, b, lanes):
+        panel = (
+            SHALLOW if kernel.streams else PACKED_DEPTH if kernel.packs or is_sparse else DEEPEST
+        )
+        numbers = [*stack, height, len(columns), depth, panel, relu]
+        *reads, written = (x.moved(-2, columns.start) for x in views)
+        # Threads share the stack if there is one, and otherwise the rows or the columns.
+        in_matrix = (
+            (0, kernel.rows) if height >= len(columns) else (1, kernel.lanes * kernel.vectors)
+        )
+        cut = (0, 1) if stack and stack[0] > 1 else (len(stack) + in_matrix[0], in_matrix[1])
+        calls.append(Call(kernel, numbers, reads, [written], _cycles(kernel, columns, a), cut=cut))
+    return calls

@@ -7,23 +7,27 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from ...engine.tracing.program import Program
+from ...engine.tracing.program import Instruction, Program
 from . import machine
-from .axes import find_batch
-from .blocks import plan_stages
-from .calls import Call, Calls, KernelCall, sequence
-from .control import sequence_kernel
+from .axes import Batch, find_batch
+from .blocks import BlockedStage
+from .calls import Call, Table, allocate, sequence, sequence_kernel
 from .cores import this_thread
+from .layout import Calls
 from .plan import Plan
 from .rewrites import copy_of, reuse_exponentials
+from .sharing import share
 from .stages import split
-from .table import Table, allocate
 from .team import Pace, parallel_kernel, team_of
-from .views import BOARD, FIRST_ARRAY, View
+from .views import FIRST_ARRAY, View
 
+SMALLEST_TASK = 25_000  # cycles; below that, passing data between cores costs more than it saves
+SMALLEST_TASK_AFTER_BLOCKS = 2_000  # when the data must pass between cores in any case
+ZERO = ctypes.c_int64(0)
 LONG_CALL = 1_000  # cycles; such a call has a tuned kernel from the start
 TUNE_AFTER = 5e7  # cycles spent in short calls, guessed to be a twentieth of all; then they do too
 
@@ -50,49 +54,70 @@ class NativeProgram:
         instructions = reuse_exponentials(program.instructions) + results + updates
         batch = find_batch(instructions, [copy.output for copy in updates])
         plan = Plan(Calls(self.machine.vector_bytes), views, targets)
-        calls = plan_stages(plan, split(instructions, batch), batch, self.machine.cores)
+        calls = _plan_stages(plan, instructions, batch, self.machine.cores)
         self.arena_size = allocate(calls)
 
         # Python is needed only between one stretch of kernel calls and the next.
         self.stretches: list[Call] = []
-        for is_kernel, group in groupby(calls, lambda call: isinstance(call, KernelCall)):
+        for is_native, group in groupby(calls, lambda call: call.is_native):
             members = list(group)
-            self.stretches += [sequence(members)] if is_kernel else members
-        native = [call for call in self.stretches if isinstance(call, KernelCall)]
-        self.table = Table(native, self.machine)
-        self.table.compile(tuned_from=LONG_CALL)
-        self.cycles = sum(call.cycles for call in native)
+            self.stretches += [sequence(members)] if is_native else members
+        self.table = Table([call for call in self.stretches if call.is_native])
+        self._compile(tuned_from=LONG_CALL)
+        self.cycles = sum(call.cycles for call in self.stretches)
         self._runs_to_tuning = TUNE_AFTER / (LONG_CALL + self.cycles / 20)
-        is_all_native = len(native) == len(self.stretches) == 1
-        self.address = self.table.addresses[native[0]] if is_all_native else 0
 
-        tasks = [len(x.operands) - 3 for x in self.table.addresses if x.kernel is parallel_kernel]
+        tasks = [len(x.inner) for x in self.table.positions if x.kernel is parallel_kernel]
         self._helpers = min(max(tasks, default=1), self.machine.cores) - 1
         self._cycles_a_task = self.cycles / max(sum(tasks), 1)
         self._pace = Pace()
 
-    def runner(self, call: KernelCall, frame: np.ndarray) -> Callable[[], int]:
-        """A function that runs this stretch, and returns an error's number or 0."""
-        words = [self.table.addresses[call] + 8, frame.ctypes.data, 0]
-        run = partial(self.machine.callable(sequence_kernel), *map(ctypes.c_int64, words))
-        return partial(self.with_helpers, run, frame, 1) if self._helpers else run
+    def _compile(self, tuned_from: float) -> None:
+        """Fill in the kernels, tuned for calls of so many cycles. The table may be running."""
+        kernels: dict[Call, Any] = {call: call.kernel for call in self.table.positions}
+        # A call that writes nothing itself spends its cycles in the calls that it makes.
+        long = [kernels[x] for x in kernels if x.cycles * bool(x.writes) >= tuned_from]
+        self.machine.compile(long, tuned=True)
+        self.machine.compile(kernels.values(), tuned=False)
+        addresses = [self.machine.addresses[kernel] for kernel in kernels.values()]
+        self.table.words[list(self.table.positions.values())] = addresses
 
     def count_runs(self, runs: int) -> None:
         self._runs_to_tuning -= runs
         if self._runs_to_tuning < 0:
             self._runs_to_tuning = math.inf
-            self.table.compile(tuned_from=0)
+            self._compile(tuned_from=0)
 
-    def with_helpers(self, run: Callable[[], int], frame: np.ndarray, times: int) -> int:
-        """Call `run`, which is so many runs of the program, with any helpers that are free."""
+    def runner(self, call: Call, frame: np.ndarray) -> Callable[[], int]:
+        """A function that runs this stretch, and returns an error's number or 0."""
+        words = [self.table.address(call) + 8, frame.ctypes.data]
+        run = partial(self.machine.callable(sequence_kernel), *map(ctypes.c_int64, words))
+        return partial(self.with_helpers, run, 1) if self._helpers else partial(run, ZERO, ZERO)
+
+    def with_helpers(self, run: Callable[..., int], times: int) -> int:
+        """Call `run(board, thread)`, so many runs of the program, with any free helpers."""
         team = team_of(self.machine, os.getpid()) if self._helpers else None
         if not team or this_thread.works_alone or team.hired.locked():
-            frame[BOARD] = 0
-            return run()
+            return run(ZERO, ZERO)
         with team.hired:
             began, wants_help = time.perf_counter(), self._pace.wants_help
             team.wake(self._helpers * wants_help, self._cycles_a_task)
-            frame[BOARD] = team.board * wants_help
-            error = run()
+            error = run(team.board * wants_help, ZERO)
             self._pace.add(time.perf_counter() - began, times)
         return error
+
+
+def _plan_stages(plan: Plan, steps: list[Instruction], batch: Batch, cores: int) -> list[Call]:
+    calls: list[Call] = []
+    adding_up: list[Instruction] = []
+    smallest_task = SMALLEST_TASK
+    for stage in split(steps, batch):
+        if stage.blocks:
+            blocked = BlockedStage(plan, stage, batch, stage.blocks)
+            calls.append(blocked.call(cores))
+            adding_up, smallest_task = blocked.adding_up(), SMALLEST_TASK_AFTER_BLOCKS
+        else:
+            plan.translate(adding_up + stage.instructions, stage.kept)
+            calls += share(plan.calls, cores, smallest_task)
+            plan.calls.clear()
+    return calls

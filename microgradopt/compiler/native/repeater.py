@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from .calls import raise_error
+from .calls import error_of
 from .executable import NativeExecutable
-from .ir import Function, Value
-from .views import BOARD, FIRST_ARRAY
+from .ir import Function
+from .views import FIRST_ARRAY
 
 # About a millisecond. Only between native calls does Python hear of Ctrl-C, or judge the pace.
 CYCLES_A_CALL = 4_000_000
@@ -17,27 +17,19 @@ CYCLES_A_CALL = 4_000_000
 def repeat_kernel(function: Function) -> None:
     """Makes the next runs of a round, starting again at its end.
 
-    Arguments: how many; the position in the round; the round's length and address; the number of
-    streams. A run is a call, its frame, and its bytes of each stream. The kernel's own frame holds
-    the streams' cursors, and it hands them on.
+    A run is a call, its frame, and its bytes of each stream. The kernel's own frame holds the
+    streams' cursors, and it hands them on.
     """
-    count, start, length, runs, streams = function.words(5)
-
-    def run(_: Value, position: Value) -> list[Value]:
-        words = runs.word(position * (2 + streams))
-        call, frame = words.load(), words.word(1).load()
-
-        def hand_on(k: Value) -> None:
-            cursor = function.frame.word(FIRST_ARRAY + k)
-            frame.word(FIRST_ARRAY + k).store(cursor.load())
-            cursor.store(cursor.load() + words.word(2 + k).load())
-
-        function.loop(streams, 1, hand_on)
-        frame.word(BOARD).store(function.frame.word(BOARD).load())
-        function.pass_on(function.call(call, frame))
-        return [(position + 1 == length).select(0, position + 1)]
-
-    function.loop(count, 1, run, [start])
+    done, count, length, runs, streams = function.words(5)
+    for k in function.range(count):
+        run = runs.word((done + k) % length * (2 + streams))
+        call, frame = run.load(), run.word(1).load()
+        for stream in function.range(streams):
+            cursor = function.frame.word(stream)
+            frame.word(FIRST_ARRAY + stream).store(cursor.load())
+            cursor.store(cursor.load() + run.word(2 + stream).load())
+        error = function.call(call, frame)
+        function.return_if(error != 0, error)
 
 
 class Repeater:
@@ -56,7 +48,7 @@ class Repeater:
             (result,) = x.program.results
             self._streamed = [result, *x.program.arguments[:streams]]  # the frame's first arrays
             sizes = [view.buffer.size for view in self._streamed]
-            runs.append([x.program.address, frame.ctypes.data, *sizes])
+            runs.append([x.program.table.address(*x.program.stretches), frame.ctypes.data, *sizes])
         self._round = np.repeat(runs, times, axis=0)
 
     def __call__(self, streams: Sequence[np.ndarray], rounds: int) -> np.ndarray:
@@ -70,14 +62,14 @@ class Repeater:
             x.program.count_runs(rounds * times)
 
         program = max((x.program for x in self._executables), key=lambda program: program.cycles)
-        cursors = np.array([0] * FIRST_ARRAY + [x.ctypes.data for x in arrays])
+        cursors = np.array([x.ctypes.data for x in arrays])
         words = np.array([0, 0, length, self._round.ctypes.data, len(arrays)])
         repeat = program.machine.callable(repeat_kernel)
-        run = partial(repeat, words.ctypes.data, cursors.ctypes.data, 0)
+        run = partial(repeat, words.ctypes.data, cursors.ctypes.data)
         most = max(1, int(CYCLES_A_CALL / program.cycles))
         for done in range(0, len(results), most):
             count = min(most, len(results) - done)
-            words[:2] = count, done % length
-            if error := program.with_helpers(run, cursors, count):
-                raise_error(error)
+            words[:2] = done, count
+            if error := program.with_helpers(run, count):
+                raise error_of(error)
         return results

@@ -88,7 +88,7 @@ def _folded(
     if step.op is ops.detach:
         return product
     if step.op is ops.maximum and others[0].shape == () and others[0].value == 0:
-        return product._replace(settings={"floor": 0})
+        return product._replace(settings={"relu": True})
     # A thin product is best formed by columns, and then its bias does not lie along the vectors.
     is_wide = x.shape[1] * x.dtype.itemsize >= vector_bytes
     if step.op is ops.add and is_wide and len(product.inputs) == 2 and not product.settings:

@@ -4,52 +4,62 @@ Neighbouring calls that do not depend on one another are shared together, so tha
 once for them all. No sum is ever cut, so the result is the same for any number of threads.
 """
 
-from .calls import Call, KernelCall, NumPyCall, Operands, sequence
-from .team import parallel_kernel
-from .views import BOARD, View
+from dataclasses import replace
+from itertools import pairwise
+
+from .calls import Call, sequence
+from .team import parallel
 
 SMALLEST_PIECE = 1_000  # cycles
 LONGEST_RUN = 64  # calls
 
 
-def parallel(tasks: list[KernelCall], cores: int) -> KernelCall:
-    """One call that makes all of these, on as many cores as are free."""
-    if cores == 1 or len(tasks) == 1:
-        return sequence(tasks)
-    operands: Operands = [View.of_slot(BOARD), max(1, len(tasks) // cores), len(tasks)]
-    return KernelCall(parallel_kernel, [*operands, *tasks], sum(task.cycles for task in tasks))
-
-
 def share(calls: list[Call], cores: int, smallest_task: float) -> list[Call]:
     """The same work, with each run of independent calls that is long enough made in parallel."""
-    done: list[Call] = []
-    run: list[KernelCall] = []
+    runs: list[list[Call]] = []
     for call in calls:
-        if isinstance(call, NumPyCall):
-            done += [*_shared(run, cores, smallest_task), call]
-            run = []
-        elif len(run) < LONGEST_RUN and all(_are_independent(call, other) for other in run):
-            run.append(call)
+        if runs and len(runs[-1]) < LONGEST_RUN and all(_can_overlap(call, x) for x in runs[-1]):
+            runs[-1].append(call)
         else:
-            done += _shared(run, cores, smallest_task)
-            run = [call]
-    return done + _shared(run, cores, smallest_task)
+            runs.append([call])
+    return [call for run in runs for call in _shared(run, cores, smallest_task)]
 
 
-def _are_independent(a: KernelCall, b: KernelCall) -> bool:
+def _can_overlap(a: Call, b: Call) -> bool:
+    written = {x.buffer for x in a.writes + b.writes}
+    common = {x.buffer for x in a.reads + a.writes} & {x.buffer for x in b.reads + b.writes}
     # A check must be over before any state is written, so checks run only beside checks.
-    are_alike = a.can_fail == b.can_fail
-    return are_alike and a.buffers.isdisjoint(b.writes) and b.buffers.isdisjoint(a.writes)
+    return a.is_native and b.is_native and a.can_fail == b.can_fail and not common & written
 
 
-def _shared(run: list[KernelCall], cores: int, smallest_task: float) -> list[KernelCall]:
+def _shared(run: list[Call], cores: int, smallest_task: float) -> list[Call]:
     count = min(cores, int(sum(call.cycles for call in run) / smallest_task))
     if count < 2:
         return run
-    tasks: list[list[KernelCall]] = [[] for _ in range(count)]
+    tasks: list[list[Call]] = [[] for _ in range(count)]
     for call in sorted(run, key=lambda call: -call.cycles):
-        pieces = call.pieces(min(count, int(call.cycles / SMALLEST_PIECE)))
+        pieces = _pieces(call, min(count, int(call.cycles / SMALLEST_PIECE)))
         idlest = sorted(range(count), key=lambda k: sum(piece.cycles for piece in tasks[k]))
         for k, piece in zip(sorted(idlest[: len(pieces)]), pieces):
             tasks[k].append(piece)
     return [parallel([sequence(task) for task in tasks if task], cores)]
+
+
+def _pieces(call: Call, most: int) -> list[Call]:
+    """Calls of about equal length that together do this one's work."""
+    if call.cut is None:
+        return [call]
+    loop, grain = call.cut
+    grains = call.numbers[loop] // grain
+    count = max(1, min(most, grains))
+    starts = [k * grains // count * grain for k in range(count)]
+    return [
+        replace(
+            call,
+            numbers=[stop - start if k == loop else n for k, n in enumerate(call.numbers)],
+            reads=[x.moved(loop, start) for x in call.reads],
+            writes=[x.moved(loop, start) for x in call.writes],
+            cycles=call.cycles / count,
+        )
+        for start, stop in pairwise([*starts, call.numbers[loop]])
+    ]

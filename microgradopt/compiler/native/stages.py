@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...engine import ops
 from ...engine.tracing.program import Instruction, Variable
 from .axes import Batch
-from .formulas import CYCLES
+from .formulas import CYCLES, FORMULAS
 from .fusion import Kind
 
 BLOCK_BYTES = 2**18  # of activations, to stay in a core's own cache
@@ -119,4 +119,4 @@ def _cycles(step: Instruction) -> float:
     if step.op is ops.matmul:
         return _bytes(step.output) / 32 * step.inputs[0].shape[-1] / 2
     largest = step.output if step.op is ops.index else max(*step.inputs, step.output, key=_bytes)
-    return _bytes(largest) / 32 * CYCLES.get(step.op, 1)
+    return _bytes(largest) / 32 * CYCLES.get(FORMULAS.get(step.op, abs), 1)

@@ -6,12 +6,14 @@ too, claims them one at a time. So a helper that is late or absent costs nothing
 """
 
 import math
+import sys
 import threading
 import time
 from contextlib import suppress
 from functools import cache
 
-from .ir import I64, Function, Value
+from .calls import Call, sequence
+from .ir import I32, I64, Function, Value
 from .machine import Machine
 from .views import ALIGNMENT, aligned_bytes
 
@@ -19,6 +21,7 @@ from .views import ALIGNMENT, aligned_bytes
 OPEN, PENDING, ERROR, TASKS, FRAME, TASKS_EACH = range(6)
 
 FOREVER = 2**62
+YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 PATIENCE = 150_000  # looks at an empty board, some tenths of a millisecond, before a helper sleeps
 SHIFT_CYCLES = 2e7  # after about this much work, a helper checks that it had a core to itself
 FAIR_SHARE = 0.75  # of the time; if it ran for less, others want the core
@@ -26,43 +29,41 @@ SHORTEST_REST, LONGEST_REST = 0.002, 0.25  # seconds
 LAP, LAPS_A_TRIAL = 0.001, 32  # the seconds timed at once; how often the slower way is tried
 
 
-def parallel_kernel(function: Function) -> None:
-    """Makes calls that do not depend on one another, and waits for them all.
+def parallel(tasks: list[Call], cores: int) -> Call:
+    """One call that makes all of these, which do not depend on one another, on any free cores."""
+    call = sequence(tasks)
+    if cores > 1 and len(tasks) > 1:
+        call.kernel, call.numbers = parallel_kernel, [len(tasks), max(1, len(tasks) // cores)]
+    return call
 
-    Arguments: the board's address; how many tasks fall to each thread; how many in all; the tasks.
-    """
-    board = function.address()  # with no helpers it is 0, and one that none watches will do
-    board = (board == 0).select(function.stack_memory(board.like(ALIGNMENT)), board)
-    each, count = function.words(2)
+
+def parallel_kernel(function: Function) -> None:
+    count, each = function.words(2)
+    # With no helpers the board's address is 0, and one that none watches will do.
+    own_board = function.stack_memory(count.like(ALIGNMENT))
+    board = (function.board == 0).select(own_board, function.board)
     board.word(PENDING).store(count)
     board.word(ERROR).store(count.like(0))
-    board.word(TASKS).store(function.arguments.word(4))
+    board.word(TASKS).store(function.arguments)
     board.word(FRAME).store(function.frame)
     board.word(TASKS_EACH).store(each)
-    board.word(OPEN).store_shared((count.like(1) << count) - 2)  # the first is the caller's
-    _do_task(function, board, count.like(0))
-
-    def help_or_wait(looks: Value) -> None:
+    board.word(OPEN).update_shared("xchg", (count.like(1) << count) - 2)
+    _do_task(function, board, count.like(0))  # the first is the caller's
+    for looks in function.range(count.like(FOREVER)):
         _look(function, board, looks)
         is_done = board.word(PENDING).load_shared() == 0
         function.return_if(is_done, board.word(ERROR).load_shared())
 
-    function.loop(count.like(FOREVER), 1, help_or_wait)
-
 
 def help_kernel(function: Function) -> None:
-    """Does so many tasks and returns 1, or returns 0 when none comes.
-
-    In place of arguments and a frame, it is given the board's address and that number.
-    """
-    board, quota = function.arguments, function.frame
-
-    def look(looks: Value, idle: Value, done: Value) -> list[Value]:
-        was_open = _look(function, board, looks)
+    """Does so many tasks and returns 1, or returns 0 when none comes. Its argument is that many."""
+    quota = function.arguments
+    counts = [quota.like(0), quota.like(0)]
+    for looks in function.range(quota.like(FOREVER), carried=counts):
+        idle, done = counts
+        was_open = _look(function, function.board, looks)
         function.return_if((idle == PATIENCE) | (done == quota), (done == quota).to(I64))
-        return [was_open.select(0, idle + 1), done + was_open.to(I64)]
-
-    function.loop(quota.like(FOREVER), 1, look, [quota.like(0), quota.like(0)])
+        counts[:] = (~was_open).select(idle + 1, 0), done + was_open.to(I64)
 
 
 def _look(function: Function, board: Value, looks: Value) -> Value:
@@ -72,14 +73,14 @@ def _look(function: Function, board: Value, looks: Value) -> Value:
     """
     unclaimed = board.word(OPEN).load_shared()
     with function.only_if(unclaimed != 0):
-        first = function.thread * board.word(TASKS_EACH).load_shared()
-        preferred = unclaimed >> first.at_most(63) << first.at_most(63)
-        task = (preferred != 0).select(preferred, unclaimed).lowest_bit()
-        others = unclaimed ^ (task.like(1) << task)
-        with function.only_if(board.word(OPEN).swap_if(unclaimed, others)):
-            _do_task(function, board, task)
+        first = (function.thread * board.word(TASKS_EACH).load_shared()).at_most(63)
+        preferred = unclaimed >> first << first
+        choice = (preferred != 0).select(preferred, unclaimed)
+        bit = choice & -choice  # the lowest
+        with function.only_if(board.word(OPEN).update_shared("and", ~bit) & bit != 0):
+            _do_task(function, board, (bit - 1).intrinsic("ctpop"))
     with function.only_if(looks & 4095 == 4095):
-        function.yield_core()  # the thread that we wait for may need this very core
+        function.call_named(YIELD, [], I32)  # the thread that we wait for may need this very core
     return unclaimed != 0
 
 
@@ -97,7 +98,6 @@ class Team:
         self.hired = threading.Lock()
         self._memory = aligned_bytes(ALIGNMENT)
         self.board: int = self._memory.ctypes.data
-        self._memory[:] = 0
         self._help = machine.callable(help_kernel)
         self._wanted: list[threading.Event] = []
         self._helpers = self._quota = 0
@@ -116,7 +116,7 @@ class Team:
         wanted, rest = self._wanted[thread - 1], 0.0
         while wanted.wait():
             began, used = time.perf_counter(), time.thread_time()
-            if not self._help(self.board, self._quota, thread):
+            if not self._help(self._quota, 0, self.board, thread):
                 wanted.clear()
                 if self.hired.locked() and thread <= self._helpers:
                     wanted.set()

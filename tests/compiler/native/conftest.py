@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from microgradopt.compiler import reuse
-from microgradopt.compiler.native import blocks, executable, machine, program, sharing, stages
+from microgradopt.compiler.native import executable, machine, program, sharing, stages
 
 make_machine = cache(machine.Machine)
 
@@ -32,8 +32,8 @@ def cut_finely(monkeypatch, use_machine):
 
         use_machine(bits, 3)
         monkeypatch.setattr(stages, "_blocks", small_blocks)
-        monkeypatch.setattr(blocks, "SMALLEST_TASK", 1)
-        monkeypatch.setattr(blocks, "SMALLEST_TASK_AFTER_BLOCKS", 1)
+        monkeypatch.setattr(program, "SMALLEST_TASK", 1)
+        monkeypatch.setattr(program, "SMALLEST_TASK_AFTER_BLOCKS", 1)
         monkeypatch.setattr(sharing, "SMALLEST_PIECE", 1)
         monkeypatch.setattr(executable, "LARGE", 8)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt.compiler.native import NativeProgram, control
+from microgradopt.compiler.native import NativeProgram, blocks
 
 from .support import FLOATS, native, recorded
 
@@ -79,7 +79,7 @@ def test_a_batch_picked_from_a_large_table_runs_in_blocks():
     weights, x, y = example(200_000)
     gradient = mg.grad(lambda w, x, y, rows: LOSSES["cross-entropy"](w, x[rows], y[rows]))
     program = NativeProgram(recorded(gradient, weights, x, y, np.arange(2000)))
-    assert any(call.kernel is control.sweep_kernel for call in program.table.addresses)
+    assert any(call.kernel is blocks.sweep_kernel for call in program.table.positions)
 
 
 @pytest.mark.parametrize("name", ["cross-entropy", "weighted", "sequences"])

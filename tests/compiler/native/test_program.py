@@ -35,6 +35,6 @@ def test_each_piece_of_a_long_call_is_tuned_from_the_start(monkeypatch):
     compiled = recorded(lambda x: x @ x, np.ones((300, 300)))
     fresh = machine.Machine("512", 2)
     monkeypatch.setattr(machine, "this_machine", lambda: fresh)
-    calls = NativeProgram(compiled).table.addresses
+    calls = NativeProgram(compiled).table.positions
     products = [call.kernel for call in calls if isinstance(call.kernel, MatmulKernel)]
     assert len(products) > 1 and fresh._tuned.issuperset(products)

@@ -18,7 +18,7 @@ def test_a_bias_and_a_relu_leave_one_call():
     x[0, 0] = np.nan
     np.testing.assert_array_equal(native(layer)(x, w, b), layer(x, w, b))
     (stretch,) = NativeProgram(recorded(layer, x, w, b)).stretches
-    assert stretch.operands[0] == 1
+    assert len(stretch.inner) == 1
 
 
 @pytest.mark.parametrize("shape", [(), (5, 1), (1, 16), (5, 16), (3, 5, 16)])

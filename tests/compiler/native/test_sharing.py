@@ -20,5 +20,5 @@ def test_every_kind_of_call_can_be_shared(cut_finely, monkeypatch):
     for _ in range(20):
         for got, expected in zip(compiled(x), f(x)):
             np.testing.assert_array_equal(got, expected)
-    calls = NativeProgram(compiled.program).table.addresses
+    calls = NativeProgram(compiled.program).table.positions
     assert any(call.kernel is team.parallel_kernel for call in calls)
