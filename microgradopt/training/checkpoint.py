@@ -14,8 +14,8 @@ from ..nn.module import inside, members
 def checkpoint(*things: Module | Tensor) -> Callable[[], None]:
     """A function that gives these Modules and Tensors the state that they have now."""
     held = [x for model in things if isinstance(model, Module) for x in members(model).values()]
-    tensors = {x for x in [*things, *held] if isinstance(x, Tensor) and x.op is None}
-    values = {x: np.array(x.value) for x in tensors}
+    leaves = {x for x in [*things, *held] if isinstance(x, Tensor) and x.op is None}
+    values = {x: np.array(x.value) for x in leaves}
     others: list[tuple[Any, Any]] = []
     for item in held:
         if isinstance(item, np.random.Generator):

@@ -45,6 +45,9 @@ class CompiledTrainer(GradientTrainer):
         self._step = Jitted(partial(_step, task, self._stepper, batches.is_full), backend)
         self._variants: list[Variant] = []  # for the full batches, and for any short last one
         self._repeater: Repeater | None = None
+        # A generous first guess, so that a short run takes one call.
+        weights = sum(p.size for p in optimizer.parameters)
+        self.seconds_an_epoch = 1e-4 * len(batches) + 1e-9 * len(task) * weights
 
     def prepare(self) -> Sequence[Module | Tensor]:
         optimizer, fed_rates = self.optimizer, self._feeds_rates
@@ -84,11 +87,11 @@ class CompiledTrainer(GradientTrainer):
             for variant in self._variants:
                 program: Any = variant.executable
                 program.load(variant.hidden_arguments(), variant.state, first=len(streams))
-            losses: Any = self._repeater(streams, epochs)
+            losses = self._repeater(streams, epochs)
         else:
             inputs = self._inputs(streams, batches.sizes.tolist() * epochs)
-            losses = [self._step(*each).item() for each in inputs]
-        return list((np.reshape(losses, (epochs, -1)) * batches.shares).sum(1).tolist())
+            losses = np.array([self._step(*each).item() for each in inputs])
+        return list((losses.reshape(epochs, -1) * batches.shares).sum(1).tolist())
 
     def _inputs(self, streams: list[np.ndarray], sizes: list[int]) -> Iterator[tuple[Any, ...]]:
         """Each step's piece of each stream."""

@@ -97,16 +97,14 @@ def train(
     A first-order rate falls from `lr` to 0 along a cosine. With `curve`, the history has the
     held-out rows' loss after each epoch as well. They are only watched, and choose nothing.
     """
-    if batch_size not in ("auto", None):
-        whole("the batch size", batch_size)
     # Single precision is quicker, and a first-order rule's noise is far above its rounding.
     _cast(model, np.float32 if is_first_order(optimizer) else np.float64)
     stepper = make_optimizer(optimizer, model.parameters(), lr)
     l2 = _choose_l2(examples, model, seed) if l2 is None else l2
-    options: dict[str, Any] = {"l2": l2, "seed": seed, "progress": progress}
+    options: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "l2": l2, "seed": seed}
     if curve and len(examples.held_out):
         options["validation"] = _data(examples, model, examples.held_out, stepper)[1:3]
-    history = _fit(examples, model, examples.training, stepper, epochs, batch_size, **options)
+    history = _fit(examples, model, examples.training, stepper, progress=progress, **options)
     _cast(model, np.float64)
     vars(model)["preprocessing"] = examples.preprocessing  # so that it is saved with the model
     scores = _scores(examples, model) if len(examples.held_out) else {}
@@ -119,24 +117,20 @@ def _cast(model: nn.Module, dtype: type) -> None:
 
 
 def _fit(
-    examples: Examples,
-    model: nn.Module,
-    rows: np.ndarray,
-    optimizer: optim.Optimizer,
-    epochs: int | None,
-    batch_size: int | str | None = "auto",
-    **options: Any,
+    examples: Examples, model: nn.Module, rows: np.ndarray, optimizer: Any, **options: Any
 ) -> History:
+    """`fit` on these rows, with this recipe's epochs, batches and schedule."""
+    epochs, size = options["epochs"], options.get("batch_size", "auto")
     if isinstance(optimizer, optim.FirstOrder):
         epochs = _usual_epochs(len(rows)) if epochs is None else epochs
-        size = np.clip(len(rows) // 250, 32, 256) if batch_size == "auto" else batch_size
-        batches = math.ceil(len(rows) / int(size or len(rows)))
-        if batch_size == "auto":  # equal batches compile once, not twice: a few rows come again
-            batch_size = math.ceil(len(rows) / batches)
-            rows = np.resize(np.random.default_rng(0).permutation(rows), batches * batch_size)
+        if size == "auto":  # equal batches compile once, not twice: a few rows come again
+            batches = math.ceil(len(rows) / np.clip(len(rows) // 250, 32, 256))
+            size = math.ceil(len(rows) / batches)
+            rows = np.resize(np.random.default_rng(0).permutation(rows), batches * size)
+        batches = 1 if size is None else math.ceil(len(rows) / whole("the batch size", size))
         optimizer.lr = optim.CosineDecay(optimizer.lr, max(epochs * batches, 1))
     model, X, y, loss, weights = _data(examples, model, rows, optimizer)
-    options |= {"epochs": SOLVER_EPOCHS if epochs is None else epochs, "batch_size": batch_size}
+    options |= {"epochs": SOLVER_EPOCHS if epochs is None else epochs, "batch_size": size}
     return fit(model, X, y, loss, optimizer, sample_weight=weights, jit=True, warn=False, **options)
 
 
@@ -172,7 +166,7 @@ def _choose_l2(examples: Examples, model: nn.Module, seed: int) -> float:
     def loss_with(i: int) -> float:
         trial, epochs = copy.deepcopy(model), _usual_epochs(len(rows), share=1 / 3)
         adam, l2 = make_optimizer("adam", trial.parameters()), PENALTIES[i] / len(fitted)
-        _fit(examples, trial, repeated, adam, epochs, l2=l2, seed=seed, progress=False)
+        _fit(examples, trial, repeated, adam, epochs=epochs, l2=l2, seed=seed, progress=False)
         network, X, y, loss, weights = _data(examples, trial, rows[checked], adam)
         return evaluate(network, X, y, loss, sample_weight=weights).loss
 

@@ -35,16 +35,17 @@ class GradientTrainer:
 
     def __init__(self, task: Task, optimizer: FirstOrder, batches: Batches) -> None:
         self.task, self.optimizer, self.batches = task, optimizer, batches
-        self._seconds_an_epoch = math.inf
+        self.seconds_an_epoch = math.inf
 
     @using(check_nan=False)
+    @np.errstate(all="ignore")
     def run(self, most: int) -> list[float]:
-        epochs = min(most, max(1, int(SECONDS_AT_ONCE / self._seconds_an_epoch)))
+        epochs = min(most, max(1, int(SECONDS_AT_ONCE / self.seconds_an_epoch)))
         while epochs:
             with suppress(FloatingPointError), self._all_or_nothing(self.prepare()) as losses:
                 start = time.perf_counter()
                 losses += self.train(epochs)
-                self._seconds_an_epoch = max(time.perf_counter() - start, 1e-9) / len(losses)
+                self.seconds_an_epoch = max(time.perf_counter() - start, 1e-9) / len(losses)
                 return losses
             epochs //= 2  # close in on the epoch that diverges
         return [self._step_by_step()]
@@ -63,8 +64,7 @@ class GradientTrainer:
         go_back, losses = checkpoint(*state), list[float]()
         try:
             try:
-                with np.errstate(all="ignore"):
-                    yield losses
+                yield losses
             finally:  # a NaN may also be why the user's code has failed
                 weights = [p.value for p in self.optimizer.parameters]
                 if not all(map(is_finite, [np.array(losses), *weights])):
