@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from ..nn.module import inside, members
 
 def checkpoint(*things: Module | Tensor) -> Callable[[], None]:
     """A function that gives these Modules and Tensors the state that they have now."""
-    held = [x for model in things if isinstance(model, Module) for x in members(model).values()]
-    leaves = {x for x in [*things, *held] if isinstance(x, Tensor) and x.op is None}
-    values = {x: np.array(x.value) for x in leaves}
+    parts = [members(x).values() if isinstance(x, Module) else [x] for x in things]
+    values: dict[Tensor, np.ndarray] = {}
     others: list[tuple[Any, Any]] = []
-    for item in held:
-        if isinstance(item, np.random.Generator):
+    for item in chain.from_iterable(parts):
+        if isinstance(item, Tensor):
+            if item.op is None and item not in values:
+                values[item] = np.array(item.value)
+        elif isinstance(item, np.random.Generator):
             others.append((item, item.bit_generator.state))
         elif isinstance(item, np.ndarray) and item.flags.writeable:
             others.append((item, item.copy()))

@@ -3,9 +3,9 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -42,13 +42,13 @@ class GradientTrainer:
     def run(self, most: int) -> list[float]:
         epochs = min(most, max(1, int(SECONDS_AT_ONCE / self.seconds_an_epoch)))
         while epochs:
-            with suppress(FloatingPointError), self._all_or_nothing(self.prepare()) as losses:
-                start = time.perf_counter()
-                losses += self.train(epochs)
+            state, start = self.prepare(), time.perf_counter()
+            if losses := self._attempt(partial(self.train, epochs), state):
                 self.seconds_an_epoch = max(time.perf_counter() - start, 1e-9) / len(losses)
                 return losses
             epochs //= 2  # close in on the epoch that diverges
-        return [self._step_by_step()]
+        losses = list(map(self._checked_step, self.batches.epoch(self.optimizer.steps)))
+        return [float(np.dot(losses, self.batches.shares))]
 
     def prepare(self) -> Sequence[Module | Tensor]:
         """Get ready to train, and return all that `train` may change."""
@@ -58,37 +58,33 @@ class GradientTrainer:
     def train(self, epochs: int) -> list[float]:
         return [train_epoch(self.task, self.optimizer, self.batches) for _ in range(epochs)]
 
-    @contextmanager
-    def _all_or_nothing(self, state: Sequence[Module | Tensor]) -> Iterator[list[float]]:
-        """The block lists its losses. If it fails, or leaves a NaN or an infinity, it is undone."""
-        go_back, losses = checkpoint(*state), list[float]()
+    def _attempt(self, train: Callable[[], list[float]], state: Sequence[Any]) -> list[float]:
+        """The losses of `train()`, or none if it diverges. Unless it succeeds, it is undone."""
+        go_back = checkpoint(*state)
         try:
-            try:
-                yield losses
-            finally:  # a NaN may also be why the user's code has failed
-                weights = [p.value for p in self.optimizer.parameters]
-                if not all(map(is_finite, [np.array(losses), *weights])):
-                    raise FloatingPointError("a weight would not be finite")
-        except BaseException:
-            go_back()
-            raise
+            losses = train()
+            if all(map(math.isfinite, losses)) and self._has_finite_weights():
+                return losses
+        except BaseException as error:  # a NaN may also be why the user's code has failed
+            if not isinstance(error, FloatingPointError) and self._has_finite_weights():
+                go_back()
+                raise
+        go_back()
+        return []
 
-    def _step_by_step(self) -> float:
-        """An eager epoch that stops just short of the step that diverges, and says why it does."""
-        epoch = []
-        for rows in self.batches.epoch(self.optimizer.steps):
-            objective = partial(self.task.objective, rows)
-            try:
-                with self._all_or_nothing(GradientTrainer.prepare(self)) as losses:
-                    losses.append(self.optimizer.step(objective).item())
-            except FloatingPointError:
-                raise FloatingPointError(
-                    f"training diverged at step {self.optimizer.steps + 1}: "
-                    f"{self._cause(objective)}. The model keeps its last finite weights. "
-                    f"{unscaled(self.task)}Try a lower learning rate, or clip_norm"
-                ) from None
-            epoch += losses
-        return float(np.dot(epoch, self.batches.shares))
+    def _has_finite_weights(self) -> bool:
+        return all(is_finite(p.value) for p in self.optimizer.parameters)
+
+    def _checked_step(self, rows: np.ndarray | None) -> float:
+        """One eager step. If it diverges it is undone, and the error says why."""
+        objective, state = partial(self.task.objective, rows), GradientTrainer.prepare(self)
+        if losses := self._attempt(lambda: [self.optimizer.step(objective).item()], state):
+            return losses[0]
+        raise FloatingPointError(
+            f"training diverged at step {self.optimizer.steps + 1}: {self._cause(objective)}. "
+            f"The model keeps its last finite weights. {unscaled(self.task)}"
+            "Try a lower learning rate, or clip_norm"
+        )
 
     def _cause(self, objective: Callable[[], Tensor]) -> str:
         try:

@@ -18,15 +18,17 @@ from ..nn.module import inside, is_leaf, members, not_a_leaf
 from ..nn.state import walk
 from .checkpoint import checkpoint
 from .data import on_few_rows
-from .task import Task
+from .task import ROWS_AT_ONCE, Task
 
 
 def try_a_step(task: Task, held_out: Task | None, also_trained: list[Tensor]) -> None:
     """Refuse what would train wrongly, or not at all."""
     model, start = task.model, next_serial()
-    if task.has_library_loss:
-        for part in filter(None, [task, held_out]):
-            _check_labels(part)
+    for part in filter(None, [task, held_out] if task.has_library_loss else []):
+        # A bad label, in whichever row, is to show now and not in training.
+        for first in range(0, len(part), ROWS_AT_ONCE):
+            y = part.y.value[first : first + ROWS_AT_ONCE]
+            part.loss(np.zeros((len(y), *part.output_shape)), y)
     if task.is_library_code and not any(getattr(x, "op", None) for x in members(model).values()):
         return  # our own layers can go wrong only if they are given a weight that is no leaf
     trained = {*also_trained, *model.named_parameters().values()}
@@ -45,13 +47,6 @@ def try_a_step(task: Task, held_out: Task | None, also_trained: list[Tensor]) ->
                 f"{untrained.get(x, 'a layer made in forward')} is used as a weight but would "
                 "never train: make it in __init__, as an attribute or in a list or a dict"
             )
-
-
-def _check_labels(task: Task) -> None:
-    """Give the loss the rows that it would refuse first: the least, the greatest, a fraction."""
-    y = task.y.value
-    rows = np.array([y.argmin(), y.argmax(), np.argmax(y != np.floor(y))]) // y[0].size
-    task.loss(np.zeros((len(rows), *task.output_shape)), y[rows])
 
 
 def changes_its_own_loss(task: Task) -> bool:

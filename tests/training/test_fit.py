@@ -300,6 +300,8 @@ def spoil(array, value):
         ({"y": Y[1:]}, "50 rows but y has 49"),
         ({"X": X[:0], "y": Y[:0]}, "no rows"),
         ({"validation": (X, spoil(Y, 2))}, "labels"),
+        ({"y": spoil(Y, 2), "validation": 0.98}, "labels"),
+        ({"y": np.c_[Y, Y, Y]}, r"\(50, 2\) but the target \(50, 3\)"),
         ({"validation": 1.5}, "validation"),
         ({"validation": np.arange(5), "patience": 3}, "validation"),
         ({"loss": "hinge"}, "unknown loss"),
