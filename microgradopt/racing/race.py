@@ -3,23 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..nn import Module
 from ..optim.checks import whole
-from .entries import entries_for
+from ..training.methods import METHODS, is_first_order, method_name
 from .functions import FunctionContest
 from .models import ModelContest
-from .records import Race, notebook_cell
-from .run import Run
-from .sweep import SEARCH, Sweep
+from .records import Race
+from .run import Entry
+from .sweep import SEARCH, best_runs
 
-
-def compete(contest: FunctionContest | ModelContest, sweeps: list[Sweep]) -> list[Run]:
-    """Round after round, run every method at the rates it has yet to try. Keep each one's best."""
-    while heats := [(sweep, lr) for sweep in sweeps for lr in sweep.rates_to_try()]:
-        runs = contest.run_all([sweep.entry._replace(lr=lr) for sweep, lr in heats])
-        for run, (sweep, _) in zip(runs, heats):
-            sweep.add(run)
-    return [sweep.winner() for sweep in sweeps]
+DEFAULT_METHODS = ("sgd", "momentum", "rmsprop", "adam", "newton-cg", "bfgs")
 
 
 def race(
@@ -65,17 +60,40 @@ def race(
         contest: Any = ModelContest(f, x0, y, steps, seeds, options)
     else:
         contest = FunctionContest(f, x0, steps, options)
-    sweeps = [Sweep(entry) for entry in entries_for(methods, lr, contest.has_residuals)]
-    notes = [SEARCH] * any(sweep.is_searching for sweep in sweeps)
-    runs, step_name = compete(contest, sweeps), "epochs" if is_model else "steps"
-    heights, bounds, minima = contest.landscape
-    result = Race(runs, step_name, heights, bounds, minima, contest.metric, notes)
+    entries = _entries(methods, lr, contest.has_residuals)
+    notes = [] if all(entry.lr for entry in entries) else [SEARCH]
+    result = Race(best_runs(contest, entries), contest, notes)
     if not quiet:
-        print(result)
-        result.printed_in = notebook_cell()
+        result.print()
     return result
 
 
 def _names_methods(given: Any) -> bool:
     several = given if isinstance(given, list | tuple | set) else [given]
     return all(isinstance(each, str | type | Mapping) for each in several)
+
+
+def _entries(methods: Any, lr: Any, has_residuals: bool) -> list[Entry]:
+    """The many ways to name methods and rates, brought to one form."""
+    if isinstance(methods, str | type):
+        everything = [name for name in METHODS if name != "lm" or has_residuals]
+        methods = everything if str(methods).lower() == "all" else [methods]
+    if not isinstance(methods, Mapping):
+        methods = {method_name(x): x for x in (DEFAULT_METHODS if methods is None else methods)}
+    if not methods:
+        raise ValueError("a race needs at least one method")
+    by_name = lr if isinstance(lr, Mapping) else {}
+    by_name = {name if name in methods else method_name(name): by_name[name] for name in by_name}
+
+    entries = []
+    for name, given in methods.items():
+        settings = dict(given) if isinstance(given, Mapping) else {"method": given}
+        method = settings.pop("method", name)
+        method = method if isinstance(method, type) else method_name(method)
+        has_rate = is_first_order(method) and method_name(method) != "adadelta"
+        shared = lr if has_rate and not isinstance(lr, Mapping) else None
+        rate = settings.pop("lr", by_name.get(name, by_name.get(method_name(method), shared)))
+        rates = np.unique(rate).tolist() if np.ndim(rate) else [rate]
+        rates = [] if has_rate and rate is None else rates
+        entries.append(Entry(str(name), method, rates, settings))
+    return entries

@@ -1,7 +1,6 @@
 """The pictures of a race: the methods' paths on contours, and the curves of their losses."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -16,7 +15,7 @@ from ..viz import canvas
 from ..viz.canvas import Axes, Figure, Target, axes_for, finish, legend, padded, spans_decades, tidy
 from ..viz.colours import BLACK, GREY, YELLOW, line_style
 from ..viz.film import Film
-from ..viz.surface import Height, contours, survey
+from ..viz.surface import contours, survey
 from .run import AGAINST, Run
 
 CURVES = ("loss", "validation loss")
@@ -27,14 +26,13 @@ DECADES = 12  # shown below the starting loss; a curve that goes lower runs off 
 @dataclass(repr=False, eq=False)
 class Racetrack:
     runs: list[Run]
-    step_name: str
-    height: Height
-    bounds: Any = None  # for a function of two numbers: the ranges that must be in view
-    minima: Sequence[Any] = ()
+    contest: Any  # it has the loss as a `height`, and for a test function `bounds` and `minima`
 
     def __getitem__(self, name: str) -> Run:
         names = {run.name: run for run in self.runs}
-        return names[name if name in names else method_name(name)]
+        if name not in names and (name := method_name(name)) not in names:
+            raise KeyError(f"{name} was not in this race, which had {', '.join(names)}")
+        return names[name]
 
     def plot(
         self, path: Target = None, *, ax: Any = None, against: Any = "steps", overlay: bool = False
@@ -43,7 +41,7 @@ class Racetrack:
 
         With `overlay` the paths share one panel. Into a given `ax` go the losses alone.
         """
-        measures = [against] if isinstance(against, str) else list(against)
+        measures = list(against) if np.ndim(against) and len(against) else [against]
         if ax or hasattr(path, "plot"):
             ax = axes_for(path, ax)
             legend(ax, self._plot_losses(ax, measures[0]), beside=True)
@@ -166,7 +164,7 @@ class Racetrack:
             ax.set_xscale("symlog", linthresh=unit, linscale=0.4)
             ax.xaxis.set_major_formatter("{x:g}")
         ax.set_xlim(left=0)
-        xlabel = {"steps": self.step_name, "time": "seconds"}.get(against, against)
+        xlabel = {"steps": self.contest.step_name, "time": "seconds"}.get(against, against)
         tidy(ax, xlabel, CURVES[kind] + (" − lowest loss" if base else ""))
         return lines
 
@@ -175,16 +173,17 @@ class Racetrack:
         size, trails = runs[0].path.shape[1], [run.path for run in runs]
         if size == 1:
             xs = np.linspace(*self._view()[0], 300)
-            ax.plot(xs, self.height(xs[:, None]), color=GREY, lw=1)
+            ax.plot(xs, self.contest.height(xs[:, None]), color=GREY, lw=1)
             ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), xlabel="x", ylabel="loss")
             trails = [np.column_stack([run.path, run.path_losses]) for run in runs]
         elif size == 2:
             contours(ax, self._terrain)
             ax.set(xlabel="x₁", ylabel="x₂")
-            ax.plot(*np.reshape(self.minima, (-1, 2)).T, "*", ms=15, c=YELLOW, mec=BLACK, mew=0.6)
+            for minimum in self.contest.minima:
+                ax.plot(*minimum, "*", ms=15, c=YELLOW, mec=BLACK, mew=0.6)
         else:
             start, (xs, ys, plane) = runs[0].path[0], _nearest_plane(runs)
-            contours(ax, survey(self.height, xs, ys, start, plane))
+            contours(ax, survey(self.contest.height, xs, ys, start, plane))
             ax.set(xlabel=f"first direction (of {size:,})", ylabel="second direction")
             trails = [np.clip(run.path - start, -FAR, FAR) @ plane.T for run in runs]
         drawn = []
@@ -197,7 +196,7 @@ class Racetrack:
         ax.plot(*trails[0][0], "o", color="white", mec=BLACK, ms=6)
         if len(runs) == 1:
             name = f"{run.name}, lr {run.rate}" if run.rate else run.name
-            unit = self.step_name.removesuffix("s") if run.steps == 1 else self.step_name
+            unit = self.contest.step_name.removesuffix("s" if run.steps == 1 else "")
             outcome = f"loss {run.loss:.2g}" if run.status.ran_out else run.status
             ax.set_title(canvas.literal(f"{name}\n{run.steps:,} {unit}, {outcome}"), size=10)
             ax.tick_params(labelsize=8, length=2)
@@ -206,14 +205,16 @@ class Racetrack:
 
     def _view(self) -> list[tuple[float, float]]:
         """The range of each coordinate."""
-        if self.bounds is None:
-            return [padded(column, 0.25) for column in np.vstack(list(map(_in_view, self.runs))).T]
-        ends = np.vstack([_in_view(run)[[0, -1]] for run in self.runs])
-        return [padded([*bounds, *column], 0.03) for bounds, column in zip(self.bounds, ends.T)]
+        paths, bounds = list(map(_in_view, self.runs)), self.contest.bounds
+        if bounds is None:
+            return [padded(column, 0.25) for column in np.vstack(paths).T]
+        ends = np.vstack([path[[0, -1]] for path in paths])
+        return [padded([*sides, *column], 0.03) for sides, column in zip(bounds, ends.T)]
 
     @cached_property
     def _terrain(self) -> Any:
-        return survey(self.height, *(np.linspace(low, high, 100) for low, high in self._view()))
+        xs, ys = (np.linspace(low, high, 100) for low, high in self._view())
+        return survey(self.contest.height, xs, ys)
 
 
 def _nearest_plane(runs: list[Run]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

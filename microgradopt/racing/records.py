@@ -17,7 +17,6 @@ from .run import Run
 class Race(Racetrack):
     """`runs` is in the order entered, `race["adam"]` is one of them, `str(race)` the table."""
 
-    metric: str | None = None
     notes: Sequence[str] = ()
     printed_in: int | None = None  # the notebook cell that printed the table
 
@@ -43,25 +42,29 @@ class Race(Racetrack):
         if run.seeds:
             low, high = np.quantile([each.loss for each in run.seeds], [0.25, 0.75])
             figures["middle half"] = f"{low:.3g} to {high:.3g}"
-        if self.metric:
-            figures[self.metric] = _score(run.score)
+        if self.contest.metric:
+            figures[self.contest.metric] = _score(run.score)
         if run.val_score is not None:
             figures["val loss"] = f"{run.val_loss:.4g}"
-            figures[f"val {self.metric}"] = _score(run.val_score)
+            figures[f"val {self.contest.metric}"] = _score(run.val_score)
         counts = [f"{n} {status}" for status, n in Counter(x.status for x in run.seeds).items()]
         return {
             "method": run.name,
             "lr": run.rate or "-",
             "final loss": "-" if refused else f"{run.loss:.4g}",
             **(dict.fromkeys(figures, "-") if refused or run.diverged else figures),
-            self.step_name: str(run.steps),
+            self.contest.step_name: str(run.steps),
             "evaluations": str(run.evaluations),
             "time": f"{1000 * run.seconds:.1f} ms",
             "status": ", ".join(counts) if len(counts) > 1 else run.status,
         }
 
+    def print(self) -> None:
+        print(self)
+        self.printed_in = _notebook_cell()
+
     def _ipython_display_(self) -> None:
-        if self.printed_in != notebook_cell():  # or a cell that ends in a race shows it twice
+        if self.printed_in != _notebook_cell():  # or a cell that ends in a race shows it twice
             print(self)
 
 
@@ -69,6 +72,6 @@ def _score(score: Any) -> str:
     return f"{score:.3f}" if score > -100 else f"{score:.3g}"  # R² has no lower bound
 
 
-def notebook_cell() -> int:
+def _notebook_cell() -> int:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return int(shell.execution_count) if shell else 0

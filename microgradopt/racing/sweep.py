@@ -1,52 +1,47 @@
-"""Choosing a learning rate, by trying several in whole runs."""
+"""A fair learning rate for each method: the best of several whole runs."""
 
 import math
 from dataclasses import replace
 from typing import Any
 
 from ..second_order.stopping.status import Status
-from .entries import Entry
-from .run import Run
+from .run import Entry, Run
 
 SEARCH = "lr sweep: 0.001, 0.01, 0.1, 1, on by tens while an end wins, then 0.3 and 3 × the best"
-FIRST_RATES = (0.001, 0.01, 0.1, 1.0)
-FURTHEST_RATE = 1e20
+FIRST_RATES, FURTHEST_RATE = [0.001, 0.01, 0.1, 1.0], 1e20
 BOTTOMLESS = -1e15  # times the starting loss's size: a loss that gets here has no lower bound
 
 
-class Sweep:
-    """Tries an entry's rates or, if it has none, searches for the best as `SEARCH` says."""
+def best_runs(contest: Any, entries: list[Entry]) -> list[Run]:
+    """Round after round, run every entry at the rates it has yet to try. Keep each one's best."""
+    best: dict[str, Run] = {}
+    tried: dict[str, dict[float, float]] = {entry.name: {} for entry in entries}
+    rates = {entry.name: entry.lr or FIRST_RATES for entry in entries}
+    searching = {entry.name for entry in entries if not entry.lr}
+    while heats := [entry._replace(lr=lr) for entry in entries for lr in rates.pop(entry.name, ())]:
+        for run in contest.run_all(heats):
+            is_first = not tried[run.name]
+            best[run.name] = run if is_first else min(best[run.name], run, key=_rank)
+            tried[run.name][run.lr] = math.inf if run.diverged else run.loss
+        for name in searching:
+            run = best[name]
+            if run.loss < 0 and run.loss < BOTTOMLESS * max(abs(run.losses[0]), 1):
+                rates[name], tried[name] = [0.1], {}  # a larger rate would always look better
+            else:
+                rates[name] = _next_rates(run.lr, list(tried[name]))
+        searching = {name for name in searching if tried[name] and len(rates[name]) == 1}
+    sweeps = {name: dict(sorted(x.items())) if len(x) > 1 else {} for name, x in tried.items()}
+    return [replace(best[name], sweep=sweep) for name, sweep in sweeps.items()]
 
-    best: Run
 
-    def __init__(self, entry: Entry) -> None:
-        self.entry, self.is_searching = entry, not entry.lr
-        self._losses: dict[Any, float] = {}  # each rate tried, and its final loss
-
-    def rates_to_try(self) -> list[Any]:
-        if not self._losses:
-            return self.entry.lr or list(FIRST_RATES)
-        if not self.is_searching:
-            return []
-        if self.best.loss < 0 and self.best.loss < BOTTOMLESS * max(abs(self.best.losses[0]), 1):
-            self.is_searching, self._losses = False, {}  # a larger rate would always look better
-            return [0.1]
-        rate, factors = self.best.lr, [0.3, 3]
-        if rate == max(self._losses) < FURTHEST_RATE:
-            factors = [10]
-        elif rate == min(self._losses) > 1 / FURTHEST_RATE:
-            factors = [0.1]
-        self.is_searching = len(factors) == 1
-        return [float(f"{rate * factor:.0e}") for factor in factors]
-
-    def add(self, run: Run) -> None:
-        if not self._losses or _rank(run) < _rank(self.best):
-            self.best = run
-        self._losses[run.lr] = math.inf if run.diverged else run.loss
-
-    def winner(self) -> Run:
-        tried = dict(sorted(self._losses.items())) if len(self._losses) > 1 else {}
-        return replace(self.best, sweep=tried)
+def _next_rates(best: float, tried: list[float]) -> list[float]:
+    """One rate beyond an end that wins. Or else two around the best, which end the search."""
+    factors = [0.3, 3]
+    if best == max(tried) < FURTHEST_RATE:
+        factors = [10]
+    elif best == min(tried) > 1 / FURTHEST_RATE:
+        factors = [0.1]
+    return [float(f"{best * factor:.0e}") for factor in factors]
 
 
 def _rank(run: Run) -> tuple[float, ...]:

@@ -56,7 +56,7 @@ def heat_map(array: np.ndarray, most: int) -> list[list[str]]:
     matrix = array.reshape(-1, array.shape[-1])
     sides = [min(n, LONGEST_SIDE) for n in matrix.shape]
     while math.prod(sides) > most:
-        sides[sides.index(max(sides))] //= 2
+        sides[sides.index(max(sides))] -= 1
     rows, columns = (np.arange(k) * (n - 1) // max(k - 1, 1) for n, k in zip(matrix.shape, sides))
     sample = matrix[rows[:, None], columns].astype(float).ravel()
     colours = signed(np.sign(sample) * np.sqrt(abs(sample) / extent(sample)))  # so faint ones show

@@ -49,7 +49,7 @@ class Picture:
         every = [node.value, *node.grads]
         if node.value.size <= 2 or (arrays.is_small(node.value) and not self.is_overview):
             return [([], lines) for lines in arrays.printed(*every)]
-        squares = 64 if len(self.nodes) <= 50 else 16  # Graphviz spends most of its time on these
+        squares = min(max(700 // len(self.nodes), 16), 64)  # these take most of Graphviz's time
         return [(arrays.heat_map(x, squares), arrays.summary(x)) for x in every]
 
     def legend(self) -> list[tuple[str, str]]:

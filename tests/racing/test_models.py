@@ -137,3 +137,12 @@ def test_the_rate_chosen_does_not_depend_on_the_back_end():
     options = {"methods": ["sgd", "adam"], "steps": 20, "batch_size": 8}
     for a, b in zip(race(net(0), X, y, **options), race(net(0), X, y, jit=False, **options)):
         assert a.lr == b.lr and a.late_loss == pytest.approx(b.late_loss, rel=1e-4)
+
+
+def test_the_winner_of_a_sweep_has_the_curves_of_a_run_at_its_rate():
+    problem = nn.MLP([2, 32, 32, 2], dropout=0.1, seed=0), *datasets.moons(1000), ["adam"]
+    swept = race(*problem, lr=[1e-5, 0.01], steps=3)["adam"]
+    alone = race(*problem, lr=0.01, steps=3)["adam"]
+    assert (swept.lr, swept.loss, swept.score) == (alone.lr, alone.loss, alone.score)
+    np.testing.assert_array_equal(swept.losses, alone.losses)
+    np.testing.assert_array_equal(swept.path, alone.path)

@@ -53,16 +53,16 @@ def test_a_users_own_code_stays_in_the_calling_thread(threads_used):
 
 
 def test_an_error_stops_the_other_jobs(threads_used):
-    waits, started = [], threading.Event()
+    waits, started, cancelled = [], threading.Event(), threading.Event()
 
-    def fail(cancelled):
+    def fail():
         started.wait(30)
         raise KeyboardInterrupt
 
-    def wait(cancelled):
+    def wait():
         started.set()
         waits.append(cancelled.wait(30))
 
     with pytest.raises(KeyboardInterrupt):
-        list(threads.side_by_side([fail, wait], [True, True]))
+        threads.side_by_side([fail, wait], cancelled)
     assert waits == [True]

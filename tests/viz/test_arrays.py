@@ -51,3 +51,10 @@ def test_a_heat_map_shows_signs_where_they_are():
 def test_any_large_array_is_mapped_without_a_warning(value, recwarn):
     assert len({*np.ravel(arrays.heat_map(np.full((3, 20, 20), value), 16))}) == 1
     assert len(arrays.summary(np.full(50, value))) == 2 and not recwarn
+
+
+@pytest.mark.parametrize(
+    ("shape", "sides"), [((200, 16), (8, 8)), ((2, 16), (2, 16)), ((500,), (1, 16))]
+)
+def test_a_heat_map_keeps_to_its_number_of_squares(shape, sides):
+    assert np.shape(arrays.heat_map(np.ones(shape), 64)) == sides
