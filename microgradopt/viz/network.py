@@ -88,6 +88,9 @@ def _add_lines(drawing: Drawing, source: Column, column: Column, top: float) -> 
     elif span == 1 and source.size == column.size:
         for k in column.shown:
             drawing.edge(f"{tail}_{k}", f"{head}_{k}", **CARRIED)
+    elif span == 1:
+        i, j = (x.shown[len(x.shown) // 2] for x in (source, column))
+        drawing.edge(f"{tail}_{i}", f"{head}_{j}", **CARRIED)
     else:  # one arrow over the top, clear of any columns in between
         apex = f"{ACROSS * (source.depth + span / 2)},{top + DOWN * span}"
         drawing.node(tail + head, shape="point", width="0", pos=apex)
