@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..boundary import Exits, is_tracked, plain, value_of
+from ..boundary import Exits, is_tracked, plain
 from ..ops import Array, Axes
 from ..trees import leaves, tree_map
 
@@ -53,11 +53,6 @@ def cast(x: Array, dtype: Any) -> Array:
     return x if dtype is None or x.dtype == dtype else x.astype(dtype)
 
 
-def common_dtype(*xs: Array) -> np.dtype[Any]:
-    """NumPy promotes all of a function's operands at once. Two at a time can give another dtype."""
-    return np.result_type(*[value_of(operand(x)) for x in xs if x is not None])
-
-
 def constants(tree: Any, purpose: str) -> Any:
     """The values of the Tensors among these arguments, none of which may need a gradient."""
 
@@ -83,11 +78,6 @@ def one_axis(x: Array, axis: int | None) -> tuple[Array, int]:
     """For the functions to which an axis of None means the flattened array."""
     x = x.ravel() if axis is None or x.ndim == 0 else x
     return x, normalize_axis_index(axis or 0, x.ndim)
-
-
-def along(x: Array, axis: int, key: Any) -> Array:
-    """`x[key]`, with the key applied to one axis."""
-    return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (key,)]
 
 
 def reduced_shape(x: Array, axis: Any, keepdims: bool) -> list[int]:

@@ -15,7 +15,7 @@ import numpy as np
 from ..boundary import is_tracked, value_of
 from ..ops import Array, Op
 from ..trees import leaves, tree_map
-from . import linalg, movers, numerics, products, reductions, shapes, special, statistics, ufuncs
+from . import linalg, movers, numerics, products, reductions, shapes, statistics, ufuncs
 from .arguments import Function, arraylike, constants, require
 
 FUNCTIONS: dict[Any, Function] = {
@@ -51,7 +51,7 @@ def array_function(x: Array, function: Function, types: Any, args: Any, kwargs: 
 @cache
 def _version(function: Any) -> Function | None:
     """Our version of `function`, if there is one, to be given the `args` and `kwargs` of a call."""
-    if not (ours := FUNCTIONS.get(function) or special.op_for(function)):
+    if not (ours := FUNCTIONS.get(function) or ufuncs.op_for(function)):
         return None
     takes, theirs = _parameters(ours), _parameters(function)
     arrays = sum(p.kind is p.POSITIONAL_ONLY for p in takes.values())

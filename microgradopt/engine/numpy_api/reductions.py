@@ -10,8 +10,7 @@ import numpy as np
 from .. import ops
 from ..ops import Array, Op
 from . import primitives, ufuncs
-from .arguments import Function, arraylike, axes_of, cast, one_axis, reduced_shape, truth
-from .shapes import concatenate, flip
+from .arguments import Function, axes_of, by_name, cast, one_axis, reduced_shape, truth
 
 
 def total(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
@@ -20,12 +19,11 @@ def total(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False)
     return ops.total(x, axis=axes_of(x, axis), keepdims=keepdims)
 
 
-def amax(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    return ops.amax(x, axis=axes_of(x, axis), keepdims=keepdims)
+def _extreme(op: Op, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    return op(x, axis=axes_of(x, axis), keepdims=keepdims)
 
 
-def amin(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    return ops.amin(x, axis=axes_of(x, axis), keepdims=keepdims)
+amax, amin = partial(_extreme, ops.amax), partial(_extreme, ops.amin)
 
 
 def _position(op: Op, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
@@ -40,14 +38,14 @@ def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
 
 def _cumprod_rule(g: Array, out: Array, x: Array) -> Array:
     if isinstance(out, np.ndarray) and np.all(abs(out) > np.finfo(out.dtype).tiny):
-        return flip(cumsum(flip(g * out, -1), -1), -1) / x
+        return np.cumsum((g * out)[..., ::-1], -1)[..., ::-1] / x
     # That division fails at a zero. Without it, xᵢ gets sᵢ = gᵢ + xᵢ₊₁sᵢ₊₁ times the product before
     # it. Each round doubles how many terms each sum has taken in (Hillis and Steele, 1986).
     factor, reach = x[..., 1:], 1
     while reach < x.shape[-1]:
-        g = concatenate([g[..., :-reach] + factor * g[..., reach:], g[..., -reach:]], -1)
+        g = np.concatenate([g[..., :-reach] + factor * g[..., reach:], g[..., -reach:]], -1)
         factor, reach = factor[..., :-reach] * factor[..., reach:], 2 * reach
-    return concatenate([g[..., :1], g[..., 1:] * out[..., :-1]], -1)
+    return np.concatenate([g[..., :1], g[..., 1:] * out[..., :-1]], -1)
 
 
 _cumprod = Op("cumprod", partial(np.cumprod, axis=-1), _cumprod_rule)
@@ -66,52 +64,42 @@ def axes_first(x: Array, axis: Any) -> Array:
 
 
 def reduce(
-    ufunc: np.ufunc, x: Array, axis: Any = 0, dtype: Any = None, keepdims: bool = False
+    f: np.ufunc, x: Array, axis: Any = 0, dtype: Any = None, keepdims: bool = False
 ) -> Array:
     """Combines half with half until one is left. So a product needs no division by a zero."""
     # On a sample, NumPy checks the axes and chooses the dtype.
-    sample = ufunc.reduce(np.ones([min(n, 1) for n in x.shape], x.dtype), axis, dtype)
-    x, shape = cast(x, sample.dtype), reduced_shape(x, axis, keepdims)
+    x = cast(x, f.reduce(np.ones([min(n, 1) for n in x.shape], x.dtype), axis, dtype).dtype)
     primitive: dict[Any, Function] = {np.add: total, np.maximum: amax, np.minimum: amin}
-    if ufunc in primitive:
-        return cast(primitive[ufunc](x, axis, keepdims=keepdims), x.dtype)
+    if f in primitive:
+        return cast(primitive[f](x, axis, keepdims=keepdims), x.dtype)
     rows = axes_first(x, axis)
-    if len(rows) == 0:
-        return cast(rows.sum(0) + ufunc.identity, x.dtype).reshape(shape)
-    while len(rows) > 1 and ufunc.identity is not None:  # otherwise the order may matter
+    while len(rows) > 1 and f.identity is not None:  # otherwise the order may matter
         half = len(rows) // 2
-        pairs = ufunc(rows[:half], rows[half : 2 * half])
-        rows = concatenate([pairs, rows[-1:]]) if len(rows) % 2 else pairs
-    return functools.reduce(ufunc, rows).reshape(shape)
+        pairs = f(rows[:half], rows[half : 2 * half])
+        rows = np.concatenate([pairs, rows[-1:]]) if len(rows) % 2 else pairs
+    result = functools.reduce(f, rows) if len(rows) else cast(rows.sum(0) + f.identity, x.dtype)
+    return result.reshape(reduced_shape(x, axis, keepdims))
 
 
-def outer(ufunc: np.ufunc, x: Array, y: Array) -> Array:
-    x, y = arraylike(x), arraylike(y)
-    return ufunc(x.reshape(x.shape + (1,) * y.ndim), y)
-
-
-def prod(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
-    return reduce(np.multiply, x, axis, dtype, keepdims)
+def outer(f: np.ufunc, x: Array, y: Array, /) -> Array:
+    return f(x.reshape(x.shape + (1,) * y.ndim), y)
 
 
 def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
     return total(np.diagonal(x, offset, axis1, axis2), -1, dtype)
 
 
+prod = partial(reduce, np.multiply, axis=None)
+
 BINARY = [f for f in ufuncs.FUNCTIONS if isinstance(f, np.ufunc) and f.nin == 2 and not f.signature]
 FUNCTIONS: dict[Any, Function] = {
     **{ufunc.reduce: partial(reduce, ufunc) for ufunc in BINARY},
     **{ufunc.outer: partial(outer, ufunc) for ufunc in BINARY},
-    np.sum: total,
-    np.prod: prod,
-    **dict.fromkeys([np.max, np.amax], amax),
-    **dict.fromkeys([np.min, np.amin], amin),
+    **by_name(np, cumsum, cumprod, trace),
+    **{np.sum: total, np.prod: prod, np.max: amax, np.amax: amax, np.min: amin, np.amin: amin},
     np.ptp: lambda x, axis=None, keepdims=False: amax(x, axis, keepdims) - amin(x, axis, keepdims),
     np.any: lambda x, axis=None, keepdims=False: total(truth(x), axis, None, keepdims) > 0,
     np.all: lambda x, axis=None, keepdims=False: total(~truth(x), axis, None, keepdims) == 0,
     np.argmax: partial(_position, primitives.argmax),
     np.argmin: partial(_position, primitives.argmin),
-    np.cumsum: cumsum,
-    np.cumprod: cumprod,
-    np.trace: trace,
 }

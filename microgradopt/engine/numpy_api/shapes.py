@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .. import ops
 from ..boundary import Exits, value_of
 from ..ops import Array, Shape
-from .arguments import Function, along, arraylike, axes_of, by_name, cast, constants, require
+from .arguments import Function, arraylike, axes_of, by_name, cast, constants, require
 
 FIXED = {int, type(None), type(...)}  # what a key may hold as it is
 
@@ -39,6 +39,11 @@ def _index_array(part: Array) -> Array:
     if np.asarray(part.value).dtype == bool:  # the shape of the result depends on a mask's values
         return part.known_value("indexing by a mask (use np.where)")
     return ops.detach(part)
+
+
+def along(x: Array, axis: int, key: Any) -> Array:
+    """`x[key]`, with the key applied to one axis."""
+    return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (key,)]
 
 
 def _as_shape(shape: Any) -> Shape:
@@ -144,6 +149,8 @@ FUNCTIONS: dict[Any, Function] = {
     np.vsplit: lambda x, where: _split(np.split, x, where, axes_of(x, (0, 1))[0]),
     np.hsplit: lambda x, where: _split(np.split, x, where, min(x.ndim - 1, 1)),
     np.dsplit: lambda x, where: _split(np.split, x, where, 2),
+    np.fliplr: lambda x: flip(x, 1),
+    np.flipud: lambda x: flip(x, 0),
     np.unstack: lambda x, axis=0: tuple(np.moveaxis(x, axis, 0)),
     np.ravel: lambda x, order="C": reshape(x, -1, order),
     np.append: lambda x, values, axis=None: concatenate([x, values], axis),

@@ -38,7 +38,7 @@ _last = pointwise("identity", lambda x, at, message: x, _last_derivative_rule)
 
 def last_derivative(x: Array, at: Array, message: str) -> Array:
     """x, a derivative that is right everywhere, but whose own derivative is wrong `at` places."""
-    return _last(x, np.broadcast_to(at, x.shape), message=message) if is_tracked(x) else x
+    return _last(x, ops.broadcast_to(at, shape=x.shape), message=message) if is_tracked(x) else x
 
 
 # ---- A length r = ‖x‖ is a cone, whose tip at 0 takes the subgradient 0. -------------------------

@@ -1,6 +1,7 @@
 """What is refused, by which name, and which foreign arrays may meet a Tensor."""
 
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -38,6 +39,24 @@ def test_a_refusal_gives_the_true_name_and_constants_pass(f, name):
         f(tracked())
     assert str(refusal.value).startswith(name)
     assert np.array_equal(f(mg.Tensor(VALUES)), f(VALUES))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.stack([x, x[1:]]),
+        lambda x: np.diff(x, -1),
+        lambda x: np.interp(x, [0, 1], [0, 1, 2]),
+        lambda x: np.tensordot(x, np.ones(1), 1),
+        lambda x: linalg.norm(x, "nuc"),
+        linalg.eigh,
+    ],
+)
+def test_wrong_arguments_get_the_error_of_numpy(f):
+    with pytest.raises(ValueError) as expected:
+        f(VALUES)
+    with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+        f(tracked())
 
 
 def test_an_option_may_come_by_position_or_be_given_its_default():

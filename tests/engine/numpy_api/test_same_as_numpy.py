@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import microgradopt as mg
-from microgradopt.engine.numpy_api import dispatch, special
+from microgradopt.engine.numpy_api import dispatch, ufuncs
 from microgradopt.engine.trees import leaves, rebuild
 
 from .cases import CALLS, KEYWORDS, OF_ANY_LENGTH, Data
@@ -120,7 +120,7 @@ def tracked(function):
 def test_every_supported_function_has_a_case():
     covered = {call.function for call in CALLS}
     assert {f for f in dispatch.FUNCTIONS if f.__name__ not in ("reduce", "outer")} <= covered
-    assert set(special.RULES) <= {function.__name__ for function in covered}
+    assert set(ufuncs.RULES) <= {function.__name__ for function in covered}
 
 
 @pytest.mark.parametrize("call", CALLS, ids=name_of)
