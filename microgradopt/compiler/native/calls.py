@@ -30,7 +30,7 @@ class Call:
     cycles: float = 0  # roughly
     inner: Sequence["Call"] = ()
     can_fail: bool = False
-    cut: tuple[int, int] | None = None  # a loop that threads may divide, at multiples of a number
+    grains: Sequence[int] = ()  # threads may divide the first loops, at multiples of these
 
     @property
     def is_native(self) -> bool:

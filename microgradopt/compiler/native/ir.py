@@ -9,6 +9,7 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +19,7 @@ BOOL, I8, I32, I64 = np.dtype(bool), np.dtype(np.int8), np.dtype(np.int32), np.d
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
+@cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     bits = 1 if dtype == BOOL else 8 * dtype.itemsize
     element = {32: "float", 64: "double"}[bits] if dtype.kind == "f" else f"i{bits}"
@@ -111,11 +113,11 @@ class Value:
     def bits_as(self, dtype: DType) -> Value:
         return self.emit(f"bitcast {self} to {type_name(dtype, self.lanes)}", dtype)
 
-    def pick(self, positions: Sequence[int]) -> Value:
-        """The vector of these lanes."""
+    def pick(self, positions: Sequence[int], other: Value | None = None) -> Value:
+        """The vector of these lanes, counting through this vector and then the other."""
         if len(positions) == 1:
             return self.function.emit(f"extractelement {self}, i32 {positions[0]}", self.dtype)
-        code = f"shufflevector {self}, {self}, {self.function.integers(positions)}"
+        code = f"shufflevector {self}, {other or self}, {self.function.integers(positions)}"
         return self.function.emit(code, self.dtype, len(positions))
 
     def splat(self, lanes: int) -> Value:

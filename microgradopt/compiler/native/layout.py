@@ -15,11 +15,13 @@ from .calls import CYCLES_A_CALL, Call
 from .formulas import CYCLES
 from .ir import F32, F64
 from .loops import Compute, Load, LoopKernel, Store
+from .matmul import TransposeKernel
 from .views import ALIGNMENT, View
 
 FEWEST_LANES = 4  # a narrower vector is not worth compiling another kernel for
 CYCLES_A_ROW = 3
 CYCLES_A_ROW_TOTAL = 6  # to combine the lanes of a reduction along a row
+TRANSPOSE_FROM = 512  # elements; fewer are moved one by one
 LONGEST_FLOAT32_SUM = 16  # terms added one after another; a longer sum is kept in float64
 
 
@@ -72,7 +74,7 @@ class Calls(list[Call]):
             kernel, numbers, sources, targets, CYCLES_A_CALL + cycles, can_fail=bool(checked)
         )
         if not any(0 in store.axes for store in stores):
-            call.cut = 0, ALIGNMENT if len(axes) == 1 else 1
+            call.grains = [ALIGNMENT if len(axes) == 1 else 1]
         self.append(call)
 
         for written, output in zip(writes, outputs):
@@ -104,10 +106,18 @@ class Calls(list[Call]):
             # A copy cannot begin by copying its source.
             if lanes >= min(FEWEST_LANES, most_lanes) and not (is_copy and misfits):
                 looping = size / row * (math.ceil(row / lanes) * a_vector + a_row)
-                yield looping + sum(map(cycles_to_turn, misfits)), order, lanes
+                copying = sum(map(self.cycles_to_turn, misfits)) / 2  # the next loop may share it
+                yield looping + copying, order, lanes
             yield size * (a_vector + a_row / shape[inner]), order, 1
 
     def transfer(self, source: View, target: View) -> View:
+        x, y = source.broadcast(target.shape), target
+        if x.dtype == y.dtype and (side := self._tile_side(x)):
+            x, y = (x, y) if x.strides[1] == x.dtype.itemsize else (x.mT, y.mT)
+            if x.strides[1] == y.strides[0] == x.dtype.itemsize:
+                kernel = TransposeKernel(x.dtype, side)
+                self.append(Call(kernel, x.shape, [x], [y], self.cycles_to_turn(x)))
+                return target
         return self.loop(Loop(target.shape, [source], [], [Store(0, target.dtype)], [target]))[0]
 
     def laid_out(self, x: View, order: Sequence[int]) -> View:
@@ -124,10 +134,16 @@ class Calls(list[Call]):
     def fill_with_zeros(self, target: View) -> View:
         return self.transfer(View.of_constant(0, target.dtype), target)
 
+    def cycles_to_turn(self, x: View) -> float:
+        """The cost of copying x with its axes in another order."""
+        x = x.unbroadcast()
+        return CYCLES_A_CALL + math.prod(x.shape) * (0.4 if self._tile_side(x) else 1)
 
-def cycles_to_turn(x: View) -> float:
-    """The cost of copying x with its axes in another order."""
-    return CYCLES_A_CALL + math.prod(x.unbroadcast().shape)
+    def _tile_side(self, x: View) -> int | None:
+        """The size of the tiles in which x can be transposed, if it is a large enough matrix."""
+        side = min(8, self.vector_bytes // x.dtype.itemsize)
+        fits = len(x.shape) == 2 and min(x.shape) >= side and math.prod(x.shape) >= TRANSPOSE_FROM
+        return side if fits and x.dtype.kind == "f" else None
 
 
 def _collapse(

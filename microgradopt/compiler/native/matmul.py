@@ -1,4 +1,4 @@
-"""The kernel for a matrix product. A tile that would cross an edge is moved back to end there."""
+"""The kernels for matrices. A tile that would cross an edge is moved back to end there."""
 
 import math
 from typing import NamedTuple
@@ -25,11 +25,13 @@ class MatmulKernel(NamedTuple):
     packs: bool
     streams: bool  # does it ask for B's rows ahead of their use?
 
-    def cycles(self, height: int, width: int, depth: int) -> float:
-        """Eight running sums keep two multipliers busy, when each takes four cycles to answer."""
+    def cycles(self, shape_of_a: tuple[int, ...], width: int) -> float:
+        """A cycle makes two loads and two multiplications, but a sum takes four to answer."""
+        *stack, height, depth = shape_of_a
         tiles = math.ceil(height / self.rows) * math.ceil(width / (self.lanes * self.vectors))
+        tiles *= math.prod(stack)
         loads, products = self.rows + self.vectors, self.rows * self.vectors
-        return tiles * (depth * max(4.1, loads / 2, products / 2) + 2 * products + 8)
+        return tiles * (depth * max(loads, products, 8) / 2 + 2 * products + 8)
 
     def __call__(self, function: Function) -> None:
         *stack, height, width, depth, panel, has_relu = function.words(self.stack + 5)
@@ -91,3 +93,29 @@ class MatmulKernel(NamedTuple):
             for source, copy in zip(row, row[self.vectors :]):
                 copy.start.store(self._load(source.start))
         return copies
+
+
+class TransposeKernel(NamedTuple):
+    """Copies a matrix whose rows are contiguous to one whose columns are, in square tiles."""
+
+    dtype: DType
+    side: int
+
+    def __call__(self, function: Function) -> None:
+        height, width = function.words(2)
+        source, target, side = function.operand(2), function.operand(2), self.side
+        riffle = [k // 2 + k % 2 * side for k in range(2 * side)]
+        for i in function.range(height, side):
+            for j in function.range(width, side):
+                top, left = i.at_most(height - side), j.at_most(width - side)
+                corner = source.start + top * source.strides[0] + left * self.dtype.itemsize
+                rows = [
+                    (corner + r * source.strides[0]).load(self.dtype, side) for r in range(side)
+                ]
+                # Riffle each row of the top half with one of the bottom, log₂(side) times over.
+                for _ in range(side.bit_length() - 1):
+                    pairs = zip(rows, rows[side // 2 :])
+                    rows = [x.pick(riffle[k : k + side], y) for x, y in pairs for k in (0, side)]
+                corner = target.start + left * target.strides[1] + top * self.dtype.itemsize
+                for r, row in enumerate(rows):
+                    (corner + r * target.strides[1]).store(row)

@@ -47,9 +47,10 @@ def _shared(run: list[Call], cores: int, smallest_task: float) -> list[Call]:
 
 def _pieces(call: Call, most: int) -> list[Call]:
     """Calls of about equal length that together do this one's work."""
-    if call.cut is None:
+    if not call.grains:
         return [call]
-    loop, grain = call.cut
+    loop = max(range(len(call.grains)), key=lambda k: call.numbers[k])
+    grain = call.grains[loop]
     grains = call.numbers[loop] // grain
     count = max(1, min(most, grains))
     starts = [k * grains // count * grain for k in range(count)]

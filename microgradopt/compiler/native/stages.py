@@ -18,7 +18,7 @@ from .fusion import Kind
 
 BLOCK_BYTES = 2**18  # of activations, to stay in a core's own cache
 LIGHT_BYTES = 2**19  # of weights and sums; beside more, a batch that fits is left whole
-SMALLEST_HALF = 12_000  # cycles; with less, passing data between two cores costs more than it saves
+SMALLEST_HALF = 5_000  # cycles; with less, passing data between two cores costs more than it saves
 SMALLEST_SHARE = 60_000  # cycles, where there are more shares than two
 MOST_SHARES = 32
 MOST_SUM_BYTES = 2**26  # for all the shares' sums together
