@@ -117,13 +117,15 @@ def _layer_outputs(total: Tensor, model: nn.Module) -> dict[Tensor, str]:
     for node in nodes:
         box = node.inside[-1].boxes[-1] if node.inside else None
         if box is None:
-            activates = node.origin.op in ACTIVATIONS
+            is_activation = node.origin.op in ACTIVATIONS
         else:
-            activates = box.kind == "function" or isinstance(box.maker, nn.layers.Activation)
-        if box or activates or node is nodes[-1]:
-            kind = node.op.partition("(")[0] if box or activates else "output"
-            fed_by = [found.pop(x) for x in node.inputs if activates and x in found]
+            is_activation = box.kind == "function" or isinstance(box.maker, nn.layers.Activation)
+        kind = node.op.partition("(")[0]
+        if is_activation:  # it takes the place of the layer that feeds it
+            fed_by = [found.pop(x) for x in node.inputs if x in found]
             found[node] = f"{node.name} {kind}" if node.name else ", ".join([*fed_by, kind])
+        elif box or node is nodes[-1]:
+            found[node] = f"{node.name} {kind if box else 'output'}".strip()
     return {node.origin: name for node, name in found.items()}
 
 

@@ -25,7 +25,8 @@ class _Plane:
     def __init__(self, model: Any, X: Any, y: Any, points: int) -> None:
         X = model.in_fitted_order(X) if hasattr(model, "in_fitted_order") else X
         self.names = list(map(canvas.literal, getattr(X, "columns", ("x₁", "x₂"))))
-        X, y = numbers(X), numbers(y)
+        self.known = list(getattr(model, "classes_", ()))  # an estimator's labels, in its order
+        X, y = numbers(X), numbers(list(map(self.known.index, np.ravel(y))) if self.known else y)
         y = y.argmax(1) if y.ndim == 2 and y.shape[1] > 1 else y.ravel()  # rows may be one-hot
         self.model, self.X, self.y = model, X, y
         if X.shape != (len(y), 2) or not len(y) or not np.isfinite(X).all():
@@ -80,7 +81,8 @@ class _Plane:
         for k in np.unique(self.classes):
             mine, colour = self.classes == k, COLOURS[k % len(COLOURS)]
             dots += ax.plot(*self.X[mine].T, MARKERS[k % len(MARKERS)], c=colour, ms=size)
-            dots[-1].set(label=f"class {self.y[mine][0]:g}", mec="white", mew=0.6)
+            name = self.known[k] if self.known else f"{self.y[mine][0]:g}"
+            dots[-1].set(label=f"class {name}", mec="white", mew=0.6)
         ax.set(xlabel=self.names[0], xlim=self.xs[[0, -1]])
         ax.set(ylabel=self.names[1], ylim=self.ys[[0, -1]])
         legend(ax, dots, beside=True)
@@ -93,7 +95,7 @@ def decision_boundary(
     """The samples, over the regions that the model gives to each class, shaded by its confidence.
 
     `model` maps rows of two numbers to a logit or a probability for each class, or to one output
-    for two labels.
+    for two labels. It may also be a scikit-learn classifier.
     """
     plane, ax = _Plane(model, X, y, points=240), axes_for(path, ax, SIZE)
     plane.draw_regions(ax, plane.outputs(), plane.cut())

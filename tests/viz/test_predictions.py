@@ -104,12 +104,12 @@ def test_probabilities_are_shaded_as_their_logits_are():
     np.testing.assert_allclose(shades_at(X, other), shades_at(X, ax), atol=0.005)
 
 
-def test_an_estimator_is_drawn_by_its_probabilities():
+def test_an_estimator_is_drawn_with_its_own_labels():
     linear_model = pytest.importorskip("sklearn.linear_model")
     X = np.repeat([[0.0, 0], [5, 0], [0, 5]], 4, 0) + np.linspace(0, 1, 12)[:, None]
-    y, ax = np.repeat([2, 0, 1], 4), new_axes()
-    estimator = linear_model.LogisticRegression().fit(X, y)
-    viz.decision_boundary(estimator, X, y, ax)
+    y, ax = np.repeat(["owl", "cat", "dog"], 4), new_axes()
+    viz.decision_boundary(linear_model.LogisticRegression().fit(X, y), X, y, ax)
+    np.testing.assert_array_equal(lines(ax)["class owl"], X[:4])
     assert shades_at(X[::4], ax).argmax(1).tolist() == [1, 2, 0]  # green, blue and red
 
 
