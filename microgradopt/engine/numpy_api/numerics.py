@@ -26,23 +26,28 @@ def diff(x: Array, /, n: int = 1, axis: int = -1, prepend: Any = None, append: A
     return x
 
 
-def gradient(f: Array, /, *spacings: Array, axis: Any = None) -> Any:
+def gradient(f: Array, /, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Any:
     require(f.dtype != bool, "truth values")
     axes, spacings = axes_of(f, axis), tuple(map(floats, spacings or [1]))
     if len(spacings) == 1 and spacings[0].ndim == 0:
         spacings *= len(axes)
-    slopes = tuple(_slopes(floats(f), h, k) for k, h in zip(axes, spacings, strict=True))
+    slopes = tuple(
+        _slopes(floats(f), h, k, edge_order) for k, h in zip(axes, spacings, strict=True)
+    )
     return slopes[0] if len(axes) == 1 else slopes
 
 
-def _slopes(f: Array, spacing: Array, axis: int) -> Array:
-    """Inside, the slope of the parabola through three points. At each end, that of the chord."""
+def _slopes(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
+    """The slope of the parabola through three points. At the ends, by default, the chord's."""
     n = f.shape[axis]
-    require(n > 1 and spacing.shape in [(), (n,)], "these shapes")
+    require(edge_order in (1, 2) and n > edge_order and spacing.shape in [(), (n,)], "these shapes")
     h = diff(spacing) if spacing.ndim else np.broadcast_to(spacing, (n - 1,))
     chord = diff(f.swapaxes(axis, -1)) / h
-    inner = chord[..., :-1] + diff(chord) * (h[:-1] / (h[:-1] + h[1:]))
-    slopes = np.concatenate([chord[..., :1], inner, chord[..., -1:]], -1, dtype=f.dtype)
+    bend = diff(chord) / (h[:-1] + h[1:])
+    first, inner, last = chord[..., :1], chord[..., :-1] + bend * h[:-1], chord[..., -1:]
+    if edge_order == 2:
+        first, last = first - bend[..., :1] * h[0], last + bend[..., -1:] * h[-1]
+    slopes = np.concatenate([first, inner, last], -1, dtype=f.dtype)
     return slopes.swapaxes(axis, -1)
 
 

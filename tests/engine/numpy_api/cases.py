@@ -201,7 +201,7 @@ NUMERICS = [
     *calls("diff", MATRIX, 2, 0, NUMBER, MATRIX),
     *calls("gradient", MATRIX, NUMBER),
     *calls("gradient", MATRIX, 2, RISING),
-    *calls("gradient", RISING, RISING),
+    *calls("gradient", RISING, RISING, edge_order=2),
     *calls("trapezoid", MATRIX, RISING),
     *calls("trapezoid", CUBE, Data(3), axis=1),
     *calls("interp", MATRIX, RISING, VECTOR),
