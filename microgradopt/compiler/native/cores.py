@@ -2,13 +2,14 @@
 
 import math
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 # The variables that limit NumPy's threads. The first that is set limits ours.
 LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+works_alone = ContextVar("works_alone", default=False)
 
 
 def usable_cores() -> int:
@@ -33,18 +34,11 @@ def quotas(root: Path = Path("/")) -> Iterator[int]:
                     yield max(1, math.floor(quota / period))
 
 
-class _ThisThread(threading.local):
-    works_alone = False
-
-
-this_thread = _ThisThread()
-
-
 @contextmanager
 def one_core() -> Iterator[None]:
     """Native calls from this thread use no helper threads, as when others run beside it."""
-    before, this_thread.works_alone = this_thread.works_alone, True
+    token = works_alone.set(True)
     try:
         yield
     finally:
-        this_thread.works_alone = before
+        works_alone.reset(token)

@@ -1,9 +1,7 @@
-"""From a recorded program to a table of calls, and running those with or without helpers."""
+"""From a recorded program to a table of calls."""
 
 import ctypes
 import math
-import os
-import time
 from collections.abc import Callable
 from functools import partial
 from itertools import groupby
@@ -16,18 +14,16 @@ from . import machine
 from .axes import Batch, find_batch
 from .blocks import BlockedStage
 from .calls import Call, Table, allocate, sequence, sequence_kernel
-from .cores import this_thread
 from .layout import Calls
 from .plan import Plan
 from .rewrites import copy_of, reuse_exponentials
 from .sharing import share
 from .stages import split
-from .team import Pace, parallel_kernel, team_of
+from .team import ZERO, Pace
 from .views import FIRST_ARRAY, View
 
 SMALLEST_TASK = 25_000  # cycles; below that, passing data between cores costs more than it saves
 SMALLEST_TASK_AFTER_BLOCKS = 2_000  # when the data must pass between cores in any case
-ZERO = ctypes.c_int64(0)
 LONG_CALL = 1_000  # cycles; such a call has a tuned kernel from the start
 TUNE_AFTER = 5e7  # cycles spent in short calls, guessed to be a twentieth of all; then they do too
 
@@ -66,11 +62,7 @@ class NativeProgram:
         self._compile(tuned_from=LONG_CALL)
         self.cycles = sum(call.cycles for call in self.stretches)
         self._runs_to_tuning = TUNE_AFTER / (LONG_CALL + self.cycles / 20)
-
-        tasks = [len(x.inner) for x in self.table.positions if x.kernel is parallel_kernel]
-        self._helpers = min(max(tasks, default=1), self.machine.cores) - 1
-        self._cycles_a_task = self.cycles / max(sum(tasks), 1)
-        self._pace = Pace()
+        self.pace = Pace(self.machine, self.table.positions, self.cycles)
 
     def _compile(self, tuned_from: float) -> None:
         """Fill in the kernels, tuned for calls of so many cycles. The table may be running."""
@@ -92,19 +84,7 @@ class NativeProgram:
         """A function that runs this stretch, and returns an error's number or 0."""
         words = [self.table.address(call) + 8, frame.ctypes.data]
         run = partial(self.machine.callable(sequence_kernel), *map(ctypes.c_int64, words))
-        return partial(self.with_helpers, run, 1) if self._helpers else partial(run, ZERO, ZERO)
-
-    def with_helpers(self, run: Callable[..., int], times: int) -> int:
-        """Call `run(board, thread)`, so many runs of the program, with any free helpers."""
-        team = team_of(self.machine, os.getpid()) if self._helpers else None
-        if not team or this_thread.works_alone or team.hired.locked():
-            return run(ZERO, ZERO)
-        with team.hired:
-            began, wants_help = time.perf_counter(), self._pace.wants_help
-            team.wake(self._helpers * wants_help, self._cycles_a_task)
-            error = run(team.board * wants_help, ZERO)
-            self._pace.add(time.perf_counter() - began, times)
-        return error
+        return partial(self.pace.run, run, 1) if self.pace.helpers else partial(run, ZERO, ZERO)
 
 
 def _plan_stages(plan: Plan, steps: list[Instruction], batch: Batch, cores: int) -> list[Call]:

@@ -70,6 +70,6 @@ class Repeater:
         for done in range(0, len(results), most):
             count = min(most, len(results) - done)
             words[:2] = done, count
-            if error := program.with_helpers(run, count):
+            if error := program.pace.run(run, count):
                 raise error_of(error)
         return results

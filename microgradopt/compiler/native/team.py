@@ -5,14 +5,18 @@ wait in machine code, watching a board. The caller posts tasks there, and every 
 too, claims them one at a time. So a helper that is late or absent costs nothing but its help.
 """
 
+import ctypes
 import math
+import os
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
 from .calls import Call, sequence
+from .cores import works_alone
 from .ir import I32, I64, Function, Value
 from .machine import Machine
 from .views import ALIGNMENT, aligned_bytes
@@ -21,6 +25,7 @@ from .views import ALIGNMENT, aligned_bytes
 OPEN, PENDING, ERROR, TASKS, FRAME, TASKS_EACH = range(6)
 
 FOREVER = 2**62
+ZERO = ctypes.c_int64(0)
 YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 PATIENCE = 150_000  # looks at an empty board, some tenths of a millisecond, before a helper sleeps
 SHIFT_CYCLES = 2e7  # after about this much work, a helper checks that it had a core to itself
@@ -97,13 +102,13 @@ class Team:
     def __init__(self, machine: Machine) -> None:
         self.hired = threading.Lock()
         self._memory = aligned_bytes(ALIGNMENT)
-        self.board: int = self._memory.ctypes.data
+        self.board = ctypes.c_int64(self._memory.ctypes.data)
         self._help = machine.callable(help_kernel)
         self._wanted: list[threading.Event] = []
         self._helpers = self._quota = 0
 
-    def wake(self, helpers: int, cycles_a_task: float) -> None:
-        self._helpers, self._quota = helpers, 1 + int(SHIFT_CYCLES / cycles_a_task)
+    def wake(self, helpers: int, quota: int) -> None:
+        self._helpers, self._quota = helpers, quota
         while len(self._wanted) < helpers:
             self._wanted.append(threading.Event())
             with suppress(RuntimeError):  # no more threads are allowed, and none is needed
@@ -127,29 +132,47 @@ class Team:
                 rest = min(max(2 * rest, SHORTEST_REST), LONGEST_REST)
 
 
+@cache
+def team_of(machine: Machine, process: int) -> Team:
+    """Threads do not survive a fork, so each process has a team of its own."""
+    return Team(machine)
+
+
 class Pace:
-    """Whether a program runs quicker with helpers or alone, found by timing it now and then.
+    """Runs a program with helpers or alone, whichever proves quicker when timed now and then.
 
     Between cores that share no cache, passing the weights can cost more than a small step takes.
     """
 
-    def __init__(self) -> None:
-        self.wants_help = True
+    def __init__(self, machine: Machine, calls: Iterable[Call], cycles: float) -> None:
+        tasks = [len(call.inner) for call in calls if call.kernel is parallel_kernel]
+        self.machine, self.helpers = machine, min(max(tasks, default=1), machine.cores) - 1
+        self.wants_help = self.helpers > 0
+        self._quota = 1 + int(SHIFT_CYCLES * sum(tasks) / max(cycles, 1))
         self._seconds_a_run = {True: math.inf, False: math.inf}
         self._seconds, self._runs, self._laps = 0.0, 0, 0
 
-    def add(self, seconds: float, runs: int) -> None:
-        self._seconds, self._runs = self._seconds + seconds, self._runs + runs
-        if self._seconds < LAP:
-            return
+    def run(self, kernel: Callable[..., int], runs: int) -> int:
+        """Call `kernel(board, thread)`, which makes so many runs of the program."""
+        began = time.perf_counter()
+        if self.wants_help:
+            team = team_of(self.machine, os.getpid())
+            if works_alone.get() or team.hired.locked():
+                return kernel(ZERO, ZERO)
+            with team.hired:
+                team.wake(self.helpers, self._quota)
+                error = kernel(team.board, ZERO)
+        else:
+            error = kernel(ZERO, ZERO)
+        self._seconds += time.perf_counter() - began
+        self._runs += runs
+        if self._seconds > LAP and self.helpers:
+            self._end_lap()
+        return error
+
+    def _end_lap(self) -> None:
         pace, mode = self._seconds_a_run, self.wants_help
         pace[mode] = min(self._seconds / max(self._runs, 1), 1.2 * pace[mode])  # it may be a hiccup
         self._seconds, self._runs, self._laps = 0.0, 0, self._laps + 1
         is_trial = self._laps % LAPS_A_TRIAL == 3 and pace[True] < LAP / 4
         self.wants_help = (pace[True] <= pace[False]) != is_trial
-
-
-@cache
-def team_of(machine: Machine, process: int) -> Team:
-    """Threads do not survive a fork, so each process has a team of its own."""
-    return Team(machine)

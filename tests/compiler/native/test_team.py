@@ -1,10 +1,11 @@
 """The helper threads: when they start, and when they are left out."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
-from microgradopt.compiler.native import cores, team
+from microgradopt.compiler.native import calls, cores, machine, team
 
 from .support import in_a_new_process
 
@@ -43,9 +44,17 @@ for _ in range(6):
 
 
 @pytest.mark.parametrize("with_help", [0.5, 2])
-def test_the_quicker_way_is_kept_and_the_other_still_tried(with_help):
-    pace, helped = team.Pace(), []
+def test_the_quicker_way_is_kept_and_the_other_still_tried(with_help, monkeypatch):
+    clock, helped = SimpleNamespace(now=0.0), []
+    monkeypatch.setattr(team, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(team.Team, "wake", lambda self, helpers, quota: None)
+
+    def kernel(board, thread):
+        helped.append(bool(board))
+        clock.now += 4 * team.LAP * (with_help if board else 1)
+
+    task = calls.sequence([])
+    pace = team.Pace(machine.Machine("256", 2), [team.parallel([task, task], 2)], cycles=10**5)
     for _ in range(200):
-        helped.append(pace.wants_help)
-        pace.add(2 * team.LAP * (with_help if pace.wants_help else 1), runs=100)
+        pace.run(kernel, runs=100)
     assert 0 < helped[10:].count(with_help > 1) < 10
