@@ -174,5 +174,6 @@ class Pace:
         pace, mode = self._seconds_a_run, self.wants_help
         pace[mode] = min(self._seconds / max(self._runs, 1), 1.2 * pace[mode])  # it may be a hiccup
         self._seconds, self._runs, self._laps = 0.0, 0, self._laps + 1
-        is_trial = self._laps % LAPS_A_TRIAL == 3 and pace[True] < LAP / 4
+        is_in_doubt = pace[True] < LAP / 4 or not mode  # a long step is sure to gain by help
+        is_trial = is_in_doubt and self._laps % LAPS_A_TRIAL == 3
         self.wants_help = (pace[True] <= pace[False]) != is_trial
