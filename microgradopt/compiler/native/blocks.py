@@ -29,12 +29,11 @@ def sweep_kernel(function: Function) -> None:
     arenas, windows = function.operand(1), function.arguments
     frame = function.stack_memory(8 * (FIRST_ARRAY + slots))
     frame.word(ABSOLUTE).store(times.like(0))
-    frame.word(ARENA).store(arenas.start + function.thread * arenas.strides[0])
+    frame.word(ARENA).store(arenas.at(function.thread))
     for i in function.range(times):
         for k in function.range(slots):
             function.arguments = windows.word(3 * k)
-            window = function.operand(1)
-            frame.word(FIRST_ARRAY + k).store(window.start + i * window.strides[0])
+            frame.word(FIRST_ARRAY + k).store(function.operand(1).at(i))
         error = function.call(windows.word(3 * slots).load(), frame)
         function.return_if(error != 0, error)
 
@@ -69,12 +68,12 @@ class BlockedStage:
             sums = [x.sliced((k,)) for x in self.sums.values()]
             for x in sums if self.accumulates else []:
                 calls.fill_with_zeros(x)
+            sums_in_place = [x.transpose([None]) for x in sums]
             for size, body in bodies.items():
                 if times := sizes[start:stop].count(size):
-                    slots = self._windows(sizes.index(size, start))
-                    slots += [x.transpose([None]) for x in sums]
-                    numbers, cycles = [times, len(slots)], times * body.cycles
-                    calls.append(Call(sweep_kernel, numbers, [arenas, *slots], [], cycles, [body]))
+                    slots = [arenas, *self._windows(sizes.index(size, start)), *sums_in_place]
+                    numbers, cycles = [times, len(slots) - 1], times * body.cycles
+                    calls.append(Call(sweep_kernel, numbers, slots, cycles=cycles, inner=[body]))
             tasks.append(sequence(calls))
         return parallel(tasks, cores)
 

@@ -28,9 +28,9 @@ class Call:
     reads: list[View] = field(default_factory=list)
     writes: list[View] = field(default_factory=list)
     cycles: float = 0  # roughly
-    inner: Sequence["Call"] = ()
-    can_fail: bool = False
     grains: Sequence[int] = ()  # threads may divide the first loops, at multiples of these
+    can_fail: bool = False
+    inner: Sequence["Call"] = ()
 
     @property
     def is_native(self) -> bool:

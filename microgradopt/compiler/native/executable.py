@@ -19,10 +19,8 @@ class NativeExecutable:
     """A frame and an arena. It makes one call at a time, and no argument may alias the state."""
 
     def __init__(self, program: NativeProgram) -> None:
-        self.program, self.is_all_native = (
-            program,
-            [x.is_native for x in program.stretches] == [True],
-        )
+        self.program = program
+        self.is_all_native = [call.is_native for call in program.stretches] == [True]
         self.frame = np.zeros(program.slots, np.int64)
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may inherit a held lock
         self._state: list[np.ndarray] | None = None

@@ -174,6 +174,9 @@ class Operand(NamedTuple):
     start: Value
     strides: list[Value]  # in bytes, for each of the kernel's loops
 
+    def at(self, *indices: Value | int) -> Value:
+        return sum((i * stride for i, stride in zip(indices, self.strides)), self.start)
+
 
 class Function:
     """A kernel. It returns 0, or an error's number.
@@ -254,7 +257,7 @@ class Function:
             yield [], operands
             return
         for i in self.range(lengths[0]):
-            moved = [Operand(x.start + i * x.strides[0], x.strides[1:]) for x in operands]
+            moved = [Operand(x.at(i), x.strides[1:]) for x in operands]
             for counters, innermost in self.nest(lengths[1:], moved):
                 yield [i, *counters], innermost
 

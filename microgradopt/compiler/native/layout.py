@@ -70,12 +70,9 @@ class Calls(list[Call]):
         checked = tuple(value for value, _ in loop.checks)
         kernel = LoopKernel(len(axes), lanes, loads, (*loop.body,), (*stores,), checked, overwrites)
         numbers = lengths + [error for _, error in loop.checks]
-        call = Call(
-            kernel, numbers, sources, targets, CYCLES_A_CALL + cycles, can_fail=bool(checked)
-        )
-        if not any(0 in store.axes for store in stores):
-            call.grains = [ALIGNMENT if len(axes) == 1 else 1]
-        self.append(call)
+        can_cut = not any(0 in store.axes for store in stores)
+        grains = [ALIGNMENT if len(axes) == 1 else 1] if can_cut else []
+        self.append(Call(kernel, numbers, sources, targets, cycles, grains, can_fail=bool(checked)))
 
         for written, output in zip(writes, outputs):
             if written is not output:  # it could not be written there, or in that dtype
@@ -94,7 +91,7 @@ class Calls(list[Call]):
         is_copy = not body and any(targets)
 
         if size == 1:
-            yield 0, list(range(len(shape))), 1
+            yield CYCLES_A_CALL, list(range(len(shape))), 1
         for inner in [k for k, n in enumerate(shape) if n > 1][::-1]:
             order = [k for k in range(len(shape)) if k != inner] + [inner]
             misfits = [x for x in placed if not x.has_vectors_along(inner)]
@@ -105,10 +102,10 @@ class Calls(list[Call]):
             a_row = CYCLES_A_ROW + CYCLES_A_ROW_TOTAL * sum(inner in x.axes for x in stores)
             # A copy cannot begin by copying its source.
             if lanes >= min(FEWEST_LANES, most_lanes) and not (is_copy and misfits):
-                looping = size / row * (math.ceil(row / lanes) * a_vector + a_row)
+                looping = CYCLES_A_CALL + size / row * (math.ceil(row / lanes) * a_vector + a_row)
                 copying = sum(map(self.cycles_to_turn, misfits)) / 2  # the next loop may share it
                 yield looping + copying, order, lanes
-            yield size * (a_vector + a_row / shape[inner]), order, 1
+            yield CYCLES_A_CALL + size * (a_vector + a_row / shape[inner]), order, 1
 
     def transfer(self, source: View, target: View) -> View:
         x, y = source.broadcast(target.shape), target

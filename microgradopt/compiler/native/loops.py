@@ -70,10 +70,8 @@ class LoopKernel(NamedTuple):
 
                 for k, (y, store) in enumerate(zip(targets, self.stores)):
                     if k in summed:
-                        total = totals[summed.index(k)]
-                        new = REDUCTIONS[store.reduction](
-                            total, values[store.value].to(total.dtype)
-                        )
+                        combine, total = REDUCTIONS[store.reduction], totals[summed.index(k)]
+                        new = combine(total, values[store.value].to(total.dtype))
                         totals[summed.index(k)] = is_fresh.select(new, total)
                     else:
                         address = self._address(y, start, store.dtype)
@@ -84,7 +82,7 @@ class LoopKernel(NamedTuple):
                 self._store(self.stores[k], targets[k].start, total, counters)
 
     def _address(self, row: Operand, j: Value, dtype: DType) -> Value:
-        return row.start + j * (row.strides[0] if self.lanes == 1 else dtype.itemsize)
+        return row.at(j) if self.lanes == 1 else row.start + j * dtype.itemsize
 
     def _identity(self, function: Function, store: Store) -> Value:
         dtype = store.dtype

@@ -93,8 +93,6 @@ def _machine() -> Machine:
 @cache
 def _let_forks_wait() -> None:
     """A child forked in the middle of compiling would inherit LLVM half changed, and locked."""
+    acquire, release = _compiling.acquire, _compiling.release
     if hasattr(os, "register_at_fork"):
-        release = _compiling.release
-        os.register_at_fork(
-            before=_compiling.acquire, after_in_parent=release, after_in_child=release
-        )
+        os.register_at_fork(before=acquire, after_in_parent=release, after_in_child=release)

@@ -52,20 +52,18 @@ class MatmulKernel(NamedTuple):
                 for j in function.range(width, lanes * self.vectors):
                     starts = [(j + v * lanes).at_most(width - lanes) for v in range(self.vectors)]
                     columns = [start * size for start in starts]
-                    right = [
-                        Operand(b.start + k * b.strides[2] + x, b.strides[2:]) for x in columns
-                    ]
+                    right = [Operand(b.at(0, 0, k) + x, b.strides[2:]) for x in columns]
                     right = self._packed(pack, right, steps) if self.packs else right
 
                     for i in function.range(height, self.rows):
                         rows = [(i + r).at_most(height - 1) for r in range(self.rows)]
-                        starts = [a.start + row * a.strides[0] + k * a.strides[2] for row in rows]
-                        sums = self._sums([Operand(x, a.strides[2:]) for x in starts], right, steps)
+                        left = [Operand(a.at(row, 0, k), a.strides[2:]) for row in rows]
+                        sums = self._sums(left, right, steps)
                         places = [(row, column) for row in rows for column in columns]
                         # Vectors may overlap and D may be C, so all are read before any is written.
                         terms = [self._load(addend + row * addend_down + x) for row, x in places]
                         for (row, x), total, term in zip(places, sums, terms):
-                            (c.start + row * c.strides[0] + x).store((total + term).at_least(floor))
+                            (c.at(row) + x).store((total + term).at_least(floor))
 
     def _load(self, address: Value) -> Value:
         return address.load(self.dtype, self.lanes)
@@ -74,12 +72,10 @@ class MatmulKernel(NamedTuple):
         """Σₖ left[k]·right[k], for each of these rows of A and vectors of B."""
         sums = [steps.function.constant(0, self.dtype, self.lanes)] * (len(left) * len(right))
         for k in steps.function.range(steps, carried=sums):
-            vectors = [self._load(y.start + k * y.strides[0]) for y in right]
+            vectors = [self._load(y.at(k)) for y in right]
             for y in right[::2] if self.streams else []:
-                (y.start + k * y.strides[0] + AHEAD).prefetch()
-            numbers = (
-                (x.start + k * x.strides[0]).load(self.dtype).splat(self.lanes) for x in left
-            )
+                (y.at(k) + AHEAD).prefetch()
+            numbers = (x.at(k).load(self.dtype).splat(self.lanes) for x in left)
             pairs = ((x, y) for x in numbers for y in vectors)
             sums[:] = [x.times_plus(y, total) for (x, y), total in zip(pairs, sums)]
         return sums
@@ -108,14 +104,10 @@ class TransposeKernel(NamedTuple):
         for i in function.range(height, side):
             for j in function.range(width, side):
                 top, left = i.at_most(height - side), j.at_most(width - side)
-                corner = source.start + top * source.strides[0] + left * self.dtype.itemsize
-                rows = [
-                    (corner + r * source.strides[0]).load(self.dtype, side) for r in range(side)
-                ]
+                rows = [source.at(top + r, left).load(self.dtype, side) for r in range(side)]
                 # Riffle each row of the top half with one of the bottom, log₂(side) times over.
                 for _ in range(side.bit_length() - 1):
                     pairs = zip(rows, rows[side // 2 :])
                     rows = [x.pick(riffle[k : k + side], y) for x, y in pairs for k in (0, side)]
-                corner = target.start + left * target.strides[1] + top * self.dtype.itemsize
                 for r, row in enumerate(rows):
-                    (corner + r * target.strides[1]).store(row)
+                    target.at(top, left + r).store(row)

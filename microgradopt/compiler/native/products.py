@@ -77,8 +77,9 @@ def _tiles(a: View, width: int, vector_bytes: int) -> list[tuple[MatmulKernel, r
     vectors = 8 if height == 1 and count > 2 else min(count, 3)
     pairs = -count % 3 if vectors == 3 else count % vectors == 1
     middle = min(width, (count - 2 * pairs) * lanes)
-    # Rows a power of two apart share few places in the cache.
-    packs = height > 16 and depth * math.gcd(row_bytes, PAGE) >= PACK_FROM
+    # Rows of B a power of two apart crowd the cache, and columns of A pages apart do the same.
+    is_crowded = depth * math.gcd(row_bytes, PAGE) >= PACK_FROM
+    packs = height > 16 and (is_crowded or (depth > PACKED_DEPTH and a.strides[-1] >= PAGE))
     # With one row of A, each element of B is read once, and is best read in nearly its own order.
     streams = height == 1 and row_bytes >= 2 * PAGE
     # A tile's sums must fit the registers: 32 with vectors of 512 bits, and perhaps 16 elsewhere.
@@ -100,10 +101,9 @@ def _add_tiles(calls: Calls, a: View, b: View, d: View, c: View, relu: bool) -> 
     views = [a.transpose([*axes, -2, None, -1]), b.transpose([*axes, None, -1, -2])]
     views += [x.transpose([*axes, -2, -1, None]) for x in (d, c)]
     for kernel, columns in _tiles(a, b.shape[-1], calls.vector_bytes):
-        panel = PACKED_DEPTH if kernel.packs or a.strides[-1] >= PAGE else DEEPEST
-        numbers = [*stack, height, len(columns), depth]
-        numbers += [STREAMED_DEPTH if kernel.streams else panel, relu]
+        panel = PACKED_DEPTH if kernel.packs else STREAMED_DEPTH if kernel.streams else DEEPEST
+        numbers = [*stack, height, len(columns), depth, panel, relu]
         *reads, written = (x.moved(-2, columns.start) for x in views)
         grains = [1] * len(stack) + [kernel.rows, kernel.lanes * kernel.vectors]
         cycles = CYCLES_A_CALL + kernel.cycles(a.shape, len(columns))
-        calls.append(Call(kernel, numbers, reads, [written], cycles, grains=grains))
+        calls.append(Call(kernel, numbers, reads, [written], cycles, grains))

@@ -43,18 +43,31 @@ for _ in range(6):
 """)
 
 
-@pytest.mark.parametrize("with_help", [0.5, 2])
-def test_the_quicker_way_is_kept_and_the_other_still_tried(with_help, monkeypatch):
+def helped_laps(seconds_a_run, monkeypatch):
+    """Whether each of 200 laps gets helpers, by a clock that moves as `seconds_a_run` says."""
     clock, helped = SimpleNamespace(now=0.0), []
     monkeypatch.setattr(team, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     monkeypatch.setattr(team.Team, "wake", lambda self, helpers, quota: None)
 
     def kernel(board, thread):
         helped.append(bool(board))
-        clock.now += 4 * team.LAP * (with_help if board else 1)
+        clock.now += 100 * seconds_a_run(len(helped), bool(board))
 
     task = calls.sequence([])
     pace = team.Pace(machine.Machine("256", 2), [team.parallel([task, task], 2)], cycles=10**5)
     for _ in range(200):
         pace.run(kernel, runs=100)
+    return helped
+
+
+@pytest.mark.parametrize("with_help", [0.5, 2])
+def test_the_quicker_way_is_kept_and_the_other_still_tried(with_help, monkeypatch):
+    helped = helped_laps(lambda _, has_help: team.LAP / 25 * with_help**has_help, monkeypatch)
     assert 0 < helped[10:].count(with_help > 1) < 10
+
+
+def test_helpers_are_taken_back_after_a_busy_spell(monkeypatch):
+    def seconds(lap, has_help):
+        return team.LAP * (0.3 if not has_help else 0.9 if 10 < lap < 50 else 0.2)
+
+    assert helped_laps(seconds, monkeypatch)[100:].count(True) > 90
