@@ -23,6 +23,7 @@ PARTS = {  # the module and the function
     "growth": ("growth", "main"),
 }
 # What holds each library to AVX2, as on most laptops. They read these when they are imported.
+# JAX's matrix products come from YNNPACK, which has no such switch and uses AVX-512 if it can.
 AVX2 = {
     "MICROGRADOPT_VECTOR_BITS": "256",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",

@@ -15,7 +15,6 @@ from .calls import Call, allocate, sequence
 from .ir import F32, F64, I8, Function
 from .layout import Calls
 from .plan import Plan
-from .rewrites import copy_of
 from .stages import Blocks, Stage
 from .team import parallel
 from .views import ABSOLUTE, ARENA, FIRST_ARRAY, View
@@ -112,7 +111,7 @@ class BlockedStage:
             Instruction(op, tuple(small.get(x, x) for x in inputs), settings, small.get(y, y))
             for op, inputs, settings, y in self.instructions
         ]
-        plan = Plan(Calls(self.plan.calls.vector_bytes), {}, {})
+        plan = Plan(self.plan.calls.vector_bytes)
         wholes = self.inputs | self.outputs | {y: x.sliced((0,)) for y, x in self.sums.items()}
         for slot, (x, view) in enumerate(wholes.items(), FIRST_ARRAY):
             value = small.get(x, x)
@@ -123,7 +122,6 @@ class BlockedStage:
             if x in self.sums and self.accumulates:
                 so_far = plan.variable(window)
                 steps.append(Instruction(ops.add, (value, so_far), {}, value := replace(so_far)))
-            steps.append(copy_of(value))
-            plan.targets[steps[-1].output] = window
+            steps.append(plan.writing(value, window))
         plan.translate(steps)
         return plan.calls

@@ -22,10 +22,10 @@ from .views import View
 class Plan:
     """Adds to `calls`. `views` says where each value lies, and `targets` where some must be put."""
 
-    def __init__(
-        self, calls: Calls, views: dict[Variable, View], targets: dict[Variable, View]
-    ) -> None:
-        self.calls, self.views, self.targets = calls, views, targets
+    def __init__(self, vector_bytes: int) -> None:
+        self.calls = Calls(vector_bytes)
+        self.views: dict[Variable, View] = {}
+        self.targets: dict[Variable, View] = {}
         self._last_read: dict[Hashable, int] = {}  # by which group, for each value and buffer
         self._position = 0
         self._postponed: list[tuple[View, View]] = []
@@ -52,6 +52,12 @@ class Plan:
         x = Variable(view.shape, view.dtype)
         self.views[x] = view
         return x
+
+    def writing(self, x: Variable, target: View) -> Instruction:
+        """The instruction that puts x there: a copy, which fuses with whatever computes x."""
+        copy = Variable(x.shape, x.dtype)
+        self.targets[copy] = target
+        return Instruction(ops.detach, (x,), {}, copy)
 
     def _last_reads(self, groups: list[tuple[Kind, list[Instruction]]]) -> dict[Hashable, int]:
         last_read: dict[Hashable, int] = {}

@@ -4,7 +4,7 @@ import ctypes
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from . import machine
 from .axes import Batch, find_batch
 from .blocks import BlockedStage
 from .calls import Call, Table, allocate, sequence, sequence_kernel
-from .layout import Calls
 from .plan import Plan
-from .rewrites import copy_of, reuse_exponentials
+from .rewrites import reuse_exponentials
 from .sharing import share
 from .stages import split
 from .team import ZERO, Pace
@@ -34,22 +33,19 @@ class NativeProgram:
     def __init__(self, program: Program) -> None:
         self.machine = machine.this_machine()
         # The results, the arguments and the state each lie where a slot of the frame points.
-        results = [copy_of(y) for y in program.results]
-        updates = [copy_of(y) for y in program.updates.values()]
-        arrays = [copy.output for copy in results] + program.arguments + program.state
-        views = {
-            x: View.new(x.dtype, x.shape).in_slot(k) for k, x in enumerate(arrays, FIRST_ARRAY)
-        }
-        self.slots = FIRST_ARRAY + len(arrays)
-        self.arguments = [views[x] for x in program.arguments]
-        self.state = [views[x] for x in program.state]
-        self.results = [views.pop(copy.output) for copy in results]
-        places = self.results + [views[x] for x in program.updates]
-        targets = {copy.output: place for copy, place in zip(results + updates, places)}
+        slots = count(FIRST_ARRAY)
+        self.results, self.arguments, self.state = (
+            [View.new(x.dtype, x.shape).in_slot(next(slots)) for x in arrays]
+            for arrays in (program.results, program.arguments, program.state)
+        )
+        self.slots = next(slots)
 
+        plan = Plan(self.machine.vector_bytes)
+        plan.views.update(zip(program.arguments + program.state, self.arguments + self.state))
+        results = list(map(plan.writing, program.results, self.results))
+        updates = [plan.writing(new, plan.views[x]) for x, new in program.updates.items()]
         instructions = reuse_exponentials(program.instructions) + results + updates
-        batch = find_batch(instructions, [copy.output for copy in updates])
-        plan = Plan(Calls(self.machine.vector_bytes), views, targets)
+        batch = find_batch(instructions, [step.output for step in updates])
         calls = _plan_stages(plan, instructions, batch, self.machine.cores)
         self.arena_size = allocate(calls)
 

@@ -12,11 +12,6 @@ from .fusion import Kind, kind_of
 LONGEST_SUM_BY_PRODUCT = 1024  # rows; more would drift in float32
 
 
-def copy_of(x: Variable) -> Instruction:
-    """Handing a value over is a copy, which fuses with whatever computes the value."""
-    return Instruction(ops.detach, (x,), {}, Variable(x.shape, x.dtype))
-
-
 def reuse_exponentials(instructions: list[Instruction]) -> list[Instruction]:
     """exp(z − ln Σ eᶻ) is eᶻ / Σ eᶻ, and `log_softmax` has just computed both of those.
 
@@ -65,23 +60,20 @@ def fold_into_products(
     uses = Counter([*kept, *(x for step in instructions for x in step.inputs)])
     steps: dict[Variable, Instruction] = {}
     for step in instructions:
-        for position, x in enumerate(step.inputs):
-            source = steps.get(x)
-            is_product = source and source.op is ops.matmul and kind_of(source) is Kind.MATMUL
-            if source and is_product and uses[x] == 1:
-                others = step.inputs[:position] + step.inputs[position + 1 :]
-                if folded := _folded(source, step, others, vector_bytes):
-                    del steps[x]
-                    step = folded._replace(output=step.output)
-                    break
+        for x in step.inputs:
+            if x in steps and uses[x] == 1 and (folded := _folded(steps[x], step, vector_bytes)):
+                del steps[x]
+                step = folded._replace(output=step.output)
+                break
         steps[step.output] = step
     return list(steps.values())
 
 
-def _folded(
-    product: Instruction, step: Instruction, others: tuple[Variable, ...], vector_bytes: int
-) -> Instruction | None:
+def _folded(product: Instruction, step: Instruction, vector_bytes: int) -> Instruction | None:
+    if product.op is not ops.matmul or kind_of(product) is not Kind.MATMUL:
+        return None
     x, y = product.output, step.output
+    others = tuple(v for v in step.inputs if v is not x)
     are_matrices = all(len(v.shape) == 2 for v in product.inputs[:2])
     if not are_matrices or (x.shape, x.dtype) != (y.shape, y.dtype):
         return None
