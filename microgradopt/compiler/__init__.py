@@ -3,13 +3,13 @@
 In reading order, after `engine/tracing/recording.py`:
 
     jit         picks the recording for a call's `arguments`
-    variant     one recording, and running it
+    variant     one recording, and running it; `shortcuts` only make that quicker
     simplify    drops dead and repeated work
     backends    runs a program as `source` for NumPy, or as `native` code
     stand_ins   how a recording follows writes to arrays and Tensors
-    record      records the user's code, `swapping` stand-ins in, with a `comparison` to eager
     guards      when a recording is out of date; `reach` and `names` find what to watch
-    reuse       the library's own code needs none of that: a `sketch` of it is shared
+    record      records the user's code, `swapping` stand-ins in, and checks it against eager
+    reuse       the library's own code needs no check: a `sketch` of it is shared
     staged      two-stage programs, for Hessian-vector products
 """
 

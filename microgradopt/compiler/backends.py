@@ -45,6 +45,6 @@ def compile_program(program: Program, backend: str) -> Callable[[], Executable]:
         return partial(NativeExecutable, NativeProgram(program))
 
     source = Source(program, "program")
-    exec(compile(source.code, "<microgradopt.jit>", "exec"), source.namespace)
+    exec(compile(source.code(), "<microgradopt.jit>", "exec"), source.namespace)
     function = np.errstate(all="ignore")(source.namespace[source.name])
     return lambda: lambda arguments, state: function(*arguments, *state)

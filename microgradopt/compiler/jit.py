@@ -6,20 +6,18 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
-from operator import itemgetter
+from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from ..engine.modes import mode
-from ..engine.tensor import Tensor
 from ..engine.tracing.program import Program
 from ..engine.tracing.recording import active_recording
-from ..engine.trees import tree_map
-from .arguments import Call, signature_of
+from .arguments import Call
 from .backends import choose_backend
+from .reach import Reach
 from .record import record
 from .reuse import reused
 from .source import Source
@@ -29,7 +27,6 @@ MOST_SIGNATURES = 32  # kinds of arguments remembered; the oldest is forgotten f
 MOST_VARIANTS = 4  # recordings for each kind: in training and evaluation mode, say
 PATIENCE = 8  # calls in a row that may each need a new recording
 LONGEST_WAIT = 2.0  # seconds, since the function being recorded may itself wait for this thread
-_switches = itemgetter("grad_enabled", "check_nan", "evaluating")
 _locks: dict[int, threading.RLock] = {}  # by process, since a fork may inherit one that is held
 
 
@@ -41,6 +38,10 @@ def _turn_to_record(seconds: float = -1) -> Iterator[bool]:
         if is_my_turn := lock.acquire(timeout=seconds):
             stack.callback(lock.release)
         yield is_my_turn
+
+
+def _warn(cause: str) -> None:
+    warnings.warn(f"jit runs this function uncompiled, since it {cause}", stacklevel=4)
 
 
 class Jitted:
@@ -58,80 +59,59 @@ class Jitted:
         self._misses = 0  # calls in a row that no recording was ready for
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        variant = self._latest
+        if variant and variant.quick_call and not kwargs:
+            arrays = variant.quick_call(variant, args)
+            if arrays is not None:
+                self._misses = 0
+                return variant.finish(arrays)
+        return self._call(args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if mode.differentiating or active_recording():  # the outer transform must see every op
             return self.__wrapped__(*args, **kwargs)
-        _, inputs, variant = self._find(args, kwargs)
-        if variant and variant.is_confirmed:
+        call = Call(self.__wrapped__, args, kwargs)
+        if variant := self._find(call):
             self._misses, self._latest = 0, variant
-        else:
-            self._misses += 1
-            # A recording costs many eager calls. If none ever serves again, make them ever rarer.
-            if variant or self._misses <= PATIENCE or self._misses.bit_count() == 1:
-                with _turn_to_record(LONGEST_WAIT) as is_my_turn:
-                    variant = self._record(args, kwargs) if is_my_turn else None
-        if variant and not variant.obstacle:
-            executable = variant.executable
-            if variant.has_hidden_arguments:
-                inputs += variant.hidden_arguments()
-            try:
-                if not variant.writes_to(inputs):
-                    return variant.run(executable, inputs)
-            except (ArithmeticError, LookupError, ValueError):
-                pass  # nothing has changed, and an eager run can name the op to blame
-        if cause := self._why_uncompiled(variant):
-            warnings.warn(f"jit runs this function uncompiled, since it {cause}", stacklevel=2)
-        # Another thread may be about to record it again, and would undo this call's side effects.
-        is_early = variant and not variant.is_confirmed
-        with _turn_to_record(LONGEST_WAIT) if is_early else nullcontext():
-            result = self.__wrapped__(*args, **kwargs)
-        return tree_map(lambda y: y.detach() if isinstance(y, Tensor) else y, result)
+            if variant.obstacle and variant.calls == 1:  # it did not pass after one call
+                _warn(variant.obstacle)
+            return variant.run(call)
 
-    def _why_uncompiled(self, variant: Variant | None) -> str | None:
-        """What the user should know of an eager call, the first time that it seems to last."""
-        if variant:
-            is_new, variant.has_run_eagerly = not variant.has_run_eagerly, True
-            return variant.obstacle if is_new and variant.is_confirmed else None
-        guard = self._latest.guard if self._latest and self._misses == PATIENCE + 1 else None
-        name = min(guard.changes(), default=None) if guard else None
-        return name and f"can read `{name}`, which changes between calls: rename or pass it"
+        self._misses += 1
+        if self._latest and self._misses == PATIENCE + 1:
+            for name in sorted(self._latest.guard.changes())[:1]:
+                _warn(f"can read `{name}`, which changes between calls: rename or pass it")
+        # A recording costs many eager calls. If none ever serves again, make them ever rarer.
+        if self._misses > PATIENCE and self._misses.bit_count() > 1:
+            return call.run_eagerly()
+        with _turn_to_record(LONGEST_WAIT) as is_my_turn:
+            # The call is made within the turn, or the next recording could undo its side effects.
+            return self._record(call).run(call) if is_my_turn else call.run_eagerly()
 
     def prepare(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Variant, list[np.ndarray]]:
         """The recording that serves this call, made now if there is none, and its inputs."""
-        _, inputs, variant = self._find(args, kwargs)
-        if not (variant and variant.is_confirmed):
+        call = Call(self.__wrapped__, args, kwargs)
+        if not (variant := self._find(call)):
             with _turn_to_record():
-                variant = self._record(args, kwargs)
-        return variant, inputs
+                variant = self._record(call)
+        return variant, call.inputs
 
-    def _find(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Hashable, list[np.ndarray], Variant | None]:
-        inputs: list[np.ndarray] = []
-        signature: tuple[Any, ...] = _switches(mode.__dict__)
-        for x in args:
-            signature += (signature_of(x, inputs),)
-        if kwargs:
-            signature += ("by name", signature_of(kwargs, inputs))
-        for variant in self._variants.get(signature, ()):
+    def _find(self, call: Call) -> Variant | None:
+        for variant in self._variants.get(call.signature, ()):
             if variant.is_current():
-                return signature, inputs, variant
-        return signature, inputs, None
+                return variant
+        return None
 
-    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
-        signature, _, current = self._find(args, kwargs)
-        if current and current.is_confirmed:  # another thread has made it meanwhile
-            return current
-        if current and current.side_effects and not current.has_run_eagerly:
-            return current  # they may turn out to happen only once
-        call, older = Call(self.__wrapped__, args, kwargs), self._variants.get(signature, [])
-        latest = current or next(iter(older), None)
-        variant = reused(call, signature, self.backend) or record(call, self.backend, latest)
-        variant.fixed, self._latest = call.fixed(), variant
-        self._variants.pop(signature, None)  # so that it becomes the newest
-        older = [x for x in older if x is not current]
-        self._variants[signature] = [variant, *older][:MOST_VARIANTS]
+    def _record(self, call: Call) -> Variant:
+        if variant := self._find(call):  # another thread has made it meanwhile
+            return variant
+        reach, older = Reach(call.function, *call.fixed), self._variants.get(call.signature, [])
+        variant = reused(call, self.backend, reach)
+        variant = variant or record(call, self.backend, reach, next(iter(older), None))
+        self._variants.pop(call.signature, None)  # so that it becomes the newest
+        self._variants[call.signature], self._latest = [variant, *older][:MOST_VARIANTS], variant
         if len(self._variants) > MOST_SIGNATURES:
             del self._variants[next(iter(self._variants))]
         return variant
@@ -147,7 +127,7 @@ class Jitted:
     def source(self) -> str:
         """The program of the latest call, as Python. It is what the NumPy back end runs."""
         name = getattr(self, "__name__", "")
-        return Source(self.program, name if name.isidentifier() else "program").code
+        return Source(self.program, name if name.isidentifier() else "program").code(tidy=True)
 
     def __get__(self, instance: Any, owner: type) -> Any:
         return self if instance is None else MethodType(self, instance)

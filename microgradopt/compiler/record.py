@@ -1,8 +1,13 @@
-"""Recording a user's function, with the checks that one program can stand for it."""
+"""Recording a user's function, and making sure that the program can stand for it.
 
+The function is recorded twice and run eagerly once, and all three must agree. The guard then puts
+back whatever they changed, so that a side effect happens only in a real call.
+"""
+
+import copy
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Iterable
 from enum import Enum
 from functools import partial
 from itertools import product
@@ -11,17 +16,16 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.boundary import value_of
 from ..engine.tracing.recording import RecordingError
 from ..engine.trees import leaves
 from .arguments import Call, is_input
-from .comparison import agrees_with_eager, outcome
-from .guards import MOST_COMPARED, Guard
-from .names import CONTAINERS, is_namespace, is_ours
-from .reach import PLAIN, Place, Reach
-from .simplify import fingerprint, hashable
+from .guards import MOST_COMPARED, Guard, layout
+from .reach import CONTAINERS, PLAIN, Place, Reach
+from .simplify import hashable
 from .stand_ins import JitRecording, WriteError
 from .swapping import swapped
-from .variant import NUMERIC, Variant
+from .variant import ARRAY, NUMERIC, Variant, finisher_for
 
 UNCHANGING = (*PLAIN, slice, type, Enum, EllipsisType)
 TRANSPARENT = (*UNCHANGING, *CONTAINERS, frozenset, np.ndarray, ModuleType, partial)
@@ -29,53 +33,34 @@ TRANSPARENT = (*UNCHANGING, *CONTAINERS, frozenset, np.ndarray, ModuleType, part
 ATTEMPTS = (-1, 2**12, MOST_COMPARED // 2, math.inf)
 
 
-def record(call: Call, backend: str, latest: Variant | None) -> Variant:
-    """The recording for this call. The `latest` one is out of date, or is yet to be confirmed."""
-    reach = Reach(call.function, *call.fixed())
-    _check_arguments(call, reach)
-    if latest is None or latest.guard is None:
-        return _first_to_succeed(call, backend, reach, [])
-
-    # A number or an array that is rebound between calls is better read by the program.
-    rebound = [x for x in latest.guard.changed_places() if x.name not in latest.side_effects]
-    moving = {x.address for x in rebound + latest.guard.live_places}
-    places = [x for key, x in reach.places.items() if key in moving and _all(is_input, x.value)]
-    places = [x for x in places if not isinstance(x.owner, type)]  # others may be using the class
-    variant = _first_to_succeed(call, backend, reach, places)
-    if not _is_repeat(variant, latest):
-        return variant
-
-    if _summary(variant) != _summary(latest) and not variant.side_effects:
-        latest = _first_to_succeed(call, backend, reach, places)  # a NaN in the data can do that
-    if _summary(variant) != _summary(latest):
-        changes = "".join(f" It changes `{name}`." for name in sorted(variant.side_effects)[:1])
-        raise RecordingError(
-            "the function did something else on its second call, so jit cannot use one recording "
-            f"for it.{changes} Pass random numbers, counters and times as arguments, and keep "
-            "state in a Tensor whose `data` you set"
-        )
-    if variant.obstacle and latest.obstacle:  # from now on it runs eagerly, whatever may change
-        variant = variant.on(variant.tensors, lambda: True, [])
-    elif not (variant.obstacle or latest.obstacle):
-        variant = latest  # which is compiled already
-    variant.is_confirmed = not variant.obstacle or bool(latest.obstacle)
-    return variant
+def record(call: Call, backend: str, reach: Reach, previous: Variant | None) -> Variant:
+    """A new recording, since the `previous` one for such arguments is out of date."""
+    for x in call.fixed:
+        is_code = inspect.isroutine(x) or hasattr(x, "__wrapped__")
+        if not (is_code or isinstance(x, TRANSPARENT) or reach.sees_into(x)):
+            raise RecordingError(
+                f"jit cannot see into a {type(x).__name__}, so it would not notice a change in it: "
+                "pass the arrays and numbers that the function needs, as with `.to_numpy()`"
+            )
+    variant = _first_to_succeed(call, backend, reach, _rebound(reach, previous) if previous else [])
+    if not (previous and previous.calls and previous.side_effects and variant.side_effects):
+        return variant  # a change that is made only once, as to a cache, is no obstacle later
+    if previous.guard.changes() <= previous.side_effects:
+        _require_same(previous.steps, variant.steps, variant.side_effects)
+    return variant.on([], Guard(Reach()))  # from now on it runs eagerly, whatever may change
 
 
-def _is_repeat(variant: Variant, latest: Variant) -> bool:
-    """Has nothing changed between the two, but what the function itself changes at each call?"""
-    if latest.is_confirmed or latest.guard is None:
-        return False
-    if variant.side_effects and latest.side_effects:
-        return latest.has_run_eagerly and latest.guard.changes() <= latest.side_effects
-    return not variant.side_effects and not latest.side_effects and latest.is_current()
+def _rebound(reach: Reach, previous: Variant) -> list[Place]:
+    """The program had better read a number or an array that is rebound between calls."""
+    changed = [x for x in previous.guard.changed_places() if x.name not in previous.side_effects]
+    places = [reach.places.get((id(x.owner), x.key)) for x in changed]
+    return [x for x in places if x and is_input(x.value) and not isinstance(x.owner, type)]
 
 
 def _first_to_succeed(call: Call, backend: str, reach: Reach, places: list[Place]) -> Variant:
-    """Only a stand-in can show that an array is used in no way that the recording would miss.
+    """Each closed-over array gets a stand-in. If that fails, as when SciPy is given it, fewer do.
 
-    So each array that the function closes over gets one. If that fails, as when SciPy is given it,
-    fewer do. The others are constants of the program, and the guard compares them at each call.
+    The others are constants of the program, and the guard compares them at each call.
     """
     arrays = [x for x in reach.data if type(x) in (np.ndarray, np.memmap) and is_input(x)]
     arrays = [x for x in arrays if id(x) not in reach.pinned]
@@ -84,7 +69,7 @@ def _first_to_succeed(call: Call, backend: str, reach: Reach, places: list[Place
     errors = []
     for live, moving in product(choices, [places, []] if places else [[]]):
         try:
-            variant = _attempt(call, backend, Guard(reach, live, moving))
+            variant = _attempt(call, backend, Guard(reach, [*live, *moving]))
             if not (moving and variant.obstacle):
                 return variant
         except Exception as error:
@@ -94,58 +79,38 @@ def _first_to_succeed(call: Call, backend: str, reach: Reach, places: list[Place
 
 
 def _attempt(call: Call, backend: str, guard: Guard) -> Variant:
-    """Record the function, and leave no trace of having run it."""
-    recording = JitRecording(backend)
-    try:
-        with recording.open():
-            _, args, kwargs = call.with_stand_ins(recording)
-            with swapped(call.function, recording, guard) as (function, live):
-                result = Call(function, args, kwargs).run()
-            recorded = outcome(result, recording.state)
-        for place in guard.changed_places():  # `self.shape = x.shape` changes nothing
-            is_plain = _all(lambda x: isinstance(x, PLAIN), place.get())
-            if is_plain and hashable(place.get()) == hashable(place.value):
-                place.set(place.value)
-        side_effects = frozenset(guard.changes())
-    finally:
-        guard.undo()
-    _check_recording(guard, result, side_effects)
-
-    variant = Variant(recording, result, live)
-    variant = variant.on(recording.state, guard.as_function(), guard.reach.tensors)
-    variant.guard, variant.side_effects, variant.is_confirmed = guard, side_effects, False
+    recording, result, outcome, side_effects = _trace(call, backend, guard)
+    steps = _steps(recording)
+    _check(guard, result, side_effects)
+    grads = [Place(x, "_grad", "grad") for x in recording.grads_read]
+    guard.measures += [(place, layout, layout(place)) for place in grads]
+    variant = Variant(recording, result).on(recording.state, guard)
     causes = [f"changes `{x}` at each call: return the value instead" for x in side_effects]
     causes += guard.reach.doubts + recording.doubts
-    if not causes and not variant.writes_to(call.inputs() + variant.hidden_arguments()):
-        if not agrees_with_eager(call, recording, recorded, variant):
+    if side_effects:
+        variant.side_effects, variant.steps = side_effects, steps
+    elif not causes:
+        _require_same(steps, _steps(_trace(call, backend, guard)[0]))
+        is_aliased = variant.writes_to(call.inputs + variant.hidden_arguments())
+        if not is_aliased and not _agrees_with_eager(call, recording, variant, outcome):
             causes.append("gives another result when its arrays are Tensors")
-        guard.undo()
     variant.obstacle = min(causes, default=None)
     return variant
 
 
-def _all(test: Callable[[Any], bool], x: Any) -> bool:
-    """Does x pass the test or, if it is a tuple, all that is in it?"""
-    return all(_all(test, part) for part in x) if type(x) is tuple else test(x)
+def _trace(call: Call, backend: str, guard: Guard) -> tuple[JitRecording, Any, list[Any], set[str]]:
+    """The recording, the function's result, its `_outcome`, and the names of what it changed."""
+    recording = JitRecording(backend)
+    try:
+        with recording.open(), swapped(call.function, recording, guard) as function:
+            result = call.record(function, recording)
+            outcome = _outcome(result, recording)
+    finally:
+        side_effects = guard.undo()
+    return recording, result, outcome, side_effects
 
 
-def _summary(variant: Variant) -> list[Any]:
-    return [*fingerprint(variant.program), *map(id, variant.tensors), hashable(variant.template)]
-
-
-def _check_arguments(call: Call, reach: Reach) -> None:
-    for x in call.fixed():
-        kind = type(x)
-        is_code = inspect.isroutine(x) or hasattr(x, "__wrapped__")
-        is_followed = is_ours(kind) or reach.is_users(kind) or is_namespace(kind)
-        if not (is_code or is_followed or isinstance(x, TRANSPARENT)):
-            raise RecordingError(
-                f"jit cannot see into a {kind.__name__}, so it would not notice a change in it: "
-                "pass the arrays and numbers that the function needs, as with `.to_numpy()`"
-            )
-
-
-def _check_recording(guard: Guard, result: Any, side_effects: frozenset[str]) -> None:
+def _check(guard: Guard, result: Any, side_effects: set[str]) -> None:
     if side_effects and (lasting := guard.changes()):
         raise RecordingError(f"the function changes `{min(lasting)}`: do that outside jit")
     if guard.too_large:
@@ -155,8 +120,71 @@ def _check_recording(guard: Guard, result: Any, side_effects: frozenset[str]) ->
             "call: pass it as an argument, as a NumPy array"
         )
     for y in leaves(result):  # a new object would be returned again and again, as it is now
-        if not isinstance(y, NUMERIC + UNCHANGING) and id(y) not in guard.reach.found:
+        if not isinstance(y, NUMERIC + UNCHANGING) and id(y) not in guard.reach.positions:
             raise RecordingError(
                 f"a jitted function cannot return a new {type(y).__name__}: return arrays and "
                 "Tensors in tuples, named tuples, lists or dicts"
             )
+
+
+def _steps(recording: JitRecording) -> list[Any]:
+    """Equal for two recordings that run the same ops on the same constants and Tensors."""
+    steps, updates = recording.program.instructions, recording.program.updates
+    inputs = [x for step in steps for x in step.inputs] + list(updates.values())
+    constants = [hashable(x.value) for x in inputs if x.value is not None]
+    ops = [(op.name, settings and hashable(settings)) for op, _, settings, _ in steps]
+    return [ops, constants, list(map(id, recording.state))]
+
+
+def _require_same(first: list[Any], second: list[Any], changed: Iterable[str] = ()) -> None:
+    if first != second:
+        changes = "".join(f" It changes `{name}`." for name in sorted(changed)[:1])
+        raise RecordingError(
+            "the function did something else on a second call, so jit cannot use one recording "
+            f"for it.{changes} Pass random numbers, counters and times as arguments, and keep "
+            "state in a Tensor whose `data` you set"
+        )
+
+
+def _agrees_with_eager(
+    call: Call, recording: JitRecording, variant: Variant, recorded: list[Any]
+) -> bool:
+    """A function that can tell a stand-in from an array shows it here."""
+    before = [(x, x.value, x.value.copy()) for x in variant.written]
+    grads = {x: x._grad for x in recording.grads}
+    try:
+        for x, g in grads.items():
+            x._grad = copy.copy(g)
+        result = call.run_eagerly()
+        eager = _outcome(result, recording)
+    finally:
+        for x, array, values in before:
+            x.value = array
+            x.assign(values)
+        for x, g in grads.items():
+            x._grad = g
+        variant.guard.undo()
+    pairs = zip(leaves(result), leaves(variant.template))  # only this tells a 0-d array's kind
+    variant.finishers = [finisher_for(y) for y, place in pairs if place is ARRAY]
+    longest = max([n for x in recording.variables.values() for n in x.shape], default=1)
+    return len(eager) == len(recorded) and all(map(partial(_agree, longest), eager, recorded))
+
+
+def _outcome(result: Any, recording: JitRecording) -> list[Any]:
+    """A rule such as Adam's magnifies rounding errors, so the state counts only if nothing else."""
+    found = leaves(result)
+    found += [] if any(isinstance(y, NUMERIC) for y in found) else recording.state
+    return [np.array(value_of(y)) if isinstance(y, (*NUMERIC, int, float)) else y for y in found]
+
+
+@np.errstate(all="ignore")
+def _agree(longest: int, a: Any, b: Any) -> bool:
+    """Are they equal, but for rounding? Its error can grow with the `longest` sum."""
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return hashable(a) == hashable(b)
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    if (is_same := a.tobytes() == b.tobytes()) or a.dtype.kind != "f":
+        return is_same
+    eps, size = float(np.finfo(a.dtype).eps), np.abs(a).max(initial=0, where=np.isfinite(a))
+    return np.allclose(a, b, 0, max(eps**0.5, longest * eps) * float(size), equal_nan=True)

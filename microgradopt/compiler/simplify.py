@@ -116,15 +116,3 @@ def hashable(value: Any) -> Hashable:
     if isinstance(value, slice):
         return slice, hashable((value.start, value.stop, value.step))
     return (type(value), value) if isinstance(value, Hashable) else id(value)
-
-
-def fingerprint(program: Program) -> list[Hashable]:
-    """Equal for two recordings that do the same things with the same constants."""
-    variables = program.arguments + program.state + [step.output for step in program.instructions]
-    number = {x: position for position, x in enumerate(variables)}
-
-    def keys(xs: Any) -> Hashable:
-        return tuple([number[x] if x.value is None else hashable(x.value) for x in xs])
-
-    steps = [(s.op.name, keys(s.inputs), hashable(s.settings)) for s in program.instructions]
-    return [*steps, keys(program.results), keys(program.updates), keys(program.updates.values())]

@@ -1,11 +1,12 @@
 """Printing a program as a NumPy function: the backprop that one would write by hand."""
 
+import ast
 import builtins
 import keyword
 import re
 import textwrap
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,79 +17,60 @@ from ..engine.tracing.program import Instruction, Program, Variable
 from ..engine.tuning import quicker_way
 from .simplify import is_uniform
 
-LONGEST_INLINED = 48  # characters; a longer expression gets a name and a line of its own
+LONGEST_INLINED = 54  # characters; a longer expression gets a name and a line of its own
 LONGEST_LITERAL = 16  # elements; a larger constant is only described
-ATOM = 10  # the precedence of what never needs brackets
-INFIX = {  # each with its precedence
-    **{ops.less: ("<", 1), ops.less_equal: ("<=", 1), ops.equal: ("==", 1)},
-    **{ops.greater: (">", 1), ops.greater_equal: (">=", 1), ops.not_equal: ("!=", 1)},
-    **{primitives.bitwise_or: ("|", 2), primitives.bitwise_xor: ("^", 3)},
-    **{primitives.bitwise_and: ("&", 4), primitives.right_shift: (">>", 5)},
-    **{ops.add: ("+", 6), ops.subtract: ("-", 6), ops.multiply: ("*", 7), ops.divide: ("/", 7)},
-    **{ops.matmul: ("@", 7), primitives.floor_divide: ("//", 7), primitives.remainder: ("%", 7)},
-    ops.power: ("**", 9),
-}
-NEGATION = 8
-STEMS = {  # of the names of values that have none; otherwise "t"
-    **dict.fromkeys([ops.add, ops.matmul], "z"),
-    **dict.fromkeys([ops.maximum, ops.tanh, ops.sin], "h"),
-    **{op: "mask" for op, (_, level) in INFIX.items() if level == 1},
-}
+COMPARISONS = {ops.less: "<", ops.less_equal: "<=", ops.greater: ">", ops.greater_equal: ">="}
+COMPARISONS |= {ops.equal: "==", ops.not_equal: "!="}
+INFIX = {ops.add: "+", ops.subtract: "-", ops.multiply: "*", ops.divide: "/", ops.matmul: "@"}
+INFIX |= {ops.power: "**", primitives.bitwise_or: "|", primitives.bitwise_and: "&", **COMPARISONS}
+INFIX |= {primitives.floor_divide: "//", primitives.remainder: "%"}
+INFIX |= {primitives.bitwise_xor: "^", primitives.right_shift: ">>"}
+FORMS = {ops.negative: "(-{})", ops.absolute: "abs({})"}
+FORMS |= {ops.identity: "np.array({})", ops.detach: "np.array({})"}
+STEMS = {ops.add: "z", ops.matmul: "z", ops.maximum: "h", ops.tanh: "h", ops.sin: "h"}  # of names
 # What the printed code mentions of itself, and so must not be the name of a value.
 RESERVED = {"np", "abs", "slice", *keyword.kwlist, *filter(lambda x: x[0].isupper(), dir(builtins))}
-REDUCTIONS = (ops.total, ops.amax, ops.amin)
 BUILT_IN = {x for x in (vars(ops) | vars(primitives) | vars(bookkeeping)).values() if type(x) is Op}
 # These may return their input, or a view of it.
 MAY_ALIAS = {ops.reshape, ops.transpose, ops.broadcast_to, ops.index, ops.astype, ops.identity}
 
 
-class Text(NamedTuple):
-    code: str
-    precedence: int = ATOM
-
-    def within(self, precedence: int) -> str:
-        return self.code if self.precedence >= precedence else f"({self.code})"
-
-
 class Source:
-    """`code` defines the function `name`, and `namespace` holds the globals that it mentions."""
+    """`code` defines the function `name`, and `namespace` holds the globals that it mentions.
+
+    Every operator is written with brackets. `tidy` drops those that are not needed.
+    """
 
     def __init__(self, program: Program, name: str) -> None:
         self.namespace: dict[str, Any] = {"np": np}
-        self._taken = set(RESERVED)
-        self._numbers: Counter[str] = Counter()
-        self._text: dict[Variable, Text] = {}
-        self._names: dict[Variable, str] = {}
-        self._notes: list[str] = []
-        self._ones: dict[str, str] = {}
+        self._taken, self._numbers = set(RESERVED), Counter[str]()
+        self._notes: list[str] = []  # the lines above the function
         self._lines: list[str] = []
         self.name = self._fresh_name(name)
+        inputs = program.arguments + program.state
+        self._names = {x: self._fresh_name(x.name or "x") for x in inputs}
+        self._text = dict(self._names)  # a name or an expression for each variable
+        header = f"def {self.name}({', '.join(self._names.values())}):"
+        self._header = textwrap.fill(header, 100, subsequent_indent=" " * 8, break_long_words=False)
 
-        parameters = [self._name(x, "x") for x in program.arguments + program.state]
-        self._text = {x: Text(name) for x, name in self._names.items()}
         outputs = [*program.results, *program.updates.values()]
         uses = Counter([x for step in program.instructions for x in step.inputs] + outputs * 2)
-        self._new_values = {new: x for x, new in program.updates.items()}
-        # A gradient that is used twice, or is a product, gets a name: d_x, so x needs one too.
-        self._landmarks = {
-            x
-            for op, _, _, g in program.instructions
-            if g.gradient_of and (uses[g] > 1 or op is ops.matmul)
-            for x in (g, g.gradient_of)
-        }
+        named = {x for x in uses if x.name or uses[x] > 1}
+        for op, _, _, g in program.instructions:
+            if g.gradient_of and (uses[g] > 1 or op is ops.matmul):  # it is called d_x, after x
+                named |= {g, g.gradient_of}
+        self._replaces = {new: x for x, new in program.updates.items()}
         for step in program.instructions:
-            self._write(step, uses[step.output])
+            self._write(step, step.output in named)
         self._write_ending(program)
 
-        header = f"def {self.name}({', '.join(parameters)}):"
-        header = "\n".join(
-            textwrap.wrap(header, 100, subsequent_indent=" " * 8, break_long_words=False)
-        )
-        body = "".join(f"    {line}\n" for line in self._lines)
-        self.code = "\n".join(["import numpy as np", "", *self._notes, "", header, body])
+    def code(self, tidy: bool = False) -> str:
+        body = "\n".join(self._lines)
+        body = textwrap.indent(ast.unparse(ast.parse(body)) if tidy else body, "    ")
+        return "\n".join(["import numpy as np", "", *self._notes, "", self._header, body, ""])
 
-    def _fresh_name(self, hint: str, numbered: bool = False) -> str:
-        base = re.sub(r"\W+", "_", hint, flags=re.ASCII).strip("_") or "x"
+    def _fresh_name(self, hint: Any, numbered: bool = False) -> str:
+        base = re.sub(r"\W+", "_", str(hint), flags=re.ASCII).strip("_") or "x"
         name = base = f"x{base}" if base[0].isdigit() else base
         while name in self._taken or (numbered and name == base):
             self._numbers[base] += 1
@@ -96,27 +78,22 @@ class Source:
         self._taken.add(name)
         return name
 
-    def _name(self, x: Variable, default: str, numbered: bool = False) -> str:
-        self._names[x] = self._fresh_name(str(x.name or default), numbered and not x.name)
-        return self._names[x]
-
     def _global(self, hint: str, value: Any, note: str) -> str:
         name = self._fresh_name(hint)
         self.namespace[name] = value
         self._notes.append(f"# {name}: {note}")
         return name
 
-    def _read(self, x: Variable) -> Text:
+    def _read(self, x: Variable) -> str:
         if x not in self._text:  # a constant, met for the first time
-            self._text[x] = self._constant(x)
+            self._text[x] = self._constant(x, "constant")
         return self._text[x]
 
-    def _constant(self, x: Variable) -> Text:
+    def _constant(self, x: Variable, hint: str) -> str:
         if x.weak:
-            code = _literal(x.value)
-            return Text(code, NEGATION if code.startswith("-") else ATOM)
+            return f"({_literal(x.value)})"
         if x.shape == ():
-            return Text(f"np.{x.dtype.name}({_literal(x.value.item())})")
+            return f"np.{x.dtype.name}({_literal(x.value.item())})"
         if is_uniform(x.value):
             code = f"np.full({x.shape}, {_literal(x.value.flat[0].item())}, {_dtype(x.dtype)})"
         elif x.dtype == np.int64 and np.array_equal(x.value, np.arange(x.size)):
@@ -124,35 +101,33 @@ class Source:
         elif 0 < x.size <= LONGEST_LITERAL:
             code = f"np.array({_literal(x.value.tolist())}, {_dtype(x.dtype)})"
         else:
-            return Text(self._global("constant", x.value, f"{x.dtype}, shape {x.shape}"))
-        name = self._fresh_name("constant")
+            return self._global(hint, x.value, f"{x.dtype}, shape {x.shape}")
+        name = self._fresh_name(hint)
         self._notes.append(f"{name} = {code}")
-        return Text(name)
+        return name
 
-    def _write(self, step: Instruction, uses: int) -> None:
-        out, inputs = step.output, [self._read(x) for x in step.inputs]
-        if step.op is bookkeeping.forbid:
+    def _write(self, step: Instruction, needs_name: bool) -> None:
+        op, out, inputs = step.op, step.output, [self._read(x) for x in step.inputs]
+        if op is bookkeeping.forbid:
             error, message = step.settings["error"], step.settings["message"]
             kind = error.__name__
             if getattr(builtins, kind, None) is not error:
                 kind = self._global(kind, error, "an exception")
-            self._lines.append(f"if np.count_nonzero({inputs[0].code}):")
-            self._lines.append(f"    raise {kind}({message!r})")
+            self._lines += [f"if np.count_nonzero({inputs[0]}):", f"    raise {kind}({message!r})"]
             return
-        text = self._expression(step, inputs)
-        gradient_of = self._names.get(out.gradient_of) if out.gradient_of else None
-        is_landmark = out.name or out in self._landmarks
-        if uses == 1 and len(text.code) <= LONGEST_INLINED and not is_landmark:
-            self._text[out] = text
+        text = self._text[out] = self._expression(step, inputs)
+        if not needs_name and len(text) <= LONGEST_INLINED:
             return
-        if out in self._new_values:
-            name = self._name(out, f"new_{self._names[self._new_values[out]]}")
-        elif gradient_of:
-            name = self._name(out, f"d_{gradient_of}")
+        if out.name:
+            name = self._fresh_name(out.name)
+        elif out in self._replaces:
+            name = self._fresh_name(f"new_{self._names[self._replaces[out]]}")
+        elif out.gradient_of in self._names:
+            name = self._fresh_name(f"d_{self._names[out.gradient_of]}")
         else:
-            name = self._name(out, STEMS.get(step.op, "t"), numbered=True)
-        self._text[out] = Text(name)
-        self._lines.append(f"{name} = {text.code}")
+            name = self._fresh_name("mask" if op in COMPARISONS else STEMS.get(op, "t"), True)
+        self._text[out] = self._names[out] = name
+        self._lines.append(f"{name} = {text}")
 
     def _write_ending(self, program: Program) -> None:
         """Results and new state must be arrays of their own, since the old state is overwritten."""
@@ -160,9 +135,9 @@ class Source:
 
         def own(x: Variable) -> str:
             if x.weak or x in fresh:
-                return self._read(x).code
+                return self._read(x)
             copy = self._fresh_name("t", numbered=True)
-            self._lines.append(f"{copy} = np.array({self._read(x).code})")
+            self._lines.append(f"{copy} = np.array({self._read(x)})")
             return copy
 
         new_state = {self._names[x]: own(new) for x, new in program.updates.items()}
@@ -173,41 +148,31 @@ class Source:
         self._lines += [f"{name}[...] = {new}" for name, new in new_state.items()]
         self._lines.append(f"return [{', '.join(results)}]")
 
-    def _sum_as_product(self, step: Instruction, matrix: Text) -> Text:
-        x, (axis,) = step.inputs[0], step.settings["axis"]
-        length = x.shape[axis]
-        shape = ((length, 1) if axis else (1, length)) if step.settings["keepdims"] else (length,)
-        definition = f"np.ones({shape}, {_dtype(x.dtype)})"
-        if definition not in self._ones:
-            self._ones[definition] = self._fresh_name("ones")
-            self._notes.append(f"{self._ones[definition]} = {definition}  # a quick way to sum")
-        ones = self._ones[definition]
-        return Text(f"{matrix.within(ATOM)}.dot({ones})" if axis else f"{ones}.dot({matrix.code})")
-
-    def _expression(self, step: Instruction, inputs: list[Text]) -> Text:
-        op, settings, first = step.op, step.settings, inputs[0]
-        listed = [x.code for x in inputs]
+    def _expression(self, step: Instruction, inputs: list[str]) -> str:
+        op, settings, x = step.op, step.settings, inputs[0]
         if op in INFIX:
-            symbol, level = INFIX[op]
-            left = first.within(level + (symbol == "**" or level == 1))
-            return Text(f"{left} {symbol} {inputs[1].within(level + 1)}", level)
-        if op is ops.negative:
-            return Text(f"-{first.within(NEGATION + 1)}", NEGATION)
-        if op is ops.absolute:
-            return Text(f"abs({first.code})")
+            return f"({x} {INFIX[op]} {inputs[1]})"
+        if op in FORMS:
+            return FORMS[op].format(x)
         if op is ops.astype:
-            return Text(f"np.asarray({first.code}, {_dtype(settings['dtype'])})")
-        if op in (ops.identity, ops.detach):
-            return Text(f"np.array({first.code})")
+            return f"np.asarray({x}, {_dtype(settings['dtype'])})"
         if op is ops.concatenate:
-            return Text(f"np.concatenate([{', '.join(listed)}], axis={settings['axis']})")
-        if op in REDUCTIONS:
-            way = quicker_way(op is ops.total, step.inputs[0], settings["axis"])
-            if way == "times ones":
-                return self._sum_as_product(step, first)
-            first = Text(f"np.asfortranarray({first.code})") if way else first
-        if not step.inputs[0].weak and (method := _method(step, listed[1:])):
-            return Text(first.within(ATOM) + method)
+            return f"np.concatenate([{', '.join(inputs)}], axis={settings['axis']})"
+        if not step.inputs[0].weak:  # a Python number has no such methods
+            if op in (ops.total, ops.amax, ops.amin):
+                return self._reduction(step, x, **settings)
+            if op is ops.reshape:
+                return f"{x}.reshape({settings['shape']})"
+            if op is ops.transpose and settings["axes"] == (1, 0):
+                return f"{x}.T"
+            if op is ops.transpose:
+                return f"{x}.transpose({settings['axes']})"
+            if op is bookkeeping.number:
+                return f"{x}.item()"
+            if op is ops.index:
+                arrays = iter(inputs[1:])
+                parts = [next(arrays) if k == ops.HOLE else _key(k) for k in settings["key"]]
+                return f"{x}[{', '.join(parts) or '()'}]"
 
         if op in (ops.where, ops.broadcast_to) or op.forward is getattr(np, op.name, None):
             function = f"np.{op.name}"
@@ -218,31 +183,20 @@ class Source:
         for key, value in settings.items():
             is_literal = op in BUILT_IN or type(value) in (int, bool, str)
             code = repr(value) if is_literal else self._global(key, value, "a setting")
-            listed.append(f"{key}={code}")
-        return Text(f"{function}({', '.join(listed)})")
+            inputs.append(f"{key}={code}")
+        return f"{function}({', '.join(inputs)})"
 
-
-def _method(step: Instruction, others: list[str]) -> str | None:
-    """The ops that read best after their first input: x.T, x.sum(axis=0), x[1:]."""
-    op, settings = step.op, step.settings
-    if op is bookkeeping.number:
-        return ".item()"
-    if op is ops.reshape:
-        return f".reshape({settings['shape']})"
-    if op is ops.transpose:
-        return ".T" if settings["axes"] == (1, 0) else f".transpose({settings['axes']})"
-    if op in REDUCTIONS:
-        axis = settings["axis"]
-        everything = len(axis) == len(step.inputs[0].shape)
-        options = [] if everything else [f"axis={axis[0] if len(axis) == 1 else axis}"]
-        if settings["keepdims"]:
-            options.append("keepdims=True")
-        return f".{op.name}({', '.join(options)})"
-    if op is ops.index:
-        arrays = iter(others)
-        parts = [next(arrays) if part == ops.HOLE else _key(part) for part in settings["key"]]
-        return f"[{', '.join(parts) or '()'}]"
-    return None
+    def _reduction(self, step: Instruction, x: str, axis: tuple[int, ...], keepdims: bool) -> str:
+        shape, dtype = step.inputs[0].shape, step.inputs[0].dtype
+        way = quicker_way(step.op is ops.total, step.inputs[0], axis)
+        if way == "times ones":
+            vector = np.ones(shape[axis[0]], dtype)
+            vector = np.expand_dims(vector, axis) if keepdims else vector
+            ones = self._constant(Variable.constant(vector), "ones")
+            return f"{x}.dot({ones})" if axis[0] else f"{ones}.dot({x})"
+        options = [] if len(axis) == len(shape) else [f"axis={axis[0] if len(axis) == 1 else axis}"]
+        options += ["keepdims=True"] if keepdims else []
+        return f"{f'np.asfortranarray({x})' if way else x}.{step.op.name}({', '.join(options)})"
 
 
 def _makes_a_new_array(op: Op) -> bool:

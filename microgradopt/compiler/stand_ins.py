@@ -3,7 +3,7 @@
 Changes to Tensors from outside are written down as the program's updates, and undone at the end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -116,7 +116,8 @@ class JitRecording(Recording):
         super().__init__()
         self.backend, self.fuses = backend, backend == "native"
         self.doubts: list[str] = []  # what the function did that a program would not repeat
-        self.grads_read: dict[Tensor, Variable | None] = {}  # those from before the call
+        self.live: dict[Variable, Callable[[], Array]] = {}  # arguments, and how to fetch them
+        self.grads_read: list[Tensor] = []  # those whose `grad` from before the call is read
         self.rebound: set[Tensor] = set()  # those given a new array, which leaves the old one alone
         self._values_before: dict[Tensor, Array] = {}
         self._memories: dict[int, Memory] = {}  # by serial, of those that have handed out `data`
@@ -139,6 +140,12 @@ class JitRecording(Recording):
         origin = f"the array `{name}`" if isinstance(example, np.ndarray) else None
         tensor = StandIn(tensor, Memory(origin))
         return bookkeeping.number(tensor) if type(example) in (int, float) else tensor
+
+    def read_live(self, fetch: Callable[[], Array], name: str) -> Tensor:
+        """A stand-in for an input that the caller does not pass, and that each call fetches."""
+        stand_in = self.argument(fetch(), name)
+        self.live[self.program.arguments[-1]] = lambda: np.asarray(value_of(fetch()))
+        return stand_in
 
     def variable(self, x: Array) -> Variable:
         if type(x) is StandIn and x.version != x.memory.version:
@@ -176,6 +183,8 @@ class JitRecording(Recording):
     ) -> Iterator[tuple[Any, Array]]:
         """On Tensors, so that the rules read the values of each run, and not those of this one."""
         for node, g in super().backprop(nodes, seeds, True, on_edge):
+            if node.op and self.is_outside(node):  # eager code checks that it is still true
+                _doubt("differentiates a forward pass that was made outside it")
             of = self.variable(node)  # these labels are for the reader of a printed program
             of.name = of.name or node.name
             if isinstance(g, Tensor) and self.variable(g).gradient_of is None:
@@ -241,8 +250,8 @@ class JitRecording(Recording):
 
     def get_grad(self, tensor: Any) -> Array:
         if tensor not in self.grads and self.is_outside(tensor):
-            self.grads[tensor] = self.grads_read[tensor] = None
-            if tensor._grad is not None:
-                g = self.grads[tensor] = StandIn(wrap(np.asarray(tensor._grad)))
-                self.grads_read[tensor] = self.variables[g.serial] = Variable.like(g.value)
+            self.grads_read.append(tensor)
+            self.grads[tensor] = None
+            if tensor._grad is not None:  # setting it makes a copy, which may be changed in place
+                self.set_grad(tensor, self.read_live(lambda: tensor._grad, "grad"))
         return super().get_grad(tensor)

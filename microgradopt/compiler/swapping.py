@@ -1,4 +1,7 @@
-"""Giving a function stand-ins for what it closes over, for the length of a recording."""
+"""Giving a function stand-ins for the arrays that it closes over, for the length of a recording.
+
+Only a stand-in can show that NumPy does no work on an array that the recording would miss.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,59 +10,46 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.boundary import value_of
-from ..engine.tracing.program import Variable
-from ..engine.trees import leaves, tree_map
+from ..engine.trees import tree_map
 from .guards import Guard
 from .reach import ABSENT, Place, can_rebuild
 from .stand_ins import JitRecording, stood_for
 
 
-def _type(x: Any, *rest: Any) -> Any:
-    return type(stood_for(x), *rest)
-
-
 def _isinstance(x: Any, kinds: Any) -> bool:
-    return isinstance(stood_for(x), tree_map(lambda kind: type if kind is _type else kind, kinds))
-
-
-def _hasattr(x: Any, name: str) -> bool:
-    return hasattr(stood_for(x), name)
+    kinds = tree_map(lambda kind: type if kind is QUESTIONS["type"] else kind, kinds)
+    return isinstance(stood_for(x), kinds)
 
 
 # The function finds these in place of the built-in ones, and so gets the eager answers.
-QUESTIONS = {"type": _type, "isinstance": _isinstance, "hasattr": _hasattr}
+QUESTIONS: dict[str, Any] = {
+    "isinstance": _isinstance,
+    "type": lambda x, *rest: type(stood_for(x), *rest),
+    "hasattr": lambda x, name: hasattr(stood_for(x), name),
+}
 
 
 @contextmanager
-def swapped(
-    function: Any, recording: JitRecording, guard: Guard
-) -> Iterator[tuple[Any, dict[Variable, Any]]]:
-    """Yields the function to call, and for each new argument of the program a way to read it."""
-    first = len(recording.program.arguments)
-    arrays = {id(x): recording.argument(x, guard.reach.names[id(x)]) for x in guard.live_arrays}
-    places, readers = {}, [partial(np.asarray, x) for x in guard.live_arrays]
-    for x in guard.live_places:
-        places[x.address] = tree_map(partial(recording.argument, name=x.name), x.value)
-        readers += [partial(_leaf_at, x, k) for k in range(len(leaves(x.value)))]
-    swaps = []
+def swapped(function: Any, recording: JitRecording, guard: Guard) -> Iterator[Any]:
+    """Yields the function to call, which is a new one if it is a `partial` of such an array."""
+    arrays, swaps, names = {}, {}, guard.reach.names
+    for x in guard.live.values():
+        if isinstance(x, Place):
+            swaps[x] = recording.read_live(x.get, x.name)
+        else:
+            arrays[id(x)] = recording.read_live(partial(np.asarray, x), names[id(x)])
     for place in guard.reach.places.values():
         new = QUESTIONS.get(place.key, ABSENT) if place.value is ABSENT else place.value
-        new = places.get(place.address, _substitute(new, arrays))
-        if new is not place.value:
-            swaps.append((place, new))
+        if (new := _substitute(new, arrays)) is not place.value:
+            swaps.setdefault(place, new)
     try:
-        for place, new in swaps:
+        for place, new in swaps.items():
             place.set(new)
-        yield _substitute(function, arrays), dict(zip(recording.program.arguments[first:], readers))
+        yield _substitute(function, arrays)
     finally:
-        for place, new in swaps:
+        for place, new in swaps.items():
             if place.get() is new:  # or else the function has set it, which the guard will see
                 place.set(place.value)
-
-
-def _leaf_at(place: Place, k: int) -> np.ndarray:
-    return np.asarray(value_of(leaves(place.get())[k]))
 
 
 def _substitute(item: Any, stand_ins: dict[int, Any]) -> Any:

@@ -1,71 +1,68 @@
 """One recording of a function: a program, and the Tensors and arrays on which it runs."""
 
 import copy
-from collections.abc import Callable, Mapping
-from functools import cache, partial
+from collections.abc import Callable, Set
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..engine.ops import Array
 from ..engine.tensor import Tensor, wrap
-from ..engine.tracing.program import Variable
 from ..engine.trees import leaves, tree_map
+from .arguments import Call
 from .backends import Executable, compile_program
-from .guards import DELETED, Guard
+from .guards import Guard, are_same
+from .shortcuts import quick_call, quick_guard
 from .simplify import simplify
 from .stand_ins import JitRecording, stood_for
 
 NUMERIC = (Tensor, np.ndarray, np.generic)
 ARRAY = object()  # in the template of a result, the place of an array
+WARM = 5  # so many checks or calls repay a shortcut
 
 
 class Variant:
-    """The program's arguments are the caller's, then what it reads `live`, then gradients."""
+    """The program's arguments are the caller's, and then those that it reads `live`."""
 
-    tensors: list[Tensor]  # one for each variable of the program's state
-    _holds: Callable[[], bool]
-    _layouts: dict[Tensor, Any]
-    _executable: Executable | None
-
-    # What `record` finds out about the user's code:
-    guard: Guard | None = None
-    is_confirmed = True  # if not, the next call records the function again, to compare
-    side_effects: frozenset[str] = frozenset()  # the names of what the function changes
     obstacle: str | None = None  # why the function must run eagerly
-    has_run_eagerly = False
+    side_effects: Set[str] = frozenset()  # the names of what the function changes
+    steps: list[Any]  # what a function with side effects did, to compare with its next call
 
-    def __init__(self, recording: JitRecording, result: Any, live: Mapping[Variable, Any]) -> None:
-        self.fixed: list[Any] = []  # arguments known by their ids, which must not be used again
+    def __init__(self, recording: JitRecording, result: Any) -> None:
         self.template = tree_map(lambda y: ARRAY if isinstance(y, NUMERIC) else y, result)
         outputs = [y for y in leaves(result) if isinstance(y, NUMERIC)]
         self.finishers = list(map(finisher_for, outputs))
         grads = {x: g for x, g in recording.grads.items() if recording.is_outside(x)}
-        self._grads_cleared = [x for x, g in grads.items() if g is None]
-        self._grads_set = [x for x, g in grads.items() if g is not None]
-        self._grads_read = recording.grads_read
-        self.uses_grads = bool(grads)
-
-        outputs += [grads[x] for x in self._grads_set]
+        self._has_grad = {x: g is not None for x, g in grads.items()}  # at the end of a call
+        outputs += [g for g in grads.values() if g is not None]
         recording.program.results = [recording.variable(y) for y in outputs]
+
         self.program = program = simplify(recording.program)
+        used = {x for step in program.instructions for x in step.inputs}
+        used.update(program.results, program.updates.values())
+        self.bytes_of_constants = sum(getattr(x.value, "nbytes", 0) for x in used)
+        live = [x for x in recording.live if x in used]
+        program.arguments = [x for x in program.arguments if x not in recording.live] + live
+        self._readers = [recording.live[x] for x in live]
         updated = [x for x, old in zip(recording.state, program.state) if old in program.updates]
         self._rebound = recording.rebound.intersection(updated)
-        used = {x for step in program.instructions for x in step.inputs}
-        unused = live.keys() - used - {*program.results, *program.updates.values()}
-        self._readers = [read for x, read in live.items() if x not in unused]
-        program.arguments = [x for x in program.arguments if x not in unused]
-        program.arguments += [x for x in self._grads_read.values() if x is not None]
-        self.has_hidden_arguments = bool(self._readers or self._grads_read)
+        self.sets_attributes = bool(self._has_grad or self._rebound)  # `grad` or `data`
         self._compiled = cache(partial(compile_program, program, recording.backend))
 
-    def on(self, state: list[Tensor], guard: Callable[[], bool], others: list[Tensor]) -> "Variant":
-        """A copy that runs on this state, while the guard holds and no Tensor changes its shape."""
+    def on(self, tensors: list[Tensor], guard: Guard) -> "Variant":
+        """A copy that has these Tensors as its state, and serves while the guard holds."""
         twin = copy.copy(self)
-        twin.tensors, twin._holds, twin._executable = state, guard, None
-        twin._layouts = {x: (x.shape, x.dtype) for x in state + others}
-        twin._adopt_state()
+        twin._bind(tensors, guard)
         return twin
+
+    def _bind(self, tensors: list[Tensor], guard: Guard) -> None:
+        self.tensors, self.guard = tensors, guard
+        self._layouts = {x: (x.shape, x.dtype) for x in tensors + guard.reach.tensors}
+        self._checks = self.calls = 0
+        self.quick_guard: Any = None
+        self.quick_call: Any = None
+        self._adopt_state()
 
     def _adopt_state(self) -> None:
         """Compiled code works in the state's own memory, so each array must be one plain block."""
@@ -74,63 +71,70 @@ class Variant:
             is_written, array = variable in self.program.updates, np.asarray(tensor.value)
             is_plain = array.flags.carray if is_written else array.flags.c_contiguous
             tensor.value = array if is_plain and array.flags.aligned else np.array(array, order="C")
-            if is_written:
-                self.written.append(tensor)
+            self.written += [tensor] if is_written else []
         arrays = [x.value for x in self.written]
-        self._written_memory = {id(x if x.base is None else x.base) for x in arrays}
-        self._values = [(x, x.value) for x in self._layouts]
+        self.written_memory = {id(x if x.base is None else x.base) for x in arrays}
+        self.arrays = [x.value for x in self._layouts]
         self.state: list[np.ndarray] = [x.value for x in self.tensors]
 
-    @property
+    @cached_property
     def executable(self) -> Executable:
-        if self._executable is None:
-            self._executable = self._compiled()()
-        return self._executable
+        return self._compiled()()
 
     def is_current(self) -> bool:
         """Would the function, run now, still do what the program does?"""
-        try:
-            if not self._holds():
+        if self.quick_guard and self.quick_guard(self.arrays):
+            return True
+        if not are_same([x.value for x in self._layouts], self.arrays):  # as after `p.data = ...`
+            if any((x.shape, x.dtype) != was for x, was in self._layouts.items()):
                 return False
-        except DELETED:
-            return False
-        for tensor, value in self._values:
-            if tensor.value is not value:  # as after `p.data = ...`
-                if any((x.shape, x.dtype) != was for x, was in self._layouts.items()):
-                    return False
-                self._adopt_state()
-                break
-        return not self._grads_read or all(_fits(x._grad, g) for x, g in self._grads_read.items())
+            self._adopt_state()
+        self._checks += 1
+        if self._checks >= WARM and not self.quick_guard:
+            self.quick_guard = quick_guard(self.guard, list(self._layouts))
+        return bool(self.quick_guard(self.arrays)) if self.quick_guard else self.guard.holds()
 
     def hidden_arguments(self) -> list[np.ndarray]:
         """What the program takes after the caller's own arguments."""
-        live = [read() for read in self._readers]
-        return live + [np.asarray(x._grad) for x, g in self._grads_read.items() if g is not None]
+        return [read() for read in self._readers]
 
     def writes_to(self, arrays: list[np.ndarray]) -> bool:
         """A program updates its state only at the end, so it would read such an array too early."""
-        for x in arrays:  # noqa: SIM110 (a loop is quicker, and this runs at every call)
-            if id(x if x.base is None else x.base) in self._written_memory:
+        for x in arrays:  # noqa: SIM110 (a loop is quicker, and this can run at every call)
+            if id(x if x.base is None else x.base) in self.written_memory:
                 return True
         return False
 
     @property
     def needs_python(self) -> bool:
         """Is there more to a call than running the program?"""
-        is_plain = self.is_confirmed and not (self.obstacle or self.uses_grads or self._rebound)
-        return not is_plain or self.writes_to(self.hidden_arguments())
+        is_aliased = self.writes_to(self.hidden_arguments())
+        return bool(self.obstacle or self.sets_attributes or is_aliased)
 
-    def run(self, executable: Executable, inputs: list[np.ndarray]) -> Any:
+    def run(self, call: Call) -> Any:
+        self.calls += 1
+        inputs = call.inputs + self.hidden_arguments() if self._readers else call.inputs
+        if self.obstacle or self.writes_to(inputs):
+            return call.run_eagerly()
         if self._rebound:  # after `p.data = new`, whoever holds the old array keeps the old values
             for tensor in self._rebound:
                 tensor.value = tensor.value.copy()
             self._adopt_state()
-        arrays = executable(inputs, self.state)
-        if self.uses_grads:
-            for tensor in self._grads_cleared:
-                tensor._grad = None
-            for tensor, g in zip(self._grads_set, arrays[len(self.finishers) :]):
-                tensor._grad = np.asarray(g)
+        elif self.calls == 2 * WARM and self.quick_guard and not call.kwargs:
+            self.quick_call = quick_call(call.args, self._readers, self.executable)
+        executable = self.executable
+        try:
+            arrays = executable(inputs, self.state)
+        except (ArithmeticError, LookupError, ValueError):
+            arrays = None  # nothing has changed, and an eager run can name the op to blame
+        return call.run_eagerly() if arrays is None else self.finish(arrays)
+
+    def finish(self, arrays: list[np.ndarray]) -> Any:
+        """Set the gradients that the function would, and return its result."""
+        if self._has_grad:
+            grads = iter(arrays[len(self.finishers) :])
+            for tensor, has_grad in self._has_grad.items():
+                tensor._grad = np.asarray(next(grads)) if has_grad else None
         if self.template is ARRAY:  # the usual case: one result
             return self.finishers[0](arrays[0])
         results = (finish(y) for finish, y in zip(self.finishers, arrays))
@@ -145,9 +149,3 @@ def finisher_for(y: Array) -> Callable[[np.ndarray], Any]:
     if isinstance(y, np.generic):
         return lambda array: np.asarray(array)[()]
     return lambda array: np.asarray(array).item()
-
-
-def _fits(x: Array, variable: Any) -> bool:
-    if x is None or variable is None:
-        return x is variable
-    return bool(np.shape(x) == variable.shape and np.result_type(x) == variable.dtype)

@@ -67,8 +67,7 @@ class CompiledTrainer(GradientTrainer):
         rows = [] if self.batches.is_full else [np.arange(max(counts)) % len(self.task)]
         rates = [np.array([self._stepper.lr])] if self._feeds_rates else []
         examples = [next(self._inputs(rows + rates, [size])) for size in counts]
-        for _ in range(2):  # the user's code must repeat itself before it trains anything
-            self._variants = [self._step.prepare(example, {})[0] for example in examples]
+        self._variants = [self._step.prepare(example, {})[0] for example in examples]
         self._needs_python, self._repeater = any(x.needs_python for x in self._variants), None
         if self.backend == "native" and not self._needs_python:
             programs: list[Any] = [variant.executable for variant in self._variants]

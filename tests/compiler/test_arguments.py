@@ -33,7 +33,7 @@ def test_new_numbers_do_not_record_again(jit, capsys):
     compiled, x = jit(f), np.ones(3, np.float32)
     for k in range(6):
         np.testing.assert_array_equal(compiled(x, k / 2, n=k), x * (k / 2) + k, strict=True)
-        assert bool(capsys.readouterr().out) == (k < 2)
+        assert bool(capsys.readouterr().out) == (k == 0)
 
 
 @pytest.mark.parametrize(

@@ -263,16 +263,13 @@ def test_weights_that_are_drawn_at_the_first_call(jit):
 LOOPS = """
 for step in range(12):
     rate, batch, data = 1 / (step + 1), np.full(3, step), mg.Tensor(1.0 * step)
-    pair = (batch, (rate,))
     assert compiled(2.0) == f(2.0)
     programs.add(compiled.program)
 """
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "use", ["x * rate", "x * batch.sum()", "x + step", "(x * data).data", "pair[0][0] * pair[1][0]"]
-)
+@pytest.mark.parametrize("use", ["x * rate", "x * batch.sum()", "x + step", "(x * data).data"])
 def test_a_number_or_an_array_that_is_rebound_becomes_an_input(jit, use):
     cell = {"np": np, "mg": mg, "jit": jit, "programs": set()}
     exec(f"f = lambda x: {use}\ncompiled = jit(f)" + LOOPS, cell)

@@ -2,9 +2,11 @@
 
 import os
 import threading
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -22,7 +24,8 @@ class NativeExecutable:
         self.program = program
         self.is_all_native = [call.is_native for call in program.stretches] == [True]
         self.frame = np.zeros(program.slots, np.int64)
-        self._locks: dict[int, threading.RLock] = {}  # by process: a fork may inherit a held lock
+        self._lock = threading.RLock()
+        _all_executables().add(self)
         self._state: list[np.ndarray] | None = None
 
         small = [x for x in program.arguments + program.results if x.buffer.size < LARGE]
@@ -37,6 +40,7 @@ class NativeExecutable:
         self._results = [self._arrays.get(y.buffer.slot) for y in program.results]
         self._large = [x for x in program.arguments + program.results if x.buffer.size >= LARGE]
         self._large_results = [y for y in program.results if y in self._large]
+        self.is_small = self.is_all_native and not self._large
         self._stretches = [
             program.runner(call, self.frame)
             if call.is_native
@@ -45,8 +49,7 @@ class NativeExecutable:
         ]
 
     def __call__(self, arguments: list[np.ndarray], state: list[np.ndarray]) -> list[np.ndarray]:
-        process = os.getpid()
-        with self._locks.get(process) or self._locks.setdefault(process, threading.RLock()):
+        with self._lock:
             self.load(arguments, state)
             for y in self._large_results:  # each is written straight to a new array
                 self._point(y, np.empty(y.shape, y.dtype))
@@ -59,6 +62,18 @@ class NativeExecutable:
             large = {x: self._arrays.pop(x.buffer.slot) for x in self._large}  # and none is kept
             pairs = zip(self.program.results, self._results)
             return [large[y] if place is None else place.copy() for y, place in pairs]
+
+    def lines(self, name: Callable[[Any], str], inputs: list[str], state: str) -> list[str]:
+        """`__call__` of a small program, with no loops. Where that would raise, this returns."""
+        (run,) = self._stretches
+        return [
+            f"with {name(self)}._lock:",
+            f"    if {state} is not {name(self)}._state: return",
+            *[f"    {name(place)}[...] = {x}" for place, x in zip(self._places, inputs)],
+            f"    {name(self.program)}.count_runs(1)",
+            f"    if {name(run)}(): return",
+            f"    return [{', '.join(f'{name(y)}.copy()' for y in self._results)}]",
+        ]
 
     def load(self, arguments: list[np.ndarray], state: list[np.ndarray], first: int = 0) -> None:
         """Make ready to run with this state, and these arguments from the `first` on."""
@@ -76,6 +91,20 @@ class NativeExecutable:
 
     def _point(self, x: View, array: np.ndarray) -> None:
         self._arrays[x.buffer.slot], self.frame[x.buffer.slot] = array, array.ctypes.data
+
+
+@cache
+def _all_executables() -> WeakSet[NativeExecutable]:
+    """A fork gives each a new lock, since the child lacks the thread that may hold the old one."""
+    executables: WeakSet[NativeExecutable] = WeakSet()
+
+    def unlock() -> None:
+        for executable in executables:
+            executable._lock = threading.RLock()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=unlock)
+    return executables
 
 
 @np.errstate(all="ignore")
