@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from .calls import Call, sequence
-from .team import parallel
+from .team import parallel, parallel_kernel
 
-SMALLEST_PIECE = 1_000  # cycles
+SMALLEST_PIECE = 300  # cycles
 LONGEST_RUN = 64  # calls
 
 
@@ -22,7 +22,15 @@ def share(calls: list[Call], cores: int, smallest_task: float) -> list[Call]:
             runs[-1].append(call)
         else:
             runs.append([call])
-    return [call for run in runs for call in _shared(run, cores, smallest_task)]
+
+    done: list[Call] = []
+    for run in runs:
+        # What the threads have just written is best read by the same threads, in the same pieces.
+        is_spread = bool(done) and done[-1].kernel is parallel_kernel
+        smallest = SMALLEST_PIECE if is_spread else smallest_task
+        count = min(cores, int(sum(call.cycles for call in run) / smallest))
+        done += [_shared(run, count, cores)] if count > 1 else run
+    return done
 
 
 def _can_overlap(a: Call, b: Call) -> bool:
@@ -32,17 +40,14 @@ def _can_overlap(a: Call, b: Call) -> bool:
     return a.is_native and b.is_native and a.can_fail == b.can_fail and not common & written
 
 
-def _shared(run: list[Call], cores: int, smallest_task: float) -> list[Call]:
-    count = min(cores, int(sum(call.cycles for call in run) / smallest_task))
-    if count < 2:
-        return run
+def _shared(run: list[Call], count: int, cores: int) -> Call:
     tasks: list[list[Call]] = [[] for _ in range(count)]
     for call in sorted(run, key=lambda call: -call.cycles):
         pieces = _pieces(call, min(count, int(call.cycles / SMALLEST_PIECE)))
         idlest = sorted(range(count), key=lambda k: sum(piece.cycles for piece in tasks[k]))
         for k, piece in zip(sorted(idlest[: len(pieces)]), pieces):
             tasks[k].append(piece)
-    return [parallel([sequence(task) for task in tasks if task], cores)]
+    return parallel([sequence(task) for task in tasks if task], cores)
 
 
 def _pieces(call: Call, most: int) -> list[Call]:
