@@ -17,6 +17,7 @@ from ..engine.tracing.program import Program
 from ..engine.tracing.recording import active_recording
 from .arguments import Call
 from .backends import choose_backend
+from .guards import are_same
 from .reach import Reach
 from .record import record
 from .reuse import reused
@@ -107,7 +108,8 @@ class Jitted:
     def _record(self, call: Call) -> Variant:
         if variant := self._find(call):  # another thread has made it meanwhile
             return variant
-        reach, older = Reach(call.function, *call.fixed), self._variants.get(call.signature, [])
+        older = self._variants.get(call.signature, [])
+        reach = self._reach(call.function, *call.fixed)
         variant = reused(call, self.backend, reach)
         variant = variant or record(call, self.backend, reach, next(iter(older), None))
         self._variants.pop(call.signature, None)  # so that it becomes the newest
@@ -115,6 +117,12 @@ class Jitted:
         if len(self._variants) > MOST_SIGNATURES:
             del self._variants[next(iter(self._variants))]
         return variant
+
+    def _reach(self, *roots: Any) -> Reach:
+        """The latest search serves again, as for a shorter batch, if nothing has changed."""
+        guard = self._latest and self._latest.guard
+        is_same = guard and are_same(guard.reach.roots, roots) and not guard.changes()
+        return guard.reach if guard and is_same else Reach(*roots)
 
     @property
     def program(self) -> Program:

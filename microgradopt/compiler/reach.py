@@ -72,6 +72,7 @@ class Reach:
     """The objects that can be reached from the roots, and the places that hold them."""
 
     def __init__(self, *roots: Any) -> None:
+        self.roots = roots
         self.objects: list[Any] = []
         self.plain: list[Any] = []  # numbers and the like, which hold nothing and never change
         self.positions: dict[int, int] = {}  # among the objects, by id
@@ -178,7 +179,8 @@ class Reach:
     def _visit_function(self, function: FunctionType) -> None:
         code, home = function.__code__, function.__globals__
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            if contents := gc.get_referents(cell):  # or else it is not set yet
+            is_for_super = name == "__class__" and "super" in code.co_names  # it makes no instance
+            if not is_for_super and (contents := gc.get_referents(cell)):  # it may not be set yet
                 self._watch(cell, ["cell_contents"], name)
                 self._adopt(contents if author(function) == OURS else ())
         if {"dispatch", "registry"} <= vars(function).keys():

@@ -168,8 +168,8 @@ class JitRecording(Recording):
             out = StandIn(out, inputs[0].memory if is_view else None)
             can_fail = type(out.value) in (int, float) and op.name in CAN_FAIL and mode.check_nan
             if can_fail and self.variable(inputs[CAN_FAIL[op.name]]).value is None:
-                # Machine code makes 1 / 0.0 infinite. That call must run eagerly, for the error.
-                self.repeat_test(out, lambda x: ~np.isfinite(x), "a Python number is not finite")
+                # Machine code makes 1 / 0.0 infinite, so x − x is NaN. That call must run eagerly.
+                self.repeat_test(out, lambda x: x - x != 0, "a Python number is not finite")
         return out
 
     def write(self, step: Instruction, inputs: tuple[Array, ...]) -> Variable:

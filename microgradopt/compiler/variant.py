@@ -19,7 +19,7 @@ from .stand_ins import JitRecording, stood_for
 
 NUMERIC = (Tensor, np.ndarray, np.generic)
 ARRAY = object()  # in the template of a result, the place of an array
-WARM = 5  # so many checks or calls repay a shortcut
+WARM = 10  # so many checks cost as much as writing a shortcut does
 
 
 class Variant:
@@ -71,7 +71,8 @@ class Variant:
             is_written, array = variable in self.program.updates, np.asarray(tensor.value)
             is_plain = array.flags.carray if is_written else array.flags.c_contiguous
             tensor.value = array if is_plain and array.flags.aligned else np.array(array, order="C")
-            self.written += [tensor] if is_written else []
+            if is_written:
+                self.written.append(tensor)
         arrays = [x.value for x in self.written]
         self.written_memory = {id(x if x.base is None else x.base) for x in arrays}
         self.arrays = [x.value for x in self._layouts]

@@ -123,6 +123,20 @@ def test_a_log_or_counter_in_a_model_does_not_record_again(jit):
     assert len(set(map(id, programs[1:]))) == 2
 
 
+def test_a_log_in_a_class_that_calls_super_does_not_record_again(jit):
+    class Doubled(Experiment):
+        def f(self, x):
+            return 2 * super().f(x)
+
+    experiment, programs = Doubled(), set()
+    compiled = jit(experiment.f)
+    for _ in range(4):
+        experiment.log.append(compiled(np.ones(2)))
+        programs.add(compiled.program)
+    assert len(programs) == 1
+    assert_follows(jit, experiment.f, lambda: setattr(experiment, "scale", 1.0), np.ones(2))
+
+
 class Options(dict):
     extra = 0.0
 

@@ -11,7 +11,7 @@ ONES = np.ones(2)
 
 def warmed(f, *args):
     compiled = mg.jit(f, backend="native")
-    for _ in range(12):
+    for _ in range(25):
         compiled(*args)
     assert compiled._latest.quick_call(compiled._latest, args) is not None
     return compiled
