@@ -38,12 +38,6 @@ def loss_and_gradients(
     return loss.detach(), pull_back({loss: seed_for(loss)}, parameters, nodes=nodes)
 
 
-def require_made_since(start: int, outputs: Sequence[Tensor], parameters: Sequence[Tensor]) -> None:
-    """For a method that tries other weights: all of the pass must be younger than this serial."""
-    if any(node.op and node.serial < start for node in nodes_between(outputs, parameters)):
-        raise ValueError(OUTSIDE)
-
-
 def _is_stale(node: Tensor) -> bool:
     """Would its op give another result from its Tensors as they are now?"""
     now = [value_of(x) if isinstance(x, Tensor) else old for x, old in zip(node.inputs, node.saved)]

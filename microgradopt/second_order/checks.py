@@ -1,12 +1,15 @@
 """What a solver refuses, and the words in which it does."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..engine.flat import read_flat
 from ..engine.tracing.recording import RecordingError, active_recording
+from .objective import Objective, Point
 
 MEMORY_LIMIT = 2**32  # bytes, for a matrix and the working copies that go with it
 
@@ -36,6 +39,22 @@ def require_eager(what: str) -> None:
             f"{what} branches on values, so it cannot run inside {recording.owner}: call it "
             "outside, or pass jit=True to fit or minimize"
         )
+
+
+def start_of(f: Objective, point_at: Callable[[Objective, np.ndarray], Point]) -> Point:
+    """The point where the parameters are now. Only here is a bad value an error."""
+    x, f.best = read_flat(f.parameters), None
+    if not np.isfinite(x).all():
+        raise ValueError("the starting point holds a NaN or an infinity")
+    with np.errstate(all="ignore"):
+        point = point_at(f, x)
+    if not point.is_finite:
+        culprit = "gradient" if math.isfinite(point.loss) else "loss"
+        raise NotFiniteError(
+            f"the {culprit} is NaN or infinite at the starting point (the loss is "
+            f"{point.loss}): start inside the function's domain"
+        )
+    return point
 
 
 def divergence(step: int) -> FloatingPointError:

@@ -14,8 +14,9 @@ from ..engine.tensor import Tensor, as_tensor
 from ..engine.transforms import jacobian_of, transposed_graph
 from ..optim.checks import whole
 from .checks import MEMORY_LIMIT, require_room
+from .evaluation import Finish, Function, split
 from .krylov import LinearMap, lanczos
-from .objective import Finish, Objective, Product, as_float64, split, variables
+from .objective import Objective, Product, as_float64, variables
 
 BASIS_SIZE, RESTARTS = 40, 200  # of Lanczos's method
 EXACT_TRACE_SIZE, TRACE_SAMPLES = 1000, 100
@@ -45,10 +46,11 @@ class Curvature:
             argument, self._parameters = variables(x)
             closure = partial(f, argument)
         backend = choose_backend(None) if jit else None
-        self._objective = Objective(closure, self._parameters, backend)
+        self._objective = Objective(Function(closure, self._parameters), backend)
         self.x = read_flat(self._parameters)
         self.shape = (len(self.x), len(self.x))
-        self._product = self._objective.evaluate(self._finish(), self.x, is_linear=True)
+        with np.errstate(all="ignore"):
+            self._product = self._objective.evaluate.linear(self._finish(), self.x)
 
     def _finish(self) -> Finish:
         return Objective.product_from

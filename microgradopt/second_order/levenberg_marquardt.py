@@ -46,14 +46,19 @@ class LevenbergMarquardt(Solver):
         super().__init__(parameters, lr, line_search=None, **options)
         self.scaled = self.size <= FEW_WEIGHTS if scaled is None else scaled
         self.accelerated = accelerated
+        self._is_network = any(p.ndim == 2 for p in self.parameters)
 
     @property
     def is_guarded(self) -> bool:
         return True
 
+    def first_point(self, f: Any, x: np.ndarray) -> Point:
+        require_room("Levenberg-Marquardt", len(f.residuals(x)), self.size, 4, self.memory_limit)
+        point: Point = f.linearised(x).point
+        return point
+
     def direction(self, objective: Any, point: Point) -> Damped | None:
         """Not one step, but one for each damping."""
-        require_room("Levenberg-Marquardt", objective.rows, self.size, 4, self.memory_limit)
         _, r, J = objective.linearised(point.x)
         if objective.box:  # on a bound J vanishes, so more rows bring in the curvature that is left
             J = np.vstack([J, np.diag(np.sqrt(objective.box.curvature(point.x, point.gradient)))])
@@ -62,7 +67,7 @@ class LevenbergMarquardt(Solver):
         scale = np.maximum(np.sqrt(columns), FADING * self.state.get("scale", 0))  # √D
         if not 0 < (largest := scale.max()) < math.inf:
             return None
-        if any(p.ndim == 2 for p in self.parameters):  # in a network, a tiny column is rounding
+        if self._is_network:  # there, a tiny column is rounding
             scale = np.maximum(scale, math.sqrt(objective.eps) * largest)
         if not (self.scaled and scale.all()):
             scale = np.where(self.scaled & (scale > 0), scale, largest)
@@ -80,11 +85,11 @@ class LevenbergMarquardt(Solver):
             step = p.step(damping)
             size, x = length(step * p.scale), f.rounded(point.x + step)
             # The gain if r were linear in x, and then the true one.
-            predicted = (damping * size * size - float(point.gradient @ step)) / 2
+            predicted = (damping * size * size - float(point.gradient.dot(step))) / 2
             if not predicted > 0 or (x == point.x).all():
                 break
             found = f.residuals(x)
-            gain = point.loss - float(found @ found) / 2
+            gain = point.loss - float(found.dot(found)) / 2
             if self.accelerated and -math.inf < gain < 0.75 * predicted - noise:
                 # The valley bends. A second solve undoes what r did beyond its linear part.
                 bend = p.step(damping, found - r - J @ step)

@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from numpy import array_equal, ndarray
+
 from ..optim.checks import whole
+from .objective import Objective, Point
 
 GROWTH = 4  # of the step, while the function is still falling steeply
 
@@ -25,7 +28,21 @@ class Trial(NamedTuple):
         return -math.inf < self.slope < 0
 
 
-Line = Callable[[float], Trial]
+class Line:
+    """φ(α) = f(x + αp). Calling it with α gives a Trial."""
+
+    def __init__(self, f: Objective, point: Point, p: ndarray) -> None:
+        self._f, self._x, self._p = f, point.x, p
+        self.start = Trial(0.0, point.loss, float(point.gradient.dot(p)), point)
+
+    def __call__(self, step: float) -> Trial:
+        new = self._f(self._x + step * self._p)
+        if new.loss == self.start.value and array_equal(new.x, self._x):
+            new = self.start.point  # the step was lost in rounding
+        return Trial(step, new.loss, float(new.gradient.dot(self._p)), new)
+
+
+Phi = Callable[[float], Trial]
 
 
 def rise(a: Trial, b: Trial, noise: float) -> float:
@@ -52,7 +69,7 @@ class Armijo:
     def is_flat_enough(self, start: Trial, trial: Trial) -> bool:
         return True
 
-    def __call__(self, line: Line, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
+    def __call__(self, line: Phi, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
         """The chosen trial; `start` if none is lower. Rounding blurs the values by `noise`."""
         for _ in range(self.max_trials if start.is_downhill else 0):
             trial = line(step)
@@ -86,7 +103,7 @@ class Wolfe:
     def is_flat_enough(self, start: Trial, trial: Trial) -> bool:
         return (abs(trial.slope) if self.strong else -trial.slope) <= self.c2 * -start.slope
 
-    def __call__(self, line: Line, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
+    def __call__(self, line: Phi, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
         """The chosen trial. If none is flat enough, the lowest that gains enough, or `start`."""
         low, far = start, None  # the best trial so far, and one with a minimum between the two
         for count in range(self.max_trials if start.is_downhill else 0):

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..engine import grad
 from ..engine.ops import Array
-from ..engine.trees import leaves
+from ..engine.trees import tree_map
 from ..optim.checks import positive
+from .residuals import as_residuals
 
 
 def _huber(z: Array) -> Array:
@@ -39,8 +40,8 @@ class RobustLoss:
         z = (r / self._c) ** 2 + 1e-16  # never 0, which would give 0/0
         return r * np.sqrt(self._rho_over_z(z))
 
-    def softened(self, residuals: Callable[..., Any], *args: Any) -> list[Array]:
-        return list(map(self.soften, leaves(residuals(*args))))
+    def softened(self, residuals: Any) -> Any:
+        return tree_map(self.soften, as_residuals(residuals))
 
     def row_weights(self, r: np.ndarray) -> np.ndarray:
         """With J's rows multiplied by these, JᵀJ is again near the cost's Hessian, as in SciPy."""

@@ -9,12 +9,13 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from ..engine.modes import keeps_switches
-from ..engine.tensor import Tensor
+from ..engine.tensor import Tensor, as_tensor
 from ..optim.checks import non_negative, positive
 from ..optim.optimizer import Closure, Optimizer
-from .checks import MEMORY_LIMIT, checked_state, divergence, require_eager, require_room
-from .line_search import LineSearch, StrongWolfe, Wolfe, choose
-from .objective import Line, Objective, Point, length
+from .checks import MEMORY_LIMIT, checked_state, divergence, require_eager, require_room, start_of
+from .evaluation import Function
+from .line_search import Line, LineSearch, StrongWolfe, Wolfe, choose
+from .objective import Objective, Point, length, values_of
 
 
 def iterate(method: "Solver", f: Objective, point: Point) -> Iterator[Point]:
@@ -22,7 +23,7 @@ def iterate(method: "Solver", f: Objective, point: Point) -> Iterator[Point]:
 
     A Point has an `x`, and the `loss` and `gradient` there. `f(x)` computes one.
     """
-    while point.gradient.any():
+    while point.slope:
         p = method.direction(f, point)
         step, new = method.search(f, point, p)
         if new is point:  # the search found nothing lower
@@ -82,13 +83,16 @@ class Solver(Optimizer):
                 return trial.step, trial.point
         # There is no direction, or it led nowhere. Forget what was learnt, and go downhill.
         self.state.clear()
-        line = Line(f, point, -g / length(g))
+        line = Line(f, point, -g / point.slope)
         shortest = math.sqrt(f.eps) * length(point.x)  # or the step may be lost in x's rounding
         trial = self.line_search(line, line.start, max(self._rate(), shortest) or 1.0, noise)
         return trial.step, trial.point
 
     def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
         """Take note of the move s = step·direction, which changed the gradient from g by y."""
+
+    def first_point(self, f: Objective, x: ndarray) -> Point:
+        return f(x)
 
     @property
     def is_guarded(self) -> bool:
@@ -109,21 +113,21 @@ class Solver(Optimizer):
                 f"{type(self).__name__} evaluates the loss many times in a step, so it needs a "
                 "closure: opt.step(lambda: loss(model(X), y))"
             )
-        f = self.objective_type(closure, self.parameters)
-        self.step_on(f)
-        return Tensor(f.first_output)
+        f = self.objective_type(Function(closure, self.parameters))
+        point = start_of(f, self.first_point)
+        output = f.evaluate(values_of, point.x)
+        self.step_from(f, point)
+        self.evaluations += f.evaluate.count
+        return as_tensor(output)
 
-    def step_on(self, f: Objective) -> Point:
-        """Take one step on a function that may differ from the last, and return its start."""
-        with np.errstate(all="ignore"):
-            counted, point = f.evaluations, f.start()
-            new = next(iterate(self, f, point), point)
-        self.evaluations += f.evaluations - counted
+    @np.errstate(all="ignore")
+    def step_from(self, f: Objective, point: Point) -> None:
+        """Take one step, on a function that may differ from the last."""
+        new = next(iterate(self, f, point), point)
         if not new.is_finite:
             raise divergence(self.steps + 1)
         f.finish_step(new.x)
         self.steps += 1
-        return point
 
     def state_dict(self) -> dict[str, ndarray]:
         """A snapshot, from which a solver with the same settings carries on exactly."""

@@ -5,10 +5,7 @@ from typing import Any
 
 from ..optim import Optimizer
 from ..second_order.bounds import box_from_pairs, box_from_sides
-from ..second_order.objective import Objective
-from ..second_order.residuals import Residuals, SumOfSquares
 from ..second_order.robust import RobustLoss
-from .methods import method_name
 from .result import Callback, Result
 from .run import Run
 
@@ -44,7 +41,7 @@ def minimize(
     >>> result.status, round(float(result.x), 6)
     ('converged', 0.693147)
     """
-    run = Run(f, x0, args, SumOfSquares if method_name(method) == "lm" else Objective)
+    run = Run(f, x0, args, is_residuals=False)
     run.box = box_from_pairs(bounds, run.form)
     with run.using(method, lr, max_iter, jit, tol, callback, settings) as descent:
         descent.advance(run.max_iter, run.after_step)
@@ -79,7 +76,7 @@ def least_squares(
     >>> least_squares(lambda b: b[0] * np.exp(b[1] * t) - 3 * 2**t, [1.0, 1.0]).x.round(4)
     array([3.    , 0.6931])
     """
-    run = Run(residuals, x0, tuple(args) if isinstance(args, list) else args, Residuals)
+    run = Run(residuals, x0, tuple(args) if isinstance(args, list) else args, is_residuals=True)
     run.box = box_from_sides(bounds, run.form)
     run.loss = None if loss == "linear" else RobustLoss(loss, f_scale)
     with run.using(method, lr, max_iter, jit, tol, callback, settings) as descent:

@@ -86,6 +86,7 @@ def linear_regression(
     )
 
 
+@np.errstate(over="ignore")
 def _standardised(A: ndarray, centred: bool) -> tuple[ndarray, ndarray, ndarray]:
     """Columns of length 1, so that their units do not matter; and their centres and scales."""
     # Measured from its first entry, a constant column is exactly 0, with no rounding to be fitted.

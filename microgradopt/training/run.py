@@ -1,6 +1,5 @@
 """One run of `minimize` or `least_squares`: from the user's terms to an Objective, and back."""
 
-import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,8 +18,9 @@ from ..optim.checks import whole
 from ..second_order.bounds import Box
 from ..second_order.checks import require_eager
 from ..second_order.covariance import covariance
-from ..second_order.objective import Objective, Point, length, split, variables
-from ..second_order.residuals import Residuals, SumOfSquares
+from ..second_order.evaluation import Function, split
+from ..second_order.objective import Objective, Point, variables
+from ..second_order.residuals import SumOfSquares, as_residuals
 from ..second_order.robust import RobustLoss
 from ..second_order.stopping.descent import Descent
 from ..second_order.stopping.status import MESSAGES, Status
@@ -49,29 +49,17 @@ class Variable(Tensor):
         return self._elements[key]
 
 
-@contextmanager
-def _switches_restored() -> Iterator[None]:
-    """Ctrl-C can land inside the very code that puts a switch back, and leave it set for good."""
-    switches, was_collecting = vars(mode).copy(), gc.isenabled()
-    try:
-        yield
-    except KeyboardInterrupt:
-        vars(mode).update(switches)
-        if was_collecting:
-            gc.enable()
-        raise
-
-
 class Run:
     result: Result
 
-    def __init__(self, f: Callable[..., Any], x0: Any, args: Any, kind: type[Objective]) -> None:
+    def __init__(self, f: Callable[..., Any], x0: Any, args: Any, is_residuals: bool) -> None:
         require_eager("a solver")
         if mode.differentiating:
             raise TypeError("a solver's result has no derivative: run it outside grad or a closure")
         if not callable(f):
             raise TypeError(f"expected a function, not {type(f).__name__}")
-        self._f, self._args, self._kind = f, args if isinstance(args, tuple) else (args,), kind
+        self._f, self._args = f, args if isinstance(args, tuple) else (args,)
+        self._is_residuals = is_residuals
         self.form, self._parameters = variables(x0, Variable)
         self.box: Box | None = None
         self.loss: RobustLoss | None = None
@@ -83,9 +71,12 @@ class Run:
         def arguments() -> tuple[Any, ...]:
             return rebuild(form, split(box.inside(free[0]), parameters)) if box else form, *args
 
-        closure = partial(loss.softened, f) if loss else f
-        objective = self._kind(closure, free, choose_backend(None) if jit else None)
-        objective.box, objective.arguments = box, arguments
+        function = Function(f, free, arguments)
+        if self._is_residuals:
+            function = function._replace(then=loss.softened if loss else as_residuals)
+        kind = SumOfSquares if self._is_residuals or self._method == "lm" else Objective
+        objective = kind(function, choose_backend(None) if jit else None)
+        objective.box = box
         return objective
 
     @contextmanager
@@ -108,22 +99,18 @@ class Run:
         except TypeError:
             refuse_keywords(settings)
             raise
-        with _switches_restored():
-            self._descent = descent = Descent(optimizer, f, tol)
+        self._descent = descent = Descent(optimizer, f, tol)
         self._path = path.Thinned[tuple[Any, ...]](f.size, path.MOST_NUMBERS)
         self._path.add(self._record(descent.point))
         try:
-            with _switches_restored():
-                yield descent
-                if not descent.status:
-                    descent.run_out()
-                self._complete(self._summarise())
+            yield descent
+            if not descent.status:
+                descent.run_out()
+            self._complete(self._summarise())
         except KeyboardInterrupt as interrupt:
             descent.status = Status.INTERRUPTED
-            best = self._summarise()
+            self._summarise()
             vars(interrupt)["result"] = self.result
-            with suppress(KeyboardInterrupt), _switches_restored():
-                self._complete(best)
             raise
 
     def after_step(self, point: Point) -> None:
@@ -140,7 +127,7 @@ class Run:
         """x, and the figures of a Trace."""
         f, steps, seconds = self._descent.f, self._descent.steps, time.perf_counter() - self._began
         x = self.box.inside(point.x) if self.box else point.x
-        return x, steps, point.loss, length(point.gradient), f.evaluations, seconds
+        return x, steps, point.loss, point.slope, f.evaluate.count, seconds
 
     def _shaped(self, x: np.ndarray) -> Any:
         return rebuild(self.form, [piece.copy()[()] for piece in split(x, self._parameters)])
@@ -150,11 +137,11 @@ class Run:
         descent, f = self._descent, self._descent.f
         status, best = descent.outcome()
         record = self._record(best)
-        if status == Status.CONVERGED and descent.steps:  # negligible last steps are not counted
+        if status == Status.CONVERGED and descent.steps:  # the verdict's steps end the last one
             self._path.items[-1] = record
         points, *figures = map(np.array, zip(*self._path.items))
         x, gradient = self._shaped(record[0]), None if self.box else self._shaped(best.gradient)
-        is_residuals = self._kind is Residuals
+        is_residuals = self._is_residuals
         self.result = Result(
             x=x,
             fun=None if is_residuals else best.loss,
@@ -163,7 +150,7 @@ class Run:
             message=f"{status}: {MESSAGES[status]}",
             method=self._method,
             nit=descent.steps,
-            nfev=f.evaluations,
+            nfev=f.evaluate.count,
             njev=f.jacobians or f.gradients,
             nhev=f.products,
             jac=None if is_residuals else gradient,
@@ -195,13 +182,11 @@ class Run:
                 J = J * self.loss.row_weights(r)[:, None]
             if J is not None and result.success:
                 result.find_covariance = partial(covariance, J, best.loss, is_free, f.eps)
-            if self._kind is Residuals:
+            if self._is_residuals:
                 result.fun, result.jac = r, J if is_lm else None
         elif result.success and isinstance(found := self._descent.verdict.survey, DenseSurvey):
-            is_here = (
-                not self.box and (abs(found.point.x - best.x) <= 1e-6 * abs(best.x) + 1e-12).all()
-            )
+            is_here = not self.box and (abs(found.point.x - best.x) <= 1e-4 * abs(best.x)).all()
             with suppress(TypeError):  # f may have no second derivative
                 H = found.H if is_here else f.hessian(best.x)
                 result.find_covariance = partial(covariance, H, None, is_free, f.eps)
-        result.nfev = sum(each.evaluations for each in used)
+        result.nfev = sum(each.evaluate.count for each in used)

@@ -114,7 +114,7 @@ class SolverTrainer(SolverEpochs):
         for layer in self._norms:
             layer.momentum = 1.0 if layer.momentum else 0.0
         try:
-            return super().run(1)
+            return [self.run_epoch()]
         finally:
             for layer, momentum in zip(self._norms, momenta):
                 layer.momentum = momentum

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from microgradopt import nn
+from microgradopt.engine.flat import read_flat
 from microgradopt.second_order import residuals
+from microgradopt.second_order.evaluation import Function
 from microgradopt.second_order.objective import variables
 from microgradopt.second_order.residuals import SumOfSquares
 
@@ -19,8 +21,8 @@ def test_a_networks_jacobian(kind, backend):
         y = model(model(X)) if kind == "shared layer" else model(X)
         return y - y.mean(0) / 2 if kind == "coupled rows" else y
 
-    objective = SumOfSquares(outputs, model.parameters(), backend)
-    point = objective.start()
+    objective = SumOfSquares(Function(outputs, model.parameters()), backend)
+    point = objective(read_flat(model.parameters()))
     _, r, J = objective.linearised(point.x)
     ends = [[objective.residuals(point.x + h * e) for e in np.eye(17)] for h in (1e-6, -1e-6)]
     np.testing.assert_allclose(J.T, np.subtract(*ends) / 2e-6, atol=1e-7)
@@ -45,7 +47,7 @@ def test_a_curves_jacobian(kind, backend, long_curve, monkeypatch):
     monkeypatch.setattr(residuals, "LONG_CURVE", long_curve)
     f, b = CURVES[kind], np.array([0.7, 1.3, 0.9])
     x, parameters = variables(b)
-    objective = SumOfSquares(lambda: f(x), parameters, backend)
-    J = objective.linearised(objective.start().x).J
+    objective = SumOfSquares(Function(lambda: f(x), parameters), backend)
+    J = objective.linearised(b).J
     differences = [np.ravel(f(b + h) - f(b - h)) / 2e-6 for h in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(J.T, differences, atol=1e-7)

@@ -310,15 +310,15 @@ def test_ctrl_c_keeps_the_best_point(method, bounds, again):
 
 @pytest.mark.parametrize("method", [*SOLVERS, "lm", "adam"])
 @pytest.mark.parametrize("is_degenerate", [False, True])
-@pytest.mark.parametrize("bounds", [None, (0.5, 9)])
-def test_the_function_is_never_more_than_9_frames_down(method, is_degenerate, bounds):
+@pytest.mark.parametrize("options", [{}, {"bounds": (0.5, 9), "loss": "soft_l1"}])
+def test_the_function_is_never_more_than_9_frames_down(method, is_degenerate, options):
     depths = []
 
     def residuals(x):
         depths.append(len(traceback.extract_stack()))
         return [x[0] * x[1] - 2, 1 + (0 if is_degenerate else x[1] ** 2)]
 
-    mg.least_squares(residuals, [1.0, 1.0], method, max_iter=50, bounds=bounds)
+    mg.least_squares(residuals, [1.0, 1.0], method, max_iter=50, **options)
     assert max(depths) - len(traceback.extract_stack()) <= 9
 
 

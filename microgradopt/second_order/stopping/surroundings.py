@@ -15,9 +15,9 @@ from ...engine.modes import no_grad
 from ...engine.pullback import nodes_between, pull_back
 from ...engine.tensor import Tensor, as_tensor
 from ...engine.trees import leaves
+from ..lbfgs import two_loops
 from ..objective import Objective, Point, as_float64
-from ..quasi_newton import two_loops
-from .survey import FEW, DenseSurvey, Survey, survey
+from .survey import FEW, DenseSurvey, Survey, survey, uneven
 from .tolerances import Tolerances
 
 NUDGE = 0.01  # of a variable's size: a move that is small, but far above rounding
@@ -36,13 +36,15 @@ class Surroundings:
         self._sizes = tol.sizes(point)
         self.lower: Point | None = None
         exact = {*EXACT, f.box.inside} if f.box else EXACT
-        self._saturation = f.evaluate(partial(_saturation, exact), point.x, eagerly=True)
-        self._has_clips = f.evaluate(_has_clips, point.x, eagerly=True)
+        self._saturation = f.evaluate.eagerly(partial(_saturation, exact), point.x)
+        self._has_clips = f.evaluate.eagerly(_has_clips, point.x)
         # Terms that cancel make the rounding of a loss far larger than its last digit: measure it.
         shifts = np.random.default_rng(0).normal(0, 4 * f.eps, (3, f.size))
         scatter = [abs(new.loss - point.loss) for new in map(f, point.x * (1 + shifts))]
         self._noise = max(f.noise(point), 8 * max(np.nan_to_num(scatter, posinf=0)))
-        is_coarse = f.eps * abs(point.x).max() > 1e-4 * tol.unit  # far out, floats are far apart
+        is_coarse = f.eps * abs(point.x).max() > 1e-4 * tol.unit(
+            point
+        )  # far out, floats are far apart
         is_blurred = is_coarse and self._noise > tol.loss_scale(point) / 1000
         self.is_minimum = found.is_complete and not (is_blurred and point.gradient.any())
         # To be lower than this point is not enough: it must beat the minimum just beside it.
@@ -59,7 +61,7 @@ class Surroundings:
     def probe_variables(self) -> ndarray:
         """Look beyond the flat ground of each such variable. Return which have an effect."""
         f, point, sizes = self._f, self._point, self._sizes
-        nudged = f(point.x + np.copysign(NUDGE * sizes * (2 + np.cos(np.arange(f.size))), point.x))
+        nudged = f(point.x + np.copysign(NUDGE * sizes * uneven(f.size), point.x))
         idle = (abs(point.gradient) + abs(nudged.gradient)) * sizes <= self._noise
         if (idle & ((point.gradient != 0) | (self._saturation != 0))).any():
             self.is_minimum = False  # a slope that has only faded below rounding has not ended
@@ -95,7 +97,7 @@ class Surroundings:
 
     def _cross_plateau(self, way: ndarray, farthest: float) -> None:
         """Find by bisection where the loss first changes along `way`, as on the ramp of a clip."""
-        f, (x, level, _) = self._f, self._point
+        f, x, level = self._f, self._point.x, self._point.loss
         margin = math.sqrt(f.eps) * self._tol.loss_scale(self._point)
         flat, beyond, distance = 0.0, math.inf, NUDGE
         while not self.lower and distance < farthest and flat < 0.99999 * beyond:
@@ -114,7 +116,7 @@ class Surroundings:
 
     def walk(self, direction: ndarray, delicate_sizes: ndarray) -> None:
         """Take ever longer strides each way, as far as the ground does not rise."""
-        f, (x, level, _), rises = self._f, self._point, []
+        f, x, level, rises = self._f, self._point.x, self._point.loss, []
         unit = direction / abs(direction / self._sizes).max()
         for way in (unit, -unit):
             distance = min(10 * self._tol.rough / abs(way / delicate_sizes).max(), NUDGE)
@@ -132,8 +134,11 @@ class Surroundings:
         for way in (unit, -unit) if self._has_clips and len(rises) < 2 else ():
             self._cross_plateau(way, farthest=100)  # beyond, large terms cancel to rounding
         # A level valley may lead to a saddle, as where two terms of a model have merged into one.
-        for way in () if rises or self.lower or f.size > FEW else (unit, -unit):
-            far = self._settle(f(x + 2.5 * way), way)
+        nearest_0 = -(x @ unit) / (unit @ unit)
+        for distance in (
+            () if len(rises) == 2 or self.lower or f.size > FEW else (2.5, -2.5, nearest_0)
+        ):
+            far = self._settle(f(x + distance * unit), unit)
             there = survey(f, far, self._sizes) if far.loss <= level + self._noise else None
             if isinstance(there, DenseSurvey) and there.curvatures[0] < -math.sqrt(f.eps):
                 down = there.V[:, 0] / there.scale
@@ -148,28 +153,28 @@ class Surroundings:
             return True
         # Large terms that cancel, as in a·exp(bt) − a for a tiny b, leave H without a digit.
         grow_together = abs(np.sign(unit * x)[moves].sum()) == moves.sum() > 1
-        return bool(grow_together and growth.min() > 10 and self._found.is_singular_along(unit))
+        is_singular = isinstance(self._found, DenseSurvey) and self._found.is_singular_along(unit)
+        return bool(grow_together and growth.min() > 10 and is_singular)
 
     def _settle(self, point: Point, way: ndarray) -> Point:
         """A valley may curve, so minimise over all but `way`: by L-BFGS, from the surveyed H."""
-        normal, level = way / self._sizes**2, self._point.loss
+        normal, level, step = way / self._sizes**2, self._point.loss, 1.0
+        along = self._found.solve(normal)
 
-        def across(floor: float, g: ndarray) -> ndarray:
-            p, along = self._found.solve(g, floor), self._found.solve(normal, floor)
+        def across(g: ndarray) -> ndarray:
+            p = self._found.solve(g)
             return p - along * (normal @ p) / (normal @ along)
 
-        for floor in (self._f.eps**0.5, self._f.eps**0.9):  # the steep walls, and then the faint
-            pairs: list[Any] = []
-            step = 1.0
-            while self._noise < (height := point.loss - level) < math.inf and len(pairs) < 20:
-                p = step * two_loops(-point.gradient, pairs, partial(across, floor))
-                if step < 1e-12 or not -point.gradient @ p > height / 100:
-                    break
-                new = self._f(point.x + p)
-                if new.loss < point.loss and (y := new.gradient - point.gradient) @ p > 0:
-                    point, step, pairs = new, 1.0, [*pairs, (p, y, y @ p)]
-                else:
-                    step /= 8
+        pairs: list[Any] = []
+        while self._noise < (height := point.loss - level) < math.inf and len(pairs) < 20:
+            p = step * two_loops(-point.gradient, pairs, across)
+            if step < 1e-12 or not -point.gradient @ p > height / 100:
+                break
+            new = self._f(point.x + p)
+            if new.loss < point.loss and (y := new.gradient - point.gradient) @ p > 0:
+                point, step, pairs = new, 1.0, [*pairs, (p, y, y @ p)]
+            else:
+                step /= 8
         return point
 
 
@@ -187,7 +192,7 @@ def _saturation(exact: set[Any], output: Any, parameters: list[Tensor]) -> ndarr
     for node in _graph(output, parameters):
         if node.op is None or node.op in exact:
             continue
-        g = 2 + np.cos(np.arange(node.size)).reshape(node.shape)  # uneven, so that nothing cancels
+        g = uneven(node.size).reshape(node.shape)
         for rule, x, value in zip(node.op.rules, node.inputs, node.saved):
             if not (isinstance(x, Tensor) and x.requires_grad):
                 continue

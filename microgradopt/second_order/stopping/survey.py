@@ -15,6 +15,11 @@ MOST_PRODUCTS = 3000
 FLATTEST = 3  # how many directions of least curvature are tried
 
 
+def uneven(size: int) -> ndarray:
+    """Numbers from 1 to 3 with no pattern, so that no symmetry of f hides a move along them."""
+    return 2 + np.cos(np.arange(size))
+
+
 class DenseSurvey:
     """From the whole Hessian."""
 
@@ -35,12 +40,12 @@ class DenseSurvey:
         cancels = v @ self.H @ v < math.sqrt(self._eps) * (self.diagonal @ v**2)
         return bool(cancels and self.curvatures[0] < ROUNDINGS * self._eps and self.diagonal.all())
 
-    def solve(self, v: ndarray, floor: float) -> ndarray:
-        """|H|⁻¹v, with each curvature at least `floor` times the largest."""
-        return self._from_slopes(v / self.scale @ self.V, floor)
+    def solve(self, v: ndarray) -> ndarray:
+        """|H|⁻¹v, with each curvature at least √ε times the largest."""
+        return self._from_slopes(v / self.scale @ self.V, math.sqrt(self._eps))
 
     def newton_step(self, floor: float) -> ndarray:
-        """−|H|⁻¹g, without the slopes that are mere rounding."""
+        """−|H|⁻¹g, with curvatures of at least `floor` times the largest, and no slope of noise."""
         slopes, x = self.point.gradient / self.scale @ self.V, self.point.x * self.scale
         return -self._from_slopes(real_slopes(slopes, self.curvatures, x, self._eps), floor)
 
@@ -82,15 +87,15 @@ class KrylovSurvey:
     ) -> None:
         g, z = point.gradient, np.random.default_rng(0).normal(size=len(point.x))
         Hz = product(z)
-        self._product, self._slope = product, length(g)
+        self.point, self._product, self._eps = point, product, eps
         self._stiffness = length(Hz) / length(z)
         if not math.isfinite(self._stiffness):
             raise FloatingPointError("the curvature is not finite")
         self.diagonal = np.full(len(g), self._stiffness)  # a guess
         noise = ROUNDINGS * eps * self._stiffness * length(point.x)  # of g: not worth solving for
         self._step = np.zeros_like(g)
-        if self._slope > noise:
-            tolerance = max(1e-6, noise / self._slope)
+        if point.slope > noise:
+            tolerance = max(1e-6, noise / point.slope)
             self._step = conjugate_gradients(product, g, tolerance, MOST_PRODUCTS, radius).p
         # Solving Hp = −Hz takes from a random z all that has positive curvature. It cannot converge
         # without meeting any that is negative, and what it leaves of z is flat.
@@ -100,19 +105,13 @@ class KrylovSurvey:
             self._flat = z + p if falling is None else falling
             self.is_complete = has_converged or falling is not None
 
-    def solve(self, v: ndarray, floor: float) -> ndarray:
-        shift = floor * self._stiffness
+    def solve(self, v: ndarray) -> ndarray:
+        shift = math.sqrt(self._eps) * self._stiffness
         return -conjugate_gradients(lambda d: self._product(d) + shift * d, v, 1e-2, 20).p
 
     def newton_step(self, floor: float) -> ndarray:
-        longest = self._slope / (floor * self._stiffness) if self._stiffness else math.inf
+        longest = self.point.slope / (floor * self._stiffness) if self._stiffness else math.inf
         return self._step * min(1, longest / (length(self._step) or 1))
-
-    def is_singular_along(self, v: ndarray) -> bool:
-        return False  # or not known to be
-
-    def is_beside_valley(self, step: ndarray, tiny: ndarray) -> bool:
-        return False  # conjugate gradients never take the long way along one
 
     def flattest(self, sizes: ndarray, used: ndarray) -> list[ndarray]:
         return [self._flat * used] if self._flat[used].any() else []

@@ -5,64 +5,92 @@ import math
 import numpy as np
 from numpy import ndarray
 
+from ..line_search import Line, StrongWolfe
 from ..objective import ROUNDINGS, Objective, Point, length
 from ..residuals import SumOfSquares
 from .status import Status
 from .surroundings import Surroundings
-from .survey import DenseSurvey, survey
+from .survey import FEW, DenseSurvey, Survey, survey, uneven
 from .tolerances import Tolerances
 
 
 class Verdict:
+    """Usually the minimum `is_sharp`, and `point` has been moved onto it. If not, `judge` it."""
+
+    is_sharp = False
+
     def __init__(self, f: Objective, point: Point, tol: Tolerances, is_guarded: bool) -> None:
-        """`is_guarded`: will the Newton step be tried, if it is not negligible?"""
+        """`is_guarded`: may the run take Newton steps of the verdict's?"""
+        self._f, self._tol, self._is_guarded = f, tol, is_guarded
         # A variable that tends to 0 never keeps its leading digits. Put it at 0, if no worse.
-        tiny = (point.x != 0) & (abs(point.x) <= tol.rough * tol.unit)
+        tiny = (point.x != 0) & (abs(point.x) <= tol.rough * tol.unit(point))
         if tiny.any() and (new := f(np.where(tiny, 0, point.x))).is_finite:
             point = new if new.loss <= point.loss else point
-        self.point, self._f, self._tol, self._is_guarded = point, f, tol, is_guarded
-        reach = 1 if is_guarded else 2 * tol.rough
-        self.survey = found = survey(f, point, tol.sizes(point), reach)
+        is_worth_trying = is_guarded and f.jacobians and f.evaluate.is_heavy and f.size <= FEW
+        if is_worth_trying and isinstance(f, SumOfSquares):
+            J = f.linearised(point.x).J  # it is at hand, and if JᵀJ will do, H is never needed
+            if np.isfinite(gram := J.T @ J).all():
+                self._adopt(DenseSurvey(gram, point, f.eps))
+                self.is_sharp = self._steps_lead_back(is_exact=False)
+        if not self.is_sharp:
+            self._adopt(survey(f, point, tol.sizes(point), 1 if is_guarded else 2 * tol.rough))
+            self.is_sharp = is_guarded and self._steps_lead_back(is_exact=True)
+
+    def _adopt(self, found: Survey) -> None:
+        self.survey, self.point, eps = found, found.point, self._f.eps
         # A small variable whose value matters to the loss is measured against itself.
-        effects = found.diagonal * point.x**2
-        matters = effects > math.sqrt(f.eps) * abs(point.loss)
-        self._sizes = np.where(matters, abs(point.x), tol.sizes(point))
-        self._rounding = f.eps**2 * float(effects.sum())  # the loss that x's last digits are worth
+        effects = found.diagonal * self.point.x**2
+        matters = effects > math.sqrt(eps) * abs(self.point.loss)
+        self._sizes = np.where(matters, abs(self.point.x), self._tol.sizes(self.point))
+        self._rounding = eps**2 * float(effects.sum())  # the loss that x's last digits are worth
 
-    def is_near(self, step: ndarray, within: float) -> bool:
-        """Is the Newton step `within` each variable's size, with next to nothing to gain?"""
-        point, tol = self.point, self._tol
-        if (abs(step) <= within * abs(point.x)).all():
-            return self._gains_nothing(step, within**2 * tol.loss_scale(point))
-        return bool((abs(step) <= within * tol.sizes(point)).all()) and self._gains_nothing(step)
+    def _steps_lead_back(self, is_exact: bool) -> bool:
+        """Is H positive definite, and true beyond the Newton step? Then a minimum is at its end.
 
-    def _gains_nothing(self, step: ndarray, allowed: float = 0.0) -> bool:
-        gain = -float(self.point.gradient @ step) / 2
-        return gain <= max(allowed, self._f.noise(self.point), self._rounding)
-
-    def is_sharp_minimum(self) -> bool:
-        """The usual case: H is positive definite, and holds a fair way beyond the Newton step.
-
-        Then a minimum lies at the end of that step, and `point` is moved there.
+        If H is only JᵀJ, the steps must also undo a push in no special direction. Each multiplies
+        the error by I − (JᵀJ)⁻¹H, which cannot shrink any part along a curvature of 0 or less.
         """
         f, found, tol = self._f, self.survey, self._tol
         if not (isinstance(found, DenseSurvey) and found.curvatures[0] > f.eps**0.75):
             return False
         axes = found.V / np.sqrt(found.curvatures) / found.scale[:, None]  # in these, H is I
-        newton, probe = self.point.gradient @ axes, np.cos(np.arange(f.size))
-        if abs(axes @ newton / self._sizes).max() > 100 * tol.rough:
+        slopes, push = self.point.gradient @ axes, uneven(f.size)
+        if abs(axes @ slopes / self._sizes).max() > max(100 * tol.rough, 20 * tol.close):
             return False
-        probe *= 20 * tol.rough / abs(axes @ probe / self._sizes).max()
-        probe *= max(1, 4 * length(newton) / length(probe))
-        change = (f(self.point.x + axes @ probe).gradient - self.point.gradient) @ axes
-        if not length(change - probe) <= length(probe) / 10:
+        push *= 2 * tol.rough / abs(axes @ push / self._sizes).max()
+        push *= max(1, (1 if is_exact else 30) * length(slopes) / length(push))
+        pushed = f(self.point.x + axes @ (push - slopes))
+        if not length(pushed.gradient @ axes - push) <= length(push) / 10:
             return False
-        while not self.is_near(-axes @ newton, tol.fine):
-            new = f(self.point.x - axes @ newton)
-            if not length(shorter := new.gradient @ axes) < length(newton) / 10:
-                return self.is_near(-axes @ newton, tol.rough)  # the rest of g is rounding
-            self.point, newton = new, shorter
+        left = 0 * push  # what is yet to be undone
+        if not is_exact:
+            self.point, slopes, left = pushed, pushed.gradient @ axes, push
+        while length(left) > length(push) / 300 or not self._is_near(axes @ -slopes, tol.fine):
+            new = f(self.point.x - axes @ slopes)
+            if not length(shorter := new.gradient @ axes) < length(slopes) / 10:
+                return is_exact and self._is_near(axes @ -slopes, tol.rough)  # the rest is rounding
+            self.point, slopes, left = new, shorter, left if is_exact else left - slopes
         return True
+
+    def _is_near(self, step: ndarray, within: float) -> bool:
+        """Is the Newton step `within` each variable's size, with next to nothing to gain?"""
+        point, tol = self.point, self._tol
+        if (abs(step) <= within * abs(point.x)).all():
+            return self._gains_nothing(step, within**2 * tol.loss_scale(point))
+        return self._gains_nothing(step) and bool((abs(step) <= within * tol.sizes(point)).all())
+
+    def _gains_nothing(self, step: ndarray, allowed: float = 0.0) -> bool:
+        gain = -float(self.point.gradient @ step) / 2
+        return gain <= max(allowed, self._f.noise(self.point), self._rounding)
+
+    def newton_search(self) -> Point | None:
+        """The point that a search along the Newton step finds, unless that step is negligible."""
+        f, point, step = self._f, self.point, self.survey.newton_step(self._f.eps)
+        if self._is_near(step, self._tol.rough):
+            return None
+        line = Line(f, point, step)
+        new: Point = StrongWolfe()(line, line.start, 1.0, f.noise(point)).point
+        return None if new is point else new
 
     def judge(self) -> tuple[Status | None, Point | None]:
         """What kind of stationary point it is, if it is one; and a lower point, if any is near."""
@@ -70,8 +98,9 @@ class Verdict:
         # A guarded method has just tried the whole Newton step. What is left of that step along
         # the flattest directions is rounding, which would make a level valley look unfinished.
         step = found.newton_step(math.sqrt(f.eps) if self._is_guarded else f.eps)
-        is_stationary = self.is_near(step, tol.rough) or (
-            self._gains_nothing(step, tol.fine**2 * tol.loss_scale(point))
+        is_stationary = self._is_near(step, tol.rough) or (
+            isinstance(found, DenseSurvey)
+            and self._gains_nothing(step, tol.fine**2 * tol.loss_scale(point))
             and found.is_beside_valley(step, tol.fine * tol.sizes(point))
         )
         if is_stationary and tol.is_still_falling(point):  # x is too large for any step to show

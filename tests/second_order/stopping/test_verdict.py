@@ -200,3 +200,47 @@ def test_a_redundant_pair_that_has_grown_far_from_its_start_is_a_minimum(combine
     y = 900 * t + np.cos(7 * t)
     result = mg.least_squares(lambda b: combine(b[0], b[1]) * t - y, [1.0, 1.0], method)
     assert result.success and combine(*result.x) == pytest.approx(t @ y / (t @ t))
+
+
+def test_merged_terms_that_cancel_are_split_where_their_valley_passes_0():
+    t = np.linspace(0, 3, 30)
+    y = np.exp(-t) + 2 * np.exp(-4 * t)
+
+    def residuals(b):
+        return np.exp(-t[:, None] * b[2:]) @ b[:2] - y
+
+    size, rate = mg.least_squares(lambda b: b[0] * np.exp(-b[1] * t) - y, [1.0, 1.0]).x
+    result = mg.least_squares(residuals, [size + 30, -30, rate, rate])
+    assert not result.success or result.cost < 1e-20
+
+
+def test_a_long_fit_is_verified_without_the_hessian():
+    t = np.linspace(0, 3, 10_000)
+    y = 2 * np.exp(-t) + 0.1 * np.cos(40 * t)
+    lm, newton = (
+        mg.least_squares(lambda b: b[0] * np.exp(-b[1] * t) - y, [1.0, 2.0], method)
+        for method in ("lm", "newton")
+    )
+    assert lm.success and lm.nhev == 0
+    np.testing.assert_allclose(lm.x, newton.x, rtol=1e-10)
+
+
+@pytest.mark.parametrize("bend", [0.5, 0.5001, 0.6, 5])
+@pytest.mark.parametrize("size", [2, 12])
+def test_a_saddle_at_which_j_has_full_rank_is_no_minimum(size, bend):
+    """The run keeps z at 0, where the loss falls along z and JᵀJ says that it rises."""
+
+    padding = np.zeros(10_000)  # so that JᵀJ is tried first
+
+    def residuals(x):
+        z = x[0] - x[-1]
+        return [
+            z,
+            1 - bend * z**2 - z**4,
+            np.sinh(x[0] + x[-1] - 2),
+            np.sinh(x[1:-1] - 1),
+            padding * z,
+        ]
+
+    result = mg.least_squares(residuals, np.full(size, 2.0))
+    assert result.success and result.cost < 0.49
