@@ -15,17 +15,17 @@ LARGEST_PACKED = 8192  # elements; for a larger parameter, the copying costs mor
 class Pack:
     """The small parameters. Like one Tensor, it has `data`, and can be assigned to."""
 
-    def __init__(self, state_of: dict[Tensor, list[Tensor]], state_names: tuple[str, ...]) -> None:
+    def __init__(self, state_of: dict[Tensor, tuple[Tensor, ...]], names: tuple[str, ...]) -> None:
         """Joins the state of the small parameters that have the first one's dtype."""
         dtype = next(iter(state_of)).dtype
         small = [p for p in state_of if p.size <= LARGEST_PACKED and p.dtype == dtype]
-        self.parameters = small if len(small) > 1 else []
-        self._layout = [(p.shape, dtype) for p in self.parameters]
-        self.state = []
-        for name, pieces in zip(state_names, zip(*(state_of[p] for p in self.parameters))):
+        self.parameters = tuple(small) if len(small) > 1 else ()
+        self._layout = tuple((p.shape, dtype) for p in self.parameters)
+        self.state: tuple[Tensor, ...] = ()
+        for name, pieces in zip(names, zip(*(state_of[p] for p in self.parameters))):
             joined = wrap(flatten([piece.value for piece in pieces]))
             joined.name = name
-            self.state.append(joined)
+            self.state += (joined,)
             for piece, view in zip(pieces, unflatten(joined.value, pieces)):
                 piece.value = view
 
@@ -36,7 +36,7 @@ class Pack:
         array; nor where the formula's ops become one loop anyway.
         """
         layout = [(p.value.shape, p.value.dtype) for p in self.parameters if p in gradients]
-        if thread.interpreter.fuses or not layout or layout != self._layout:
+        if thread.interpreter.fuses or not layout or tuple(layout) != self._layout:
             return None
         return flatten([gradients.pop(p) for p in self.parameters])
 

@@ -116,12 +116,13 @@ class FirstOrder(Optimizer):
         # Whatever changes between steps is a Tensor, so that a compiled step reads it afresh.
         self._rate = Tensor(0.0, name="lr")
         self._steps = Tensor(0, name="steps")
-        self.state = [
-            [Tensor(np.zeros_like(p), name=f"{p.name or 'x'}.{name}") for name in self.state_names]
-            for p in self.parameters
-        ]
+        self.state = tuple(map(self._new_state, self.parameters))
         self.lr = lr
         self._join_state()
+
+    def _new_state(self, p: Tensor) -> tuple[Tensor, ...]:
+        names = [f"{p.name or 'x'}.{name}" for name in self.state_names]
+        return tuple(Tensor(np.zeros_like(p), name=name) for name in names)
 
     def _join_state(self) -> None:
         is_elementwise = getattr(getattr(self, "update", None), "is_elementwise", False)
@@ -189,7 +190,7 @@ class FirstOrder(Optimizer):
         except FloatingPointError as error:
             raise FloatingPointError(f"at step {self._steps.value + 1}, {error}") from None
 
-    def _groups(self, gradients: dict[Tensor, Array]) -> Iterator[tuple[Any, Array, list[Tensor]]]:
+    def _groups(self, gradients: dict[Tensor, Array]) -> Iterator[tuple[Any, Array, Any]]:
         """Each parameter with its gradient and state. The small ones may come packed as one."""
         if self._pack and (g := self._pack.take_from(gradients)) is not None:
             yield self._pack, g, self._pack.state
