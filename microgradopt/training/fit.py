@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import nn
-from ..compiler import Jitted
-from ..compiler.backends import choose_backend
 from ..engine.boundary import value_of
 from ..engine.modes import keeps_switches, using
 from ..optim import Optimizer
@@ -19,12 +17,11 @@ from ..optim.checks import non_negative, whole
 from ..second_order import Solver
 from ..second_order.stopping.status import Status
 from .batches import Batches
-from .compiled import CompiledTrainer
 from .history import History
 from .loop import Callback, train
 from .methods import Method, make_optimizer, method_name
 from .scoring import CROSS_ENTROPIES, Loss, kind_of
-from .task import ROWS_AT_ONCE, Task, outputs_of, split
+from .task import ROWS_AT_ONCE, Task, jitted, outputs_of, split
 from .trainers import GradientTrainer, SolverTrainer
 from .trial import checked_graph, try_a_step
 from .verdict import warn_if_worse_than_a_constant
@@ -81,12 +78,10 @@ def fit(
         batch_size = None if isinstance(optimizer, Solver) else DEFAULT_BATCH
     size = None if batch_size is None else whole("batch_size", batch_size)
     batches = Batches(len(task), size, replacement, seed)
-    if jit is None:
-        jit = task.is_library_code and type(optimizer).__module__.startswith("microgradopt.")
-    trainer = _trainer_for(task, optimizer, batches, choose_backend(backend) if jit else None)
+    trainer = _trainer_for(task, optimizer, batches, jit, backend)
     validate = held_out.measure if held_out else None
     if held_out and trainer.backend and len(held_out) <= ROWS_AT_ONCE:
-        validate = Jitted(held_out.measure, trainer.backend)
+        validate = jitted(held_out.measure, trainer.backend)
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     history = History(model, optimizer, task.metric)
 
@@ -128,12 +123,19 @@ def _optimizer_for(task: Task, optimizer: Method | Optimizer, lr: Any) -> Optimi
 
 
 def _trainer_for(
-    task: Task, optimizer: Any, batches: Batches, backend: str | None
+    task: Task, optimizer: Any, batches: Batches, jit: bool | None, backend: str | None
 ) -> GradientTrainer | SolverTrainer:
+    if jit is None:
+        jit = task.is_library_code and type(optimizer).__module__.startswith("microgradopt.")
+    if jit:  # the compiler is slow to import, so an eager run leaves it alone
+        from ..compiler.backends import choose_backend
+        from .compiled import CompiledTrainer
+
+        backend = choose_backend(backend)
+        if not isinstance(optimizer, Solver):
+            return CompiledTrainer(task, optimizer, batches, backend)
     if isinstance(optimizer, Solver):
-        return SolverTrainer(task, optimizer, batches, backend)
-    if backend:
-        return CompiledTrainer(task, optimizer, batches, backend)
+        return SolverTrainer(task, optimizer, batches, backend if jit else None)
     return GradientTrainer(task, optimizer, batches)
 
 

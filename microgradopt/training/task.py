@@ -145,19 +145,22 @@ def predict(model: nn.Module, X: ArrayLike) -> np.ndarray:
 
 @using(grad_enabled=False, evaluating=True)
 def outputs_of(model: nn.Module, X: Tensor, jit: bool | None = None) -> Array:
-    forward: Callable[[Tensor], Array] = model
-    if (len(X) >= COMPILED_ROWS if jit is None else jit) and is_library_model(model):
-        from ..compiler import Jitted  # only now: the compiler is slow to import
-
-        forward = Jitted(model)
+    jit = (len(X) >= COMPILED_ROWS if jit is None else jit) and is_library_model(model)
+    forward = jitted(model) if jit else model
     if len(X) <= ROWS_AT_ONCE:
         return forward(X)
     pieces = []
     for start in range(0, len(X), ROWS_AT_ONCE):
         # So that one program serves any number of rows, its last piece overlaps the one before.
-        overlap = 0 if forward is model else max(start + ROWS_AT_ONCE - len(X), 0)
+        overlap = max(start + ROWS_AT_ONCE - len(X), 0) if jit else 0
         pieces.append(value_of(forward(X[start - overlap : start + ROWS_AT_ONCE]))[overlap:])
     return np.concatenate(pieces)
+
+
+def jitted(function: Callable[..., Any], backend: str | None = None) -> Callable[..., Any]:
+    from ..compiler import Jitted  # only now: the compiler is slow to import
+
+    return Jitted(function, backend)
 
 
 def is_library_model(model: nn.Module) -> bool:

@@ -16,10 +16,10 @@ from ..nn import BatchNorm, Module
 from ..optim import FirstOrder
 from ..optim.closures import loss_and_gradients
 from ..second_order import Solver
+from ..second_order.stopping.status import Status
 from .batches import Batches
 from .checkpoint import checkpoint
 from .loop import train_epoch
-from .solver_epochs import SolverEpochs
 from .task import Task
 from .trial import changes_its_own_loss, trying
 from .verdict import unscaled
@@ -95,17 +95,22 @@ class GradientTrainer:
         return "a weight would not be finite" if is_finite(loss.value) else "the loss is infinite"
 
 
-class SolverTrainer(SolverEpochs):
+class SolverTrainer:
     """A solver tries many weights in each step, but a model's running statistics must move once."""
 
     def __init__(self, task: Task, solver: Solver, batches: Batches, backend: str | None):
+        from .solver_epochs import SolverEpochs  # only now: its stopping tests are slow to import
+
         modules = task.model.named_modules().values() if batches.is_full else ()
         self._norms = [m for m in modules if isinstance(m, BatchNorm)]
         if not task.is_library_code and changes_its_own_loss(task):
             task, backend = copy.copy(task), None  # only Python can undo the user's changes
             task.model = Rewindable(task.model)
-        self.backend = backend
-        super().__init__(task, solver, batches, backend)
+        self.backend, self._epochs = backend, SolverEpochs(task, solver, batches, backend)
+
+    @property
+    def stopped(self) -> Status | None:
+        return self._epochs.stopped
 
     def run(self, epochs: int) -> list[float]:
         # One step can change every activation, so BatchNorm's averages would lag far behind. But a
@@ -114,7 +119,7 @@ class SolverTrainer(SolverEpochs):
         for layer in self._norms:
             layer.momentum = 1.0 if layer.momentum else 0.0
         try:
-            return [self.run_epoch()]
+            return [self._epochs.run_epoch()]
         finally:
             for layer, momentum in zip(self._norms, momenta):
                 layer.momentum = momentum
