@@ -45,9 +45,9 @@ class CompiledTrainer(GradientTrainer):
         self._step = Jitted(partial(_step, task, self._stepper, batches.is_full), backend)
         self._variants: list[Variant] = []  # for the full batches, and for any short last one
         self._repeater: Repeater | None = None
-        # A generous first guess, so that a short run takes one call.
-        weights = sum(p.size for p in optimizer.parameters)
-        self.seconds_an_epoch = 1e-4 * len(batches) + 1e-9 * len(task) * weights
+        if task.is_library_code:  # a generous first guess, so that a short run takes one call
+            weights = sum(p.size for p in optimizer.parameters)
+            self.seconds_an_epoch = 1e-4 * len(batches) + 1e-9 * len(task) * weights
 
     def prepare(self) -> Sequence[Module | Tensor]:
         optimizer, fed_rates = self.optimizer, self._feeds_rates
