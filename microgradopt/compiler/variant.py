@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Set
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,7 @@ class Variant:
         self.tensors, self.guard = tensors, guard
         self._layouts = {x: (x.shape, x.dtype) for x in tensors + guard.reach.tensors}
         self._checks = self.calls = 0
+        self._executable: Executable | None = None
         self.quick_guard: Any = None
         self.quick_call: Any = None
         self._adopt_state()
@@ -78,9 +79,10 @@ class Variant:
         self.arrays = [x.value for x in self._layouts]
         self.state: list[np.ndarray] = [x.value for x in self.tensors]
 
-    @cached_property
+    @property  # not a cached_property, whose lock a forked child can inherit held
     def executable(self) -> Executable:
-        return self._compiled()()
+        self._executable = self._executable or self._compiled()()
+        return self._executable
 
     def is_current(self) -> bool:
         """Would the function, run now, still do what the program does?"""
