@@ -49,7 +49,8 @@ class Picture:
         every = [node.value, *node.grads]
         if node.value.size <= 2 or (arrays.is_small(node.value) and not self.is_overview):
             return [([], lines) for lines in arrays.printed(*every)]
-        squares = min(max(700 // len(self.nodes), 16), 64)  # these take most of Graphviz's time
+        # Squares take most of Graphviz's time, but a graph that fits a slide shows 16 × 16 whole.
+        squares = 256 if len(self.nodes) <= 14 else max(700 // len(self.nodes), 16)
         return [(arrays.heat_map(x, squares), arrays.summary(x)) for x in every]
 
     def legend(self) -> list[tuple[str, str]]:
