@@ -3,7 +3,13 @@
 A node's gradient g is ∂L/∂node, for a loss L. The loss's own is 1. From a node's g, the rules of
 its op give a share to each input, and an input's g is the sum of the shares that it receives:
 
-    dict(backprop(ancestors([loss]), {loss: 1}))  # every node's gradient
+>>> import numpy
+>>> from microgradopt import Tensor
+>>> x = Tensor(3.0, requires_grad=True)
+>>> loss = x * x + x
+>>> gradients = dict(backprop(ancestors([loss]), {loss: numpy.float64(1)}))
+>>> float(gradients[x])
+7.0
 """
 
 from __future__ import annotations
@@ -37,7 +43,7 @@ N = TypeVar("N", bound=Node)
 def ancestors(outputs: Sequence[N], since: int = 0) -> list[N]:
     """The nodes that carry a gradient back from `outputs`, oldest first.
 
-    A caller that wants no node older than the serial `since` can spare the search behind those.
+    To save time, a node whose serial is below `since` is listed, but its inputs are not searched.
     """
     found: set[Any] = {y for y in outputs if y.requires_grad}
     unvisited = list(found)
@@ -80,14 +86,13 @@ def backprop(
         yield node, g
         for position, x in enumerate(node.inputs):
             if isinstance(x, Node) and x in sums:  # x is one of `nodes`
-                share = total = apply_rule(node, position, g)
+                share = fitted = apply_rule(node, position, g)
                 if share.shape != x.value.shape or share.dtype is not x.value.dtype:
-                    total = unbroadcast(share, x.value, node.op)
-                if sums[x] is not None:  # x was used more than once, so its shares add up
-                    total = sums[x] + total
-                sums[x] = total
+                    fitted = unbroadcast(share, x.value, node.op)
+                so_far = sums[x]  # if x was used more than once, its shares add up
+                sums[x] = fitted if so_far is None else so_far + fitted
                 if on_edge:
-                    on_edge(node, position, g, share, total)
+                    on_edge(node, position, g, share, sums[x])
 
 
 def unbroadcast(g: Array, x: Array, op: Op | None) -> Array:

@@ -1,7 +1,7 @@
 """The primitive operations, each beside its derivative.
 
-An op is a forward function and one rule for each input. A rule receives `g`, the gradient of the
-loss by the op's output, then the output and the inputs, and returns the gradient by its own input:
+An op is a forward function and one rule for each input. A rule receives g = ∂loss/∂output, then
+the output and the inputs, and returns ∂loss/∂input for its own input:
 
     tanh = Op("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
 
@@ -38,9 +38,9 @@ class Op:
 
     Keyword arguments of a call are settings: the forward function and the rules all receive them,
     and they have no derivative. An op with no rules gives a constant, as a comparison does.
-    Backprop needs no more. Two optional promises let other code run an op faster: `elementwise`,
-    that each output element depends only on the matching input elements, and `composite`, that
-    `forward` also works on Tensors.
+    Backprop needs no more. A compiler can join many ops into one loop, given two optional promises:
+    `elementwise`, that each output element depends only on the matching input elements; and
+    `composite`, that `forward` also works on Tensors, and so can be taken apart into simpler ops.
     """
 
     def __init__(
@@ -143,7 +143,7 @@ minimum = pointwise(
     lambda g, out, x, y: _if_larger(g, x, y),
 )
 
-# ---- Activations. The chain rule through these formulas would overflow, so each has a rule. ------
+# ---- Activations. Each could be made of the ops above, but a rule of its own is more exact. ------
 
 
 def _sigmoid(x: Array) -> Array:
@@ -180,7 +180,7 @@ def _with_axes(reduced: Array, x: Array, axis: Axes) -> Array:
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
-    """Every term of a sum gets the sum's gradient."""
+    """Every term of a sum gets the sum's gradient. A single number broadcasts as it is."""
     return broadcast_to(_with_axes(g, x, axis) if g.shape else g, shape=x.shape)
 
 
@@ -232,8 +232,8 @@ transpose: Op = Op(
 )
 broadcast_to = Op("broadcast_to", stretch, lambda g, out, x, shape: g)  # backprop sums g
 
-# x[rows, :2] is index(x, rows, key=(HOLE, slice(2))). Arrays are inputs and never settings, so the
-# key has a hole where each belongs. They are of integers, which need no rule.
+# Indexing is an op too: x[rows, :2] is index(x, rows, key=(HOLE, slice(2))). An array such as
+# `rows` must be an input and not a setting, so the key has a hole in its place.
 HOLE = "array"
 
 

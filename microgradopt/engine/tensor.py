@@ -44,7 +44,7 @@ class Eager(Access):
                 values.append(x)
             elif isinstance(x, Tensor) and x.op is not None:  # nor does an op's result
                 values.append(x.value)
-            else:  # but a leaf or an array can, before the backward pass: so a graph copies it
+            else:  # a leaf or an array may, so it is copied if the op's rules will read it later
                 values.append(operand(x, op, tracked))
 
         value = op.forward(*values, **settings) if settings else op.forward(*values)
@@ -69,11 +69,11 @@ class Eager(Access):
             x._grad = g if x.op else np.array(g)
 
 
-class Thread(threading.local):
+class PerThread(threading.local):
     interpreter = Eager()  # each thread may put another in its place
 
 
-thread = Thread()
+thread = PerThread()
 
 
 def _operator(op: Op) -> Callable[[Tensor, ArrayLike], Tensor]:
@@ -97,7 +97,7 @@ class Tensor(ArraySyntax):
     """
 
     __slots__ = ()  # its bases have all the fields
-    thread = thread  # and they find the interpreter here
+    thread = thread  # their methods reach the interpreter as `self.thread.interpreter`
 
     def __init__(
         self,
@@ -122,14 +122,15 @@ class Tensor(ArraySyntax):
         """An op calls this when it finds a Tensor among its inputs."""
         return thread.interpreter.apply(op, inputs, settings)
 
-    @explains_keywords  # such as PyTorch's retain_graph=
+    @explains_keywords  # a keyword of PyTorch's, such as retain_graph=, gets an error with advice
     @no_grad()
     def backward(self, gradient: ArrayLike | None = None) -> None:
         """Add this Tensor's derivative to the `grad` of every Tensor that it depends on."""
         seed = seed_for(self, gradient)  # ∂self/∂self = 1, unless a gradient is given
         gradients = pull_back({self: seed})  # `backprop` over `ancestors`, then a test for NaN
         thread.interpreter.add_to_grads(gradients)
-        self.has_run_backward = True  # float(self) would have lost the gradient; now it is allowed
+        # float(self) has no graph, so it is refused until the gradient has been taken.
+        self.has_run_backward = True
 
 
 def wrap(value: Array) -> Tensor:
@@ -142,5 +143,5 @@ def wrap(value: Array) -> Tensor:
 
 
 def as_tensor(x: ArrayLike) -> Tensor:
-    """x as a Tensor. One of a subclass becomes a plain one, unless it carries a gradient."""
+    """x as a Tensor. A subclass with no gradient only stands in for an array, and is converted."""
     return x if isinstance(x, Tensor) and (type(x) is Tensor or x.requires_grad) else Tensor(x)

@@ -33,6 +33,10 @@ class History:
     def epochs(self) -> int:
         return len(self.loss)
 
+    @property
+    def stopped_early(self) -> bool:
+        return self.stopped != Status.OUT_OF_EPOCHS
+
     def add(self, losses: list[float], seconds: float) -> None:
         """Note some more epochs, which took this long together."""
         before, each = self.seconds[-1] if self.seconds else 0.0, seconds / max(len(losses), 1)

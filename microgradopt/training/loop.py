@@ -39,11 +39,13 @@ def train(
     """Train the history's model until the epochs are used up, or something stops the run.
 
     `run_epochs(n)` does `train_epoch` up to n times, in Python or as machine code, and returns
-    the losses. `validate()` returns the loss and the score on the held-out rows.
+    the losses. `validate()` returns the loss and the score on the held-out rows. The run stops
+    after `patience` epochs without a lower such loss, and the best weights are put back.
     """
-    model, back_to_best = history.model.train(), None
+    model, back_to_best = history.model, None
+    model.train()  # this only sets the mode: dropout is on
     try:
-        while history.epochs < epochs and history.stopped == Status.OUT_OF_EPOCHS:
+        while history.epochs < epochs and not history.stopped_early:
             start = time.perf_counter()
             losses = run_epochs(1 if validate or callbacks else epochs - history.epochs)
             history.add(losses, seconds=time.perf_counter() - start)
@@ -51,6 +53,7 @@ def train(
             if validate:
                 epochs_since_best = history.add_validation(*validate())
                 if patience and epochs_since_best == 0:
+                    # A function that will restore the weights as they are now.
                     back_to_best = checkpoint(model, *history.optimizer.parameters)
                 if patience and epochs_since_best >= patience:
                     history.stopped = Status.PATIENCE
