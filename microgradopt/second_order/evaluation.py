@@ -134,5 +134,7 @@ def _checked_graph(output: Any, parameters: list[Tensor], serial: int) -> list[T
 
 def split(x: Array, like: list[Array]) -> list[Array]:
     """A flat vector as one array for each of `like`, in its shape and dtype."""
+    if like[0].shape == x.shape and like[0].dtype == x.dtype and len(like) == 1:  # the usual case
+        return [x[:]]
     pieces = zip(unflatten(x, like), like)
     return [a if a.dtype == b.dtype else a.astype(b.dtype) for a, b in pieces]
