@@ -1,11 +1,9 @@
 """What a solver refuses, and the words in which it does."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..engine.flat import read_flat
 from ..engine.tracing.recording import RecordingError, active_recording
@@ -62,20 +60,3 @@ def divergence(step: int) -> FloatingPointError:
         f"training diverged at step {step}, so the weights are those before it. "
         "The loss may have no lower bound; without a line search, try a lower lr"
     )
-
-
-def checked_state(
-    state: Mapping[str, ArrayLike], learnt: dict[str, str], size: int, solver: str
-) -> dict[str, Any]:
-    """A copy of a solver's saved state, if it has the names and shapes that `learnt` gives."""
-    arrays = {name: np.array(value, np.float64) for name, value in state.items()}
-    shapes = {"steps": "", "size": ""} | (learnt if len(arrays) > 2 else {})
-    if arrays.keys() != shapes.keys():
-        raise ValueError(f"a state with {sorted(arrays)} is not of a {solver}")
-    lengths = {"n": size}
-    for name, axes in shapes.items():
-        shape = arrays[name].shape
-        wanted = tuple(lengths.setdefault(axis, length) for axis, length in zip(axes, shape))
-        if len(shape) != len(axes) or shape != wanted or arrays["size"].flat[0] != size:
-            raise ValueError(f"this state is not of a model with {size} weights")
-    return {name: array[()] for name, array in arrays.items()}

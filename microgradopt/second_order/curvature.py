@@ -46,7 +46,7 @@ class Curvature:
             argument, self._parameters = variables(x)
             closure = partial(f, argument)
         backend = choose_backend(None) if jit else None
-        self._objective = Objective(Function(closure, self._parameters), backend)
+        self._objective = Objective(Function(closure, self._parameters, must_follow=False), backend)
         self.x = read_flat(self._parameters)
         self.shape = (len(self.x), len(self.x))
         with np.errstate(all="ignore"):

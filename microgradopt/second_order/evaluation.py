@@ -17,6 +17,7 @@ from ..engine.tracing.recording import active_recording
 from ..engine.trees import leaves
 from ..optim.closures import OUTSIDE
 
+DIFFERENTIATING = {"grad_enabled": True, "differentiating": True, "check_nan": False}
 LONG, WIDE = 300, 5000  # nodes, and elements of the output
 
 # What to make of an output and the parameters: the loss and its gradient, say, or a Jacobian.
@@ -30,6 +31,7 @@ class Function(NamedTuple):
     parameters: list[Tensor]
     arguments: Callable[[], tuple[Any, ...]] = tuple
     then: Callable[[Any], Any] = lambda output: output
+    must_follow: bool = True  # is it an error if the output would not follow the parameters?
 
 
 class Evaluator:
@@ -45,41 +47,42 @@ class Evaluator:
 
     def eagerly(self, finish: Finish, x: Array) -> Any:
         """Lend the parameters the values x. Afterwards they, and any random stream, are reset."""
-        closure, parameters, arguments, then = self.function
+        closure, parameters, arguments, then, must_follow = self.function
         # A recording must see the change. Otherwise swapping the arrays saves two copies.
         place = "data" if active_recording() else "value"
         before = [getattr(p, place) for p in parameters]
-        switches, was_collecting = vars(mode).copy(), gc.isenabled()
+        switches, earlier, was_collecting = vars(mode), vars(mode).copy(), gc.isenabled()
         draws: dict[Tensor, Array] = {}
         try:
             if was_collecting:  # a graph has no cycles, and searching one adds half to the time
                 gc.disable()
-            mode.grad_enabled, mode.differentiating, mode.check_nan = True, True, False
-            mode.draws, mode.steady = draws, self._steady
+            switches.update(DIFFERENTIATING, draws=draws, steady=self._steady)
             for parameter, piece in zip(parameters, split(x, before)):
                 setattr(parameter, place, piece)
             if x is not self._x:
-                self._x = self._output = None
-                self.count += 1
+                self._x, self._output, self.count = None, None, self.count + 1
                 if self._steady:
                     self._output = then(closure(*arguments()))
                 else:
                     steady, serial = SteadyData(), next_serial()
                     with steady.evaluation():
                         self._output = then(closure(*arguments()))
-                    nodes = _checked_graph(self._output, parameters, serial)
-                    self.is_heavy = len(nodes) > LONG or nodes[-1].size > WIDE
+                    if must_follow:
+                        nodes = _checked_graph(self._output, parameters, serial)
+                        self.is_heavy = len(nodes) > LONG or nodes[-1].size > WIDE
                     self._steady = steady
                 self._x, self.is_random = x, self.is_random or bool(draws)
             return finish(self._output, parameters)
         finally:
-            vars(mode).update(switches)
-            if was_collecting:  # all threads share the switch, so only one that found it on may
-                gc.enable()
-            for parameter, old in zip(parameters, before):
-                setattr(parameter, place, old)
-            for stream, start in draws.items():
-                stream.assign(start)
+            try:  # Ctrl-C can strike after any call, so each switch is the first of a `finally`
+                switches.update(earlier)
+            finally:
+                if was_collecting:  # all threads share this one, so only its finder may touch it
+                    gc.enable()
+                for parameter, old in zip(parameters, before):
+                    setattr(parameter, place, old)
+                for stream, start in draws.items():
+                    stream.assign(start)
 
     # `linear` is for a `finish` that returns a function of v, such as v ↦ Hv.
     __call__ = linear = eagerly

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class LevenbergMarquardt(Solver):
     """
 
     objective_type = SumOfSquares
-    state_shapes: ClassVar[dict[str, str]] = {"damping": "", "scale": "n"}
+    remembers = ("damping", "scale")
 
     def __init__(
         self,

@@ -66,9 +66,6 @@ class Armijo:
     def gains_enough(self, start: Trial, trial: Trial, noise: float = 0.0) -> bool:
         return trial.is_finite and rise(start, trial, noise) <= self.c1 * trial.step * start.slope
 
-    def is_flat_enough(self, start: Trial, trial: Trial) -> bool:
-        return True
-
     def __call__(self, line: Phi, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
         """The chosen trial; `start` if none is lower. Rounding blurs the values by `noise`."""
         for _ in range(self.max_trials if start.is_downhill else 0):

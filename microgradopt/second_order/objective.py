@@ -132,6 +132,7 @@ class Objective:
 
 
 def values_of(output: Any, parameters: list[Tensor]) -> Tensor:
+    """The output as a constant. Several blocks are joined."""
     return as_tensor(output if isinstance(output, Tensor) else flatten(leaves(output))).detach()
 
 

@@ -12,7 +12,6 @@ An eased slope means yᵀs > 0, and that keeps G positive definite, so that p al
 """
 
 import math
-from typing import ClassVar
 
 import numpy as np
 from numpy import ndarray
@@ -28,8 +27,8 @@ class QuasiNewton(Solver):
     """A method that keeps the whole of G, in `state`. Each kind has its own `update`."""
 
     wolfe = Wolfe()  # its line search
-    matrices = 2  # G and its update must fit in memory
-    state_shapes: ClassVar[dict[str, str]] = {"G": "nn"}  # a saved G must be n × n
+    matrices = 2  # G and its update, which must fit in memory
+    remembers = ("G",)
 
     def direction(self, objective: Objective, point: Point) -> ndarray | None:
         """−Gg. There is no G before the first step, which therefore goes along −g."""

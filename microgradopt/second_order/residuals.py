@@ -15,7 +15,7 @@ from ..engine.tensor import Tensor, as_tensor, thread
 from ..engine.tracing.recording import active_recording
 from ..engine.transforms import jacobian_of, pull
 from ..engine.trees import leaves
-from .objective import OUTSIDE_DOMAIN, Objective, Point, as_float64, length
+from .objective import OUTSIDE_DOMAIN, Objective, Point, as_float64, length, values_of
 
 LONG_CURVE = 5000  # rows, from which a curve's Jacobian is quicker by rows than by forward mode
 
@@ -35,7 +35,7 @@ class SumOfSquares(Objective):
     def residuals(self, x: ndarray) -> ndarray:
         """r at a trial point, which may be NaN or infinite."""
         try:
-            r = as_float64(self.evaluate(_values, x))
+            r = as_float64(self.evaluate(values_of, x)).ravel()
         except OUTSIDE_DOMAIN:
             if self.best is None:  # at the start there is nowhere to back away to
                 raise
@@ -88,10 +88,6 @@ def _joined(output: Any) -> Tensor:
     if not r.size:
         raise ValueError("the function returned no residuals")
     return r
-
-
-def _values(output: Any, parameters: list[Tensor]) -> Array:
-    return _joined(output).detach()
 
 
 def _in_general(output: Any, parameters: list[Tensor]) -> tuple[Array, Array, None]:

@@ -12,7 +12,7 @@ from ..engine.modes import keeps_switches
 from ..engine.tensor import Tensor, as_tensor
 from ..optim.checks import non_negative, positive
 from ..optim.optimizer import Closure, Optimizer
-from .checks import MEMORY_LIMIT, checked_state, divergence, require_eager, require_room, start_of
+from .checks import MEMORY_LIMIT, divergence, require_eager, require_room, start_of
 from .evaluation import Function
 from .line_search import Line, LineSearch, StrongWolfe, Wolfe, choose
 from .objective import Objective, Point, length, values_of
@@ -23,7 +23,7 @@ def iterate(method: "Solver", f: Objective, point: Point) -> Iterator[Point]:
 
     A Point has an `x`, and the `loss` and `gradient` there. `f(x)` computes one.
     """
-    while point.slope:
+    while point.slope > 0:  # ‖gradient‖
         p = method.direction(f, point)
         step, new = method.search(f, point, p)
         if new is point:  # the search found nothing lower
@@ -45,7 +45,7 @@ class Solver(Optimizer):
     objective_type: ClassVar[type[Objective]] = Objective  # is a closure a loss, or residuals?
     wolfe: ClassVar[Wolfe] = StrongWolfe()  # what "wolfe" means for this method
     matrices: ClassVar[int] = 0  # how many n × n arrays it holds at once
-    state_shapes: ClassVar[dict[str, str]] = {}  # to check a saved `state`: "nn" means n × n
+    remembers: ClassVar[tuple[str, ...]] = ()  # the names in its `state`
 
     def __init__(
         self,
@@ -92,6 +92,7 @@ class Solver(Optimizer):
         """Take note of the move s = step·direction, which changed the gradient from g by y."""
 
     def first_point(self, f: Objective, x: ndarray) -> Point:
+        """The Point at the start of a run or a `step`."""
         return f(x)
 
     @property
@@ -136,6 +137,8 @@ class Solver(Optimizer):
 
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         """Carry on from a snapshot. If any part does not fit, nothing is changed."""
-        arrays = checked_state(state, self.state_shapes, self.size, type(self).__name__)
-        self.steps, _ = int(arrays.pop("steps")), arrays.pop("size")
-        self.state = arrays
+        arrays = {name: np.array(value, np.float64)[()] for name, value in state.items()}
+        steps, size = arrays.pop("steps", None), arrays.pop("size", None)
+        if steps is None or size != self.size or (arrays and set(arrays) != set(self.remembers)):
+            raise ValueError(f"this is not a state of {type(self).__name__} on {self.size} weights")
+        self.steps, self.state = int(steps), arrays

@@ -64,13 +64,17 @@ def linear_regression(
         Z, T = np.hsplit(R, [Z.shape[1]])
     weights, _, rank, S = np.linalg.lstsq(Z, T, cutoff)
     if not is_closed_form:
-        runs = [_iterate(Z, t, method, settings) for t in T.T]
+        start = np.zeros(Z.shape[1])
+        runs = [
+            least_squares(lambda w, t: Z @ w - t, start, method, args=(t,), **settings) for t in T.T
+        ]
         exact, weights = weights, np.column_stack([run.x for run in runs])
         # The loss's curvature is ZᵀZ, whose rounding can hide nearly dependent columns from a run.
         if np.linalg.norm(Z @ (weights - exact), axis=0).max() > SAME_FIT:
             status = "stalled"
         status = next((run.status for run in runs if not run.success), status)
-    elif rank and _repays_more_digits(S[0] / S[rank - 1], Z.size):
+    elif rank and S[0] / S[rank - 1] > (100 if Z.size < 10**6 else 10**4):
+        # Wide floats are slow, so a large table gets them only if it may lose half of its digits.
         Z, x_centre, x_scale = _standardised(X.astype(WIDE), intercept)
         T, y_centre, y_scale = _standardised(Y.astype(WIDE), intercept)
         weights = _refined(Z, T, int(rank))
@@ -102,11 +106,6 @@ def _standardised(A: ndarray, centred: bool) -> tuple[ndarray, ndarray, ndarray]
     return Z, centre, lengths
 
 
-def _repays_more_digits(condition: float, size: int) -> bool:
-    """Wide floats are slow, so a large table gets them only if it may lose half of its digits."""
-    return condition > (100 if size < 10**6 else 10**4)
-
-
 def _refined(Z: ndarray, T: ndarray, rank: int) -> ndarray:
     """w = VS⁻¹UᵀT, from the SVD of Z. Then its error is solved for, from wider residuals."""
     U, S, Vt = np.linalg.svd(Z.astype(np.float64), full_matrices=False)
@@ -115,10 +114,6 @@ def _refined(Z: ndarray, T: ndarray, rank: int) -> ndarray:
     for _ in range(REFINEMENTS):
         weights += inverse @ (inverse.T @ (Z.T @ (T - Z @ weights)))
     return weights
-
-
-def _iterate(Z: ndarray, t: ndarray, method: str, settings: dict[str, Any]) -> Result:
-    return least_squares(lambda w: Z @ w - t, np.zeros(Z.shape[1]), method, **settings)
 
 
 def _numbers(name: str, data: ArrayLike) -> ndarray:

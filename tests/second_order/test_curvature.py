@@ -108,3 +108,10 @@ def test_with_dropout_every_product_has_the_same_mask(jit):
     H = Curvature(lambda: nn.mse(model(X), y), model.parameters(), jit=jit)
     model(X)  # moves the random stream on
     np.testing.assert_allclose(H @ np.eye(19), H.dense(), atol=1e-12)
+
+
+def test_a_loss_that_is_already_computed_or_constant():
+    x = mg.Tensor([1.0, 2.0], requires_grad=True)
+    loss = rosenbrock(x)
+    np.testing.assert_allclose(Curvature(lambda: loss, [x]).dense(), rosen_hess(x.data))
+    assert not Curvature(lambda x: 3.0, [1.0, 2.0]).dense().any()

@@ -36,15 +36,12 @@ class Surroundings:
         self._sizes = tol.sizes(point)
         self.lower: Point | None = None
         exact = {*EXACT, f.box.inside} if f.box else EXACT
-        self._saturation = f.evaluate.eagerly(partial(_saturation, exact), point.x)
-        self._has_clips = f.evaluate.eagerly(_has_clips, point.x)
+        self._saturation, self._has_clips = f.evaluate.eagerly(partial(_flats, exact), point.x)
         # Terms that cancel make the rounding of a loss far larger than its last digit: measure it.
         shifts = np.random.default_rng(0).normal(0, 4 * f.eps, (3, f.size))
         scatter = [abs(new.loss - point.loss) for new in map(f, point.x * (1 + shifts))]
         self._noise = max(f.noise(point), 8 * max(np.nan_to_num(scatter, posinf=0)))
-        is_coarse = f.eps * abs(point.x).max() > 1e-4 * tol.unit(
-            point
-        )  # far out, floats are far apart
+        is_coarse = f.eps * abs(point.x).max() > 1e-4 * tol.unit(point)  # floats are far apart
         is_blurred = is_coarse and self._noise > tol.loss_scale(point) / 1000
         self.is_minimum = found.is_complete and not (is_blurred and point.gradient.any())
         # To be lower than this point is not enough: it must beat the minimum just beside it.
@@ -131,13 +128,13 @@ class Surroundings:
                 bend, distance = 16 * (new.x - x - distance * way), 4 * distance  # as a parabola's
         if rises == [True] or self._may_be_endless(unit, is_level=len(rises) < 2):
             self.is_minimum = False
-        for way in (unit, -unit) if self._has_clips and len(rises) < 2 else ():
+        if len(rises) == 2:
+            return
+        for way in (unit, -unit) if self._has_clips else ():
             self._cross_plateau(way, farthest=100)  # beyond, large terms cancel to rounding
         # A level valley may lead to a saddle, as where two terms of a model have merged into one.
         nearest_0 = -(x @ unit) / (unit @ unit)
-        for distance in (
-            () if len(rises) == 2 or self.lower or f.size > FEW else (2.5, -2.5, nearest_0)
-        ):
+        for distance in (2.5, -2.5, nearest_0) if f.size <= FEW and not self.lower else ():
             far = self._settle(f(x + distance * unit), unit)
             there = survey(f, far, self._sizes) if far.loss <= level + self._noise else None
             if isinstance(there, DenseSurvey) and there.curvatures[0] < -math.sqrt(f.eps):
@@ -178,18 +175,11 @@ class Surroundings:
         return point
 
 
-def _graph(output: Any, parameters: list[Tensor]) -> list[Tensor]:
-    return nodes_between(list(map(as_tensor, leaves(output))), parameters)
-
-
-def _has_clips(output: Any, parameters: list[Tensor]) -> bool:
-    return any(node.op in CLIPS for node in _graph(output, parameters))
-
-
-def _saturation(exact: set[Any], output: Any, parameters: list[Tensor]) -> ndarray:
-    """The gradient of a random sum of those inputs of smooth ops at which the slope has faded."""
+def _flats(exact: set[Any], output: Any, parameters: list[Tensor]) -> tuple[ndarray, bool]:
+    """The gradient of a sum of the inputs at which smooth ops have saturated; and does f clip?"""
+    nodes = nodes_between(list(map(as_tensor, leaves(output))), parameters)
     seeds: dict[Tensor, Any] = {}
-    for node in _graph(output, parameters):
+    for node in nodes:
         if node.op is None or node.op in exact:
             continue
         g = uneven(node.size).reshape(node.shape)
@@ -208,4 +198,5 @@ def _saturation(exact: set[Any], output: Any, parameters: list[Tensor]) -> ndarr
                 seeds[x] = unbroadcast(mark, x.value, node.op) + seeds.get(x, 0)
     with no_grad():
         found = pull_back(seeds, parameters) if seeds else {}
-    return as_float64(flatten([found.get(p, np.zeros(p.shape)) for p in parameters]))
+    saturation = as_float64(flatten([found.get(p, np.zeros(p.shape)) for p in parameters]))
+    return saturation, any(node.op in CLIPS for node in nodes)

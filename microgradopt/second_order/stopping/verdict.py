@@ -22,13 +22,13 @@ class Verdict:
     def __init__(self, f: Objective, point: Point, tol: Tolerances, is_guarded: bool) -> None:
         """`is_guarded`: may the run take Newton steps of the verdict's?"""
         self._f, self._tol, self._is_guarded = f, tol, is_guarded
+        self._lm = f if isinstance(f, SumOfSquares) and f.jacobians else None  # f, if J is in use
         # A variable that tends to 0 never keeps its leading digits. Put it at 0, if no worse.
         tiny = (point.x != 0) & (abs(point.x) <= tol.rough * tol.unit(point))
         if tiny.any() and (new := f(np.where(tiny, 0, point.x))).is_finite:
             point = new if new.loss <= point.loss else point
-        is_worth_trying = is_guarded and f.jacobians and f.evaluate.is_heavy and f.size <= FEW
-        if is_worth_trying and isinstance(f, SumOfSquares):
-            J = f.linearised(point.x).J  # it is at hand, and if JᵀJ will do, H is never needed
+        if self._lm and f.evaluate.is_heavy and is_guarded and f.size <= FEW:
+            J = self._lm.linearised(point.x).J  # it is at hand; if JᵀJ will do, H is never needed
             if np.isfinite(gram := J.T @ J).all():
                 self._adopt(DenseSurvey(gram, point, f.eps))
                 self.is_sharp = self._steps_lead_back(is_exact=False)
@@ -57,19 +57,22 @@ class Verdict:
         slopes, push = self.point.gradient @ axes, uneven(f.size)
         if abs(axes @ slopes / self._sizes).max() > max(100 * tol.rough, 20 * tol.close):
             return False
+        # The push goes beyond the tolerance, and beyond the doubt in where the Newton step ends.
         push *= 2 * tol.rough / abs(axes @ push / self._sizes).max()
         push *= max(1, (1 if is_exact else 30) * length(slopes) / length(push))
         pushed = f(self.point.x + axes @ (push - slopes))
         if not length(pushed.gradient @ axes - push) <= length(push) / 10:
             return False
-        left = 0 * push  # what is yet to be undone
+        left, allowed = push, math.inf  # what is left of the push, and how much may be
         if not is_exact:
-            self.point, slopes, left = pushed, pushed.gradient @ axes, push
-        while length(left) > length(push) / 300 or not self._is_near(axes @ -slopes, tol.fine):
-            new = f(self.point.x - axes @ slopes)
+            self.point, slopes, allowed = pushed, pushed.gradient @ axes, length(push) / 300
+        while length(left) > allowed or not self._is_near(axes @ -slopes, tol.fine):
+            x = self.point.x - axes @ slopes
+            # The result needs the last J, which on a light graph costs no more than the gradient.
+            new = self._lm.linearised(x).point if self._lm and not f.evaluate.is_heavy else f(x)
             if not length(shorter := new.gradient @ axes) < length(slopes) / 10:
                 return is_exact and self._is_near(axes @ -slopes, tol.rough)  # the rest is rounding
-            self.point, slopes, left = new, shorter, left if is_exact else left - slopes
+            self.point, slopes, left = new, shorter, left - slopes
         return True
 
     def _is_near(self, step: ndarray, within: float) -> bool:
