@@ -128,7 +128,7 @@ class Surroundings:
                 bend, distance = 16 * (new.x - x - distance * way), 4 * distance  # as a parabola's
         if rises == [True] or self._may_be_endless(unit, is_level=len(rises) < 2):
             self.is_minimum = False
-        if len(rises) == 2:
+        if rises == [False, False]:  # a wall on each side
             return
         for way in (unit, -unit) if self._has_clips else ():
             self._cross_plateau(way, farthest=100)  # beyond, large terms cancel to rounding
