@@ -29,7 +29,7 @@ class Function(NamedTuple):
 
     closure: Callable[..., Any]
     parameters: list[Tensor]
-    arguments: Callable[[], tuple[Any, ...]] = tuple
+    arguments: Callable[[], tuple[Any, ...]] = lambda: ()
     then: Callable[[Any], Any] = lambda output: output
     must_follow: bool = True  # is it an error if the output would not follow the parameters?
 

@@ -5,6 +5,7 @@ import pytest
 
 import microgradopt as mg
 from microgradopt import datasets, nn
+from microgradopt.second_order import evaluation
 from microgradopt.training.methods import METHODS, SECOND_ORDER
 
 pytestmark = pytest.mark.filterwarnings("ignore:the model ends worse")  # after an epoch or two
@@ -69,6 +70,13 @@ def test_float32_stays_float32_and_the_loss_never_rises(name):
     assert weights(model).dtype == np.float32
     assert (np.diff(history.loss) <= 1e-5 * history.loss[0]).all()
     assert history.loss[-1] < 0.9 * history.loss[0]
+
+
+@pytest.mark.parametrize("name", ["bfgs", "newton-cg", "lm"])
+def test_a_second_fit_of_the_same_shapes_records_nothing(name, monkeypatch):
+    mg.fit(net(), *CURVE, optimizer=name, epochs=2, backend="numpy")
+    monkeypatch.delattr(evaluation, "split")  # which any eager or recorded evaluation would call
+    mg.fit(net(), *CURVE, optimizer=name, epochs=2, backend="numpy")
 
 
 def test_a_callback_may_change_the_weights():
