@@ -1,4 +1,4 @@
-"""Second-order methods. `solver` has the loop; `quasi_newton` and `newton` each have a method."""
+"""Second-order methods. `solver` has the loop; `quasi_newton` has BFGS; `newton`, Newton."""
 
 from .curvature import Curvature, GaussNewton
 from .lbfgs import LBFGS, GradientDescent

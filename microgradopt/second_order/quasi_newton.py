@@ -28,7 +28,7 @@ class QuasiNewton(Solver):
 
     wolfe = Wolfe()  # its line search
     matrices = 2  # G and its update, which must fit in memory
-    remembers = ("G",)
+    remembers = ("G",)  # what a saved state holds
 
     def direction(self, objective: Objective, point: Point) -> ndarray | None:
         """−Gg. There is no G before the first step, which therefore goes along −g."""

@@ -48,7 +48,12 @@ class SumOfSquares(Objective):
         if self._latest and self._latest.point.x is x:
             return self._latest
         self.jacobians += 1
-        r, J, true = self.evaluate(_quickly if self._are_rows_independent else _in_general, x)
+        try:
+            r, J, true = self.evaluate(_quickly if self._are_rows_independent else _in_general, x)
+        except OUTSIDE_DOMAIN:
+            if self.best is None:
+                raise
+            r, J, true = [math.nan], [x * math.nan], None
         r, J = as_float64(r), as_float64(J)
         point = Point(x, float(r.dot(r)) / 2, r.dot(J))
         if true is not None:  # if the rows are not independent after all, Jᵀr is not the gradient

@@ -30,7 +30,7 @@ SECOND_ORDER: dict[str, Callable[..., optim.Optimizer]] = {
     "lm": second_order.LevenbergMarquardt,
 }
 METHODS = FIRST_ORDER | SECOND_ORDER
-
+_BY_LETTERS = {name.replace("-", ""): name for name in METHODS}
 
 Method = str | type[optim.Optimizer]  # a name, or a class: the user's own, perhaps
 
@@ -39,9 +39,8 @@ def method_name(method: Method) -> str:
     """The name as `METHODS` spells it. Letter case, hyphens and underscores do not matter."""
     if isinstance(method, type) and issubclass(method, optim.Optimizer):
         return next((name for name, kind in METHODS.items() if kind is method), method.__name__)
-    for known in METHODS:
-        if known.replace("-", "") == str(method).lower().replace("-", "").replace("_", ""):
-            return known
+    if known := _BY_LETTERS.get(str(method).lower().replace("-", "").replace("_", "")):
+        return known
     cure = advice(str(method)) or f": pass a class or one of {', '.join(METHODS)}"
     raise ValueError(f"unknown method {method!r}{cure}")
 

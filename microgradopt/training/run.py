@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.backends import choose_backend
+from ..engine import ops
 from ..engine.habits import refuse_keywords
 from ..engine.modes import mode
 from ..engine.tensor import Tensor
@@ -45,7 +46,7 @@ class Variable(Tensor):
         if self._of is not self.value:
             self._of, self._elements = self.value, {}
         if key not in self._elements:
-            self._elements[key] = super().__getitem__(key)
+            self._elements[key] = self.apply_op(ops.index, (self,), {"key": (key,)})
         return self._elements[key]
 
 

@@ -128,3 +128,16 @@ def test_args_reach_the_function():
     assert mg.least_squares(lambda b, t, y: b * t - y, 1.0, args=(t, 3 * t)).x == pytest.approx(3)
     assert mg.least_squares(lambda b, t, y: b * t - y, 1.0, args=[t, 2 * t]).x == pytest.approx(2)
     assert mg.minimize(lambda x, t: np.sum((x - t) ** 2), 0.0, args=t).x == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("failing", range(2, 9))
+def test_an_arithmetic_error_at_any_trial_point_is_backed_away_from(failing):
+    t, calls = np.arange(5.0), []
+
+    def residuals(b):
+        calls.append(b.data.tolist())
+        if len(calls) >= failing and calls[-1] == calls[failing - 1]:
+            raise np.linalg.LinAlgError
+        return b[0] * np.exp(b[1] * t) - [2, 3, 5, 8, 12]
+
+    assert mg.least_squares(residuals, [2.0, 0.3]).cost < 0.07

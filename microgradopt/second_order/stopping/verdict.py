@@ -67,9 +67,8 @@ class Verdict:
         if not is_exact:
             self.point, slopes, allowed = pushed, pushed.gradient @ axes, length(push) / 300
         while length(left) > allowed or not self._is_near(axes @ -slopes, tol.fine):
-            x = self.point.x - axes @ slopes
-            # The result needs the last J, which on a light graph costs no more than the gradient.
-            new = self._lm.linearised(x).point if self._lm and not f.evaluate.is_heavy else f(x)
+            x = f.rounded(self.point.x - axes @ slopes)
+            new = self._lm.linearised(x).point if self._lm else f(x)  # a result needs the last J
             if not length(shorter := new.gradient @ axes) < length(slopes) / 10:
                 return is_exact and self._is_near(axes @ -slopes, tol.rough)  # the rest is rounding
             self.point, slopes, left = new, shorter, left - slopes
