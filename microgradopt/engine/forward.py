@@ -25,8 +25,11 @@ LINEAR = {
 
 def can_push(nodes: Sequence[Tensor]) -> bool:
     """Is each op linear, or elementwise with a rule for every input?"""
-    kinds = {(node.op, len(node.inputs)) for node in nodes}
-    return all(not op or op in LINEAR or (op.elementwise and n <= len(op.rules)) for op, n in kinds)
+    for node in nodes:
+        op = node.op
+        if op and not (len(node.inputs) <= len(op.rules) if op.elementwise else op in LINEAR):
+            return False
+    return True
 
 
 @np.errstate(all="ignore")

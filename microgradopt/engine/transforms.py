@@ -14,7 +14,7 @@ import numpy as np
 from . import ops
 from .backprop import ancestors
 from .boundary import is_tracked
-from .flat import flatten, unflatten
+from .flat import flatten
 from .forward import can_push, push_forward
 from .modes import keeps_switches, mode, next_serial, using
 from .nans import has_nan
@@ -197,7 +197,7 @@ def jacobian(f: Function, argnums: Any = 0) -> Function:
 
 def _cut(rows: Array, owners: list[Tensor]) -> list[Array]:
     """The rows, shared out: each Tensor gets as many as it has elements."""
-    ends = accumulate((x.size for x in owners), initial=0)
+    ends = accumulate([x.size for x in owners], initial=0)
     return [rows[start:stop] for start, stop in pairwise(ends)]
 
 
@@ -225,8 +225,8 @@ def jacobian_of(y: Tensor, sources: list[Tensor], symbolic: bool = False) -> Arr
     is_small = width * max(sizes) <= JACOBIAN_ELEMENTS
     needs_backprop = symbolic or (is_recorded and mode.check_nan)
     if y.size >= width and is_small and not needs_backprop and can_push(nodes):
-        units, places = np.eye(width), unflatten(np.arange(width), sources)
-        tangents = {x: units[:, own] for x, own in zip(sources, places)}
+        units = zip(sources, _cut(np.eye(width), sources))
+        tangents = {x: rows.T.reshape(width, *x.shape) for x, rows in units}
         with using(grad_enabled=False):
             J = push_forward(nodes, tangents, is_recorded, sum(sizes) > 2**17).reshape(width, -1).T
         if not (mode.check_nan and (has_nan(J) or has_nan(y))):  # backprop can say where it arose

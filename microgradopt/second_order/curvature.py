@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..compiler.backends import choose_backend
 from ..engine import allow_nan, grad, vjp
 from ..engine.flat import read_flat
 from ..engine.tensor import Tensor, as_tensor
@@ -45,8 +44,7 @@ class Curvature:
         else:
             argument, self._parameters = variables(x)
             closure = partial(f, argument)
-        backend = choose_backend(None) if jit else None
-        self._objective = Objective(Function(closure, self._parameters, must_follow=False), backend)
+        self._objective = Objective(Function(closure, self._parameters, must_follow=False), jit)
         self.x = read_flat(self._parameters)
         self.shape = (len(self.x), len(self.x))
         with np.errstate(all="ignore"):

@@ -1,12 +1,9 @@
-"""Running a closure with its parameters at x, eagerly or compiled, and leaving no trace of it."""
+"""Running a closure with its parameters at x, and leaving no trace of it."""
 
 import gc
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
-from ..compiler import Jitted
-from ..compiler.staged import staged
 from ..engine.boundary import SteadyData
 from ..engine.flat import unflatten
 from ..engine.modes import mode, next_serial
@@ -86,38 +83,6 @@ class Evaluator:
 
     # `linear` is for a `finish` that returns a function of v, such as v ↦ Hv.
     __call__ = linear = eagerly
-
-
-class CompiledEvaluator(Evaluator):
-    """The same, by one program for each `finish`: a recording of one eager evaluation."""
-
-    def __init__(self, function: Function, backend: str) -> None:
-        super().__init__(function)
-        self._parts, self._backend = tuple(function), backend  # jit watches inside a plain tuple
-        self._programs: dict[Finish, Any] = {}
-
-    def __call__(self, finish: Finish, x: Array) -> Any:
-        if finish not in self._programs:
-            self._programs[finish] = Jitted(partial(_once, self._parts, finish), self._backend)
-        self.count += 1
-        made, self.is_random = self._programs[finish](x)
-        return made
-
-    def linear(self, finish: Finish, x: Array) -> Any:
-        """All that does not depend on v is done once."""
-        if finish not in self._programs:
-            self._programs[finish] = staged(partial(_times, self._parts, finish), self._backend)
-        self.count += 1
-        return self._programs[finish](x)
-
-
-def _once(parts: Any, finish: Finish, x: Array) -> tuple[Any, bool]:
-    evaluate = Evaluator(parts)
-    return evaluate(finish, x), evaluate.is_random
-
-
-def _times(parts: Any, finish: Finish, x: Array, v: Array) -> Array:
-    return Evaluator(parts)(lambda output, parameters: finish(output, parameters)(v), x)
 
 
 def _checked_graph(output: Any, parameters: list[Tensor], serial: int) -> list[Tensor]:

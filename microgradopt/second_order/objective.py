@@ -14,7 +14,7 @@ from ..engine.ops import Array
 from ..engine.tensor import Tensor, as_tensor
 from ..engine.transforms import jacobian_of, pull
 from ..engine.trees import leaves, rebuild
-from .evaluation import CompiledEvaluator, Evaluator, Function, split
+from .evaluation import Evaluator, Function, split
 
 OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)  # at a trial point, as good as a NaN
 ROUNDINGS = 16  # losses that differ by this few roundings cannot be told apart
@@ -43,10 +43,12 @@ class Objective:
 
     box: Any = None  # the bounds, if the parameters are a Box's free variables
 
-    def __init__(self, function: Function, backend: str | None = None) -> None:
-        """With no back end, the closure runs eagerly."""
-        self.parameters, self.backend = function.parameters, backend
-        self.evaluate = CompiledEvaluator(function, backend) if backend else Evaluator(function)
+    def __init__(self, function: Function, jit: bool = False, backend: str | None = None) -> None:
+        self.parameters, self.jit, self.evaluate = function.parameters, jit, Evaluator(function)
+        if jit:
+            from .compiled import CompiledEvaluator  # only now: the compiler is slow to import
+
+            self.evaluate = CompiledEvaluator(function, backend)
         self.size = sum(p.size for p in self.parameters)
         self.dtype = min((p.dtype for p in self.parameters), key=lambda dtype: dtype.itemsize)
         self.eps = float(np.finfo(self.dtype).eps)
@@ -66,7 +68,7 @@ class Objective:
         return self.noted(Point(x, float(loss), as_float64(gradient)))
 
     def hessian(self, x: ndarray) -> ndarray:
-        if self.backend:
+        if self.jit:
             H = np.array(list(map(self.hessian_product(x), np.eye(len(x)))))
         else:
             H = as_float64(self.evaluate(self._whole_hessian, x))

@@ -1,14 +1,15 @@
-"""Quasi-Newton methods: learn G ≈ H⁻¹, the inverse of the Hessian, from the gradients alone.
+"""Quasi-Newton methods: learn G ≈ H⁻¹ from gradients alone. H holds f's second derivatives.
 
 One step from the point x, where the gradient is g, is one turn of the loop in `solver.py`:
 
-    p = −Gg             `direction`: Newton's step, if G were exact
+    p = −Gg             `direction`: if G were exact and f a quadratic, this would reach its minimum
     s = αp              the line search tries α = 1, then others, until f has fallen enough and
                         its slope along p has eased (Wolfe's conditions); x moves to x + s
     y = ∇f(x + s) − g   the change in the gradient, which is about Hs
     G ← G + ...         `learn`: a few outer products, which make Gy = s (the secant condition)
 
-An eased slope means yᵀs > 0, and that keeps G positive definite, so that p always leads downhill.
+yᵀs is α times the rise in the slope, so an eased slope makes it positive. The update then keeps G
+positive definite: gᵀGg > 0 for every g, which means that p always leads downhill.
 """
 
 import math
@@ -27,20 +28,21 @@ class QuasiNewton(Solver):
     """A method that keeps the whole of G, in `state`. Each kind has its own `update`."""
 
     wolfe = Wolfe()  # its line search
-    matrices = 2  # G and its update, which must fit in memory
+    matrices = 2  # how many n × n arrays must fit in memory: G and its update
     remembers = ("G",)  # what a saved state holds
 
     def direction(self, objective: Objective, point: Point) -> ndarray | None:
-        """−Gg. There is no G before the first step, which therefore goes along −g."""
+        """−Gg. Before the first step there is no G, and None tells the search to go along −g."""
         return -(self.state["G"] @ point.gradient) if self.state else None
 
     def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
+        """Mend G with the latest s and y. Only other methods need the last two arguments."""
         scale = inverse_curvature(s, y)
         if scale is None:  # f did not curve upwards, so no positive definite G has Gy = s
             return
         if not self.state:
-            # G starts as a multiple of I. The first step mostly felt the highest curvatures, so
-            # that is too small elsewhere; and with many variables, it would take long to grow.
+            # G starts as scale·I. That suits the most sharply curved directions, and is too small
+            # for the rest. With many variables it would take long to grow, so it starts larger.
             self.state["G"] = np.eye(self.size) * (10 * scale if self.size > 30 else scale)
         Gy = self.state["G"] @ y
         if TINY < y @ Gy < math.inf:
@@ -59,7 +61,7 @@ class DFP(QuasiNewton):
     Multiply by y: the first new term takes away the old Gy, and the second puts s in its place.
     """
 
-    wolfe = StrongWolfe(c2=0.1)  # it is slow to mend a poor G, so it needs a tight search
+    wolfe = StrongWolfe(c2=0.1)  # it mends a poor G slowly, so the slope must shrink to a tenth
 
     def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:
         G += outer_products((-1 / (y @ Gy), Gy), (1 / (y @ s), s))
@@ -69,7 +71,7 @@ class BFGS(QuasiNewton):
     """G ← G − Gy(Gy)ᵀ/yᵀGy + ssᵀ/yᵀs + (yᵀGy)wwᵀ, where w = s/yᵀs − Gy/yᵀGy.
 
     Broyden, Fletcher, Goldfarb and Shanno's update is DFP's and one more term. As wᵀy = 0, Gy is
-    still s; but a G that is too small recovers much sooner.
+    still s. The term can only enlarge G, and so a G that is too small recovers sooner.
     """
 
     def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.backends import choose_backend
 from ..engine import ops
 from ..engine.habits import refuse_keywords
 from ..engine.modes import mode
@@ -76,7 +75,7 @@ class Run:
         if self._is_residuals:
             function = function._replace(then=loss.softened if loss else as_residuals)
         kind = SumOfSquares if self._is_residuals or self._method == "lm" else Objective
-        objective = kind(function, choose_backend(None) if jit else None)
+        objective = kind(function, jit)
         objective.box = box
         return objective
 

@@ -32,7 +32,8 @@ class SolverEpochs:
         # The batch is a Tensor, so that compiled code reads it afresh.
         self._rows = None if batches.is_full else Tensor(np.zeros(1, np.int64))
         closure = partial(task.residuals if wants_residuals else task.objective, self._rows)
-        self._f = solver.objective_type(Function(closure, solver.parameters), backend)
+        function = Function(closure, solver.parameters)
+        self._f = solver.objective_type(function, backend is not None, backend)
         self._is_never_negative = task.has_library_loss
         self._descent: Descent | None = None
 

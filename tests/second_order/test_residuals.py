@@ -21,7 +21,7 @@ def test_a_networks_jacobian(kind, backend):
         y = model(model(X)) if kind == "shared layer" else model(X)
         return y - y.mean(0) / 2 if kind == "coupled rows" else y
 
-    objective = SumOfSquares(Function(outputs, model.parameters()), backend)
+    objective = SumOfSquares(Function(outputs, model.parameters()), bool(backend), backend)
     point = objective(read_flat(model.parameters()))
     _, r, J = objective.linearised(point.x)
     ends = [[objective.residuals(point.x + h * e) for e in np.eye(17)] for h in (1e-6, -1e-6)]
@@ -47,7 +47,7 @@ def test_a_curves_jacobian(kind, backend, long_curve, monkeypatch):
     monkeypatch.setattr(residuals, "LONG_CURVE", long_curve)
     f, b = CURVES[kind], np.array([0.7, 1.3, 0.9])
     x, parameters = variables(b)
-    objective = SumOfSquares(Function(lambda: f(x), parameters), backend)
+    objective = SumOfSquares(Function(lambda: f(x), parameters), bool(backend), backend)
     J = objective.linearised(b).J
     differences = [np.ravel(f(b + h) - f(b - h)) / 2e-6 for h in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(J.T, differences, atol=1e-7)
