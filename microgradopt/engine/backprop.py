@@ -43,7 +43,7 @@ N = TypeVar("N", bound=Node)
 def ancestors(outputs: Sequence[N], since: int = 0) -> list[N]:
     """The nodes that carry a gradient back from `outputs`, oldest first.
 
-    To save time, a node whose serial is below `since` is listed, but its inputs are not searched.
+    To save time, an input whose serial is below `since` is listed, but the search ends there.
     """
     found: set[Any] = {y for y in outputs if y.requires_grad}
     unvisited = list(found)

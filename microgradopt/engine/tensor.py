@@ -2,7 +2,7 @@
 
 Those memories are the computation graph; `Node`, in `backprop`, lists their fields. Every
 operation on a Tensor, whether it is written `x + y`, `x.tanh()` or `np.tanh(x)`, ends in
-`Eager.apply`, which adds one node to that graph. `Tensor.backward` goes back through it.
+`Eager.apply`, which adds a node if a gradient may be wanted. `Tensor.backward` walks them back.
 """
 
 from __future__ import annotations
@@ -125,11 +125,12 @@ class Tensor(ArraySyntax):
     @explains_keywords  # a keyword of PyTorch's, such as retain_graph=, gets an error with advice
     @no_grad()
     def backward(self, gradient: ArrayLike | None = None) -> None:
-        """Add this Tensor's derivative to the `grad` of every Tensor that it depends on."""
+        """Add this Tensor's derivative to the `grad` of each ancestor that requires a gradient."""
         seed = seed_for(self, gradient)  # ∂self/∂self = 1, unless a gradient is given
         gradients = pull_back({self: seed})  # `backprop` over `ancestors`, then a test for NaN
         thread.interpreter.add_to_grads(gradients)
-        # float(self) has no graph, so it is refused until the gradient has been taken.
+        # A float has no graph, so math.exp(x) would silently lose x's gradient. Hence float(x) is
+        # an error at first. Now that the gradient is taken, float(loss) is harmless, as for a log.
         self.has_run_backward = True
 
 
@@ -143,5 +144,5 @@ def wrap(value: Array) -> Tensor:
 
 
 def as_tensor(x: ArrayLike) -> Tensor:
-    """x as a Tensor. A subclass with no gradient only stands in for an array, and is converted."""
+    """x as a Tensor. The compiler's subclass `StandIn` mimics an array, so it is converted too."""
     return x if isinstance(x, Tensor) and (type(x) is Tensor or x.requires_grad) else Tensor(x)

@@ -36,7 +36,7 @@ class QuasiNewton(Solver):
         return -(self.state["G"] @ point.gradient) if self.state else None
 
     def learn(self, s: ndarray, y: ndarray, g: ndarray, step: float) -> None:
-        """Mend G with the latest s and y. Only other methods need the last two arguments."""
+        """Mend G with the latest s and y. Only other solvers need g and the step length α."""
         scale = inverse_curvature(s, y)
         if scale is None:  # f did not curve upwards, so no positive definite G has Gy = s
             return
@@ -51,7 +51,7 @@ class QuasiNewton(Solver):
             self.state.clear()
 
     def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:
-        """Change G in place, so that Gy = s."""
+        """Change G in place, so that it maps y to s. The argument `Gy` is the old G times y."""
         raise NotImplementedError
 
 
@@ -70,8 +70,8 @@ class DFP(QuasiNewton):
 class BFGS(QuasiNewton):
     """G ← G − Gy(Gy)ᵀ/yᵀGy + ssᵀ/yᵀs + (yᵀGy)wwᵀ, where w = s/yᵀs − Gy/yᵀGy.
 
-    Broyden, Fletcher, Goldfarb and Shanno's update is DFP's and one more term. As wᵀy = 0, Gy is
-    still s. The term can only enlarge G, and so a G that is too small recovers sooner.
+    Broyden, Fletcher, Goldfarb and Shanno's update is DFP's and one more term. As wᵀy = 0, the
+    new G still maps y to s. The term can only enlarge G, so one that is too small recovers sooner.
     """
 
     def update(self, G: ndarray, s: ndarray, y: ndarray, Gy: ndarray) -> None:

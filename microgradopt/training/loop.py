@@ -56,7 +56,7 @@ def train(
                     # A function that will restore the weights as they are now.
                     back_to_best = checkpoint(model, *history.optimizer.parameters)
                 if patience and epochs_since_best >= patience:
-                    history.stopped = Status.PATIENCE
+                    history.stopped = Status.PATIENCE  # this makes `stopped_early` true
 
             for callback in callbacks:
                 if means_stop(callback(history)):
