@@ -118,6 +118,8 @@ def _by_rows(y: Tensor, parameters: list[Tensor], may_mix: bool) -> Array | None
     Where each row depends only on its own inputs, backprop of all the rows at once leaves each
     row's own gradient in every node. So one backward pass for each column of y gives all of J.
     """
+    if y.ndim != 1 and not may_mix:  # in a table, a vector is spread along the rows, not down them
+        return None
     nodes = nodes_between([y], parameters)
     tall = {node for node in nodes if node.op and node.ndim and node.shape[:1] == y.shape[:1]}
     rest, shared = set(nodes) - tall, set()  # all rows share the weights and the coefficients
@@ -129,8 +131,8 @@ def _by_rows(y: Tensor, parameters: list[Tensor], may_mix: bool) -> Array | None
                 if node in rest or not _is_used_by_each_row(node, position):
                     return None
                 shared.add(x)
-    if y not in tall or not y.size:
-        return None
+    if y not in tall or not 0 < y.size <= len(y) * sum(p.size for p in parameters):
+        return None  # with more columns than weights, forward mode is quicker
 
     def keep(node: Tensor, position: int, g: Array, share: Array, total: Array) -> None:
         if node in tall and (x := node.inputs[position]) in shared:

@@ -35,6 +35,7 @@ CURVES = {
     "branches": lambda b: np.where(TIMES < 1, b[0], TIMES ** b[1]) * np.maximum(TIMES, b[2]),
     "a table": lambda b: np.cumsum(np.tanh(TIMES[:, None] ** [0, 1, 2] @ b)),
     "a grid": lambda b: np.sin(b[0] * TIMES) * (b[1] + TIMES[:, None]) + b[2:],
+    "a square of repeats": lambda b: b[0] * np.exp(-b[1] * TIMES) + b[2] - np.eye(len(TIMES)),
     "coupled by a sum": lambda b: (e := np.exp(b[0] * TIMES)) / e.sum() - b @ b,
     "coupled by a shift": lambda b: b[2] * np.exp(b[0] * TIMES)[::-1] + b[1] * TIMES,
 }
