@@ -1,7 +1,7 @@
 """Quasi-Newton methods with no matrix: L-BFGS keeps a few steps, gradient descent one number."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy import ndarray
 
@@ -17,7 +17,7 @@ class LBFGS(Solver):
     """BFGS with no matrix: Gg is worked out from the last `memory` pairs (s, y), in two loops."""
 
     wolfe = Wolfe()
-    remembers = ("s", "y", "ys", "scale")
+    remembers: ClassVar[dict[str, str]] = {"s": "kn", "y": "kn", "ys": "k", "scale": ""}
 
     def __init__(
         self, parameters: Iterable[Tensor], lr: Any = 1.0, memory: int = 20, **options: Any
@@ -53,7 +53,7 @@ def two_loops(v: ndarray, pairs: list[Any], first_G: Callable[[ndarray], ndarray
 class GradientDescent(Solver):
     """x ← x − αg, with α from a line search. Its first trial is yᵀs/yᵀy (Barzilai and Borwein)."""
 
-    remembers = ("scale",)
+    remembers: ClassVar[dict[str, str]] = {"scale": ""}
 
     def direction(self, objective: Objective, point: Point) -> ndarray | None:
         return -self.state["scale"] * point.gradient if self.state else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class LevenbergMarquardt(Solver):
     """
 
     objective_type = SumOfSquares
-    remembers = ("damping", "scale")
+    remembers: ClassVar[dict[str, str]] = {"damping": "", "scale": "n"}
 
     def __init__(
         self,

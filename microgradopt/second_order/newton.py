@@ -19,7 +19,7 @@ FIRST_RADIUS = 1000  # times the size of x: so wide that only a curvature near 0
 class _WithRadius(Solver):
     """Where curvature is near 0 a Newton step is huge. Past steps tell how far is worth trying."""
 
-    remembers: ClassVar[tuple[str, ...]] = ("radius",)
+    remembers: ClassVar[dict[str, str]] = {"radius": ""}
 
     def radius(self, point: Point) -> float:
         return float(self.state.get("radius", FIRST_RADIUS * max(length(point.x), 1)))
@@ -104,7 +104,7 @@ class NewtonCG(_WithRadius):
     `max_products` bounds the work of one step.
     """
 
-    remembers = ("radius", "steepest")
+    remembers: ClassVar[dict[str, str]] = {"radius": "", "steepest": ""}
 
     def __init__(
         self, parameters: Iterable[Tensor], lr: Any = 1.0, max_products: int = 100, **options: Any

@@ -13,6 +13,7 @@ positive definite: gᵀGg > 0 for every g, which means that p always leads downh
 """
 
 import math
+from typing import ClassVar
 
 import numpy as np
 from numpy import ndarray
@@ -29,7 +30,7 @@ class QuasiNewton(Solver):
 
     wolfe = Wolfe()  # its line search
     matrices = 2  # how many n × n arrays must fit in memory: G and its update
-    remembers = ("G",)  # what a saved state holds
+    remembers: ClassVar[dict[str, str]] = {"G": "nn"}  # a saved state holds G, which is n × n
 
     def direction(self, objective: Objective, point: Point) -> ndarray | None:
         """−Gg. Before the first step there is no G, and None tells the search to go along −g."""

@@ -45,7 +45,7 @@ class Solver(Optimizer):
     objective_type: ClassVar[type[Objective]] = Objective  # is a closure a loss, or residuals?
     wolfe: ClassVar[Wolfe] = StrongWolfe()  # what "wolfe" means for this method
     matrices: ClassVar[int] = 0  # how many n × n arrays it holds at once
-    remembers: ClassVar[tuple[str, ...]] = ()  # the names in its `state`
+    remembers: ClassVar[dict[str, str]] = {}  # the shapes in its `state`: "nn" is n × n
 
     def __init__(
         self,
@@ -139,6 +139,13 @@ class Solver(Optimizer):
         """Carry on from a snapshot. If any part does not fit, nothing is changed."""
         arrays = {name: np.array(value, np.float64)[()] for name, value in state.items()}
         steps, size = arrays.pop("steps", None), arrays.pop("size", None)
-        if steps is None or size != self.size or (arrays and set(arrays) != set(self.remembers)):
+        if steps is None or size != self.size or (arrays and not self._fits(arrays)):
             raise ValueError(f"this is not a state of {type(self).__name__} on {self.size} weights")
         self.steps, self.state = int(steps), arrays
+
+    def _fits(self, state: dict[str, ndarray]) -> bool:
+        lengths = {"n": self.size}  # any other letter has the length that it is first seen with
+        for name, array in state.items():
+            lengths = dict(zip(self.remembers.get(name, ""), array.shape)) | lengths
+        wanted = {name: tuple(map(lengths.get, axes)) for name, axes in self.remembers.items()}
+        return wanted == {name: array.shape for name, array in state.items()}

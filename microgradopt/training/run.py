@@ -109,8 +109,10 @@ class Run:
             self._complete(self._summarise())
         except KeyboardInterrupt as interrupt:
             descent.status = Status.INTERRUPTED
-            self._summarise()
+            best = self._summarise()
             vars(interrupt)["result"] = self.result
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C does without the rest
+                self._complete(best)
             raise
 
     def after_step(self, point: Point) -> None:
@@ -185,8 +187,7 @@ class Run:
             if self._is_residuals:
                 result.fun, result.jac = r, J if is_lm else None
         elif result.success and isinstance(found := self._descent.verdict.survey, DenseSurvey):
-            is_here = not self.box and (abs(found.point.x - best.x) <= 1e-4 * abs(best.x)).all()
             with suppress(TypeError):  # f may have no second derivative
-                H = found.H if is_here else f.hessian(best.x)
+                H = found.H if not self.box and found.holds_at(best) else f.hessian(best.x)
                 result.find_covariance = partial(covariance, H, None, is_free, f.eps)
         result.nfev = sum(each.evaluate.count for each in used)

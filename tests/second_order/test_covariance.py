@@ -47,3 +47,14 @@ def test_a_fixed_variable_has_none():
 def test_nothing_is_claimed_without_spare_rows_or_without_a_minimum():
     assert np.isinf(mg.least_squares(lambda b: b - 1, [0.0, 0.0]).stderr).all()
     assert mg.least_squares(lambda b: X @ b - Y, np.zeros(3), max_iter=0).stderr is None
+
+
+@pytest.mark.parametrize("method", ["bfgs", "newton"])
+def test_of_a_location_that_is_large_beside_its_spread(method):
+    sample = 100 + 0.01 * np.random.default_rng(1).normal(size=200)
+
+    def gumbel(location):
+        z = (sample - location) / 0.01
+        return np.sum(z + np.exp(-z))
+
+    assert mg.minimize(gumbel, 100.01, method).stderr == pytest.approx(0.01 / 200**0.5, rel=1e-5)

@@ -207,6 +207,18 @@ def test_a_snapshot_or_a_copy_carries_on_exactly(name):
 
 
 @pytest.mark.parametrize("name", SECOND_ORDER)
+def test_a_snapshot_with_a_part_of_the_wrong_shape_changes_nothing(name):
+    model, solver, closure = setup(name)
+    for _ in range(4):
+        solver.step(closure(model))
+    state, fresh = solver.state_dict(), setup(name)[1]
+    for key in solver.state:
+        with pytest.raises(ValueError, match="not a state of"):
+            fresh.load_state_dict(state | {key: state[key][1:] if state[key].ndim else [1, 2]})
+        assert not fresh.steps and not fresh.state
+
+
+@pytest.mark.parametrize("name", SECOND_ORDER)
 def test_an_interrupted_step_changes_nothing(name):
     model, solver, closure = setup(name)
     before, allowed = weights(model), [1]

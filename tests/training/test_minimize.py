@@ -306,6 +306,7 @@ def test_ctrl_c_keeps_the_best_point(method, bounds, again):
     assert (result.status, result.success) == ("interrupted", False) and gc.isenabled()
     assert result.cost == pytest.approx(min(seen)) == rosenbrock(result.x) / 2
     assert result.cost < seen[0]
+    assert again or result.fun @ result.fun / 2 == pytest.approx(result.cost)
 
 
 @pytest.mark.parametrize("method", [*SOLVERS, "lm", "adam"])

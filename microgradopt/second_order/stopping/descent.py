@@ -17,7 +17,6 @@ from ..evaluation import split
 from ..objective import Objective, Point
 from ..solver import Solver, iterate
 from .status import Status
-from .survey import FEW
 from .tolerances import Tolerances
 from .verdict import Verdict
 
@@ -44,7 +43,7 @@ class Descent:
     def advance(self, most: int, after_step: Callable[[Point], None]) -> None:
         """Take this many steps, or fewer if the run gets a status."""
         tol, last = self._tol, self.steps + most
-        may_finish_early = self._is_guarded and self.f.size <= FEW
+        may_finish_early = self._is_guarded and tol.allows_shortcuts
         with np.errstate(all="ignore"):
             points = self._points_from(self.point)
             while self.steps < last and not self.status:

@@ -40,6 +40,12 @@ class DenseSurvey:
         cancels = v @ self.H @ v < math.sqrt(self._eps) * (self.diagonal @ v**2)
         return bool(cancels and self.curvatures[0] < ROUNDINGS * self._eps and self.diagonal.all())
 
+    def holds_at(self, other: Point) -> bool:
+        """Is H good to five digits there? If so, it explains how the gradient has changed."""
+        move = other.x - self.point.x
+        error = self.solve(other.gradient - self.point.gradient - self.H @ move)
+        return length(error * self.scale) <= 1e-5 * length(move * self.scale)
+
     def solve(self, v: ndarray) -> ndarray:
         """|H|⁻¹v, with each curvature at least √ε times the largest."""
         return self._from_slopes(v / self.scale @ self.V, math.sqrt(self._eps))

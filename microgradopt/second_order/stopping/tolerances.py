@@ -5,6 +5,7 @@ from numpy import ndarray
 
 from ...optim.checks import positive
 from ..objective import Objective, Point, length
+from .survey import FEW
 
 RUNAWAY = 1e50  # times the starting size of x
 
@@ -17,6 +18,8 @@ class Tolerances:
         # From this `close`, a verdict's own steps can finish the run. Its Hessian also gives the
         # standard errors, so it is taken later, unless those come from the Jacobian.
         self.close = 1e-4 if f.jacobians else 1e-6
+        # An early verdict, or one by JᵀJ, ends only just within `fine`: too few digits in float32.
+        self.allows_shortcuts = f.size <= FEW and f.dtype == np.float64
         self.start, self._eps, self._largest = start, f.eps, float(abs(start.x).max())
         self._farthest = RUNAWAY * max(self._largest, 1)
         self._lowest_loss = min(2 * start.loss, -(float(np.finfo(f.dtype).max) ** 0.45))

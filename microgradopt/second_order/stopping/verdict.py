@@ -10,7 +10,7 @@ from ..objective import ROUNDINGS, Objective, Point, length
 from ..residuals import SumOfSquares
 from .status import Status
 from .surroundings import Surroundings
-from .survey import FEW, DenseSurvey, Survey, survey, uneven
+from .survey import DenseSurvey, Survey, survey, uneven
 from .tolerances import Tolerances
 
 
@@ -27,7 +27,7 @@ class Verdict:
         tiny = (point.x != 0) & (abs(point.x) <= tol.rough * tol.unit(point))
         if tiny.any() and (new := f(np.where(tiny, 0, point.x))).is_finite:
             point = new if new.loss <= point.loss else point
-        if self._lm and f.evaluate.is_heavy and is_guarded and f.size <= FEW:
+        if self._lm and f.evaluate.is_heavy and is_guarded and tol.allows_shortcuts:
             J = self._lm.linearised(point.x).J  # it is at hand; if JᵀJ will do, H is never needed
             if np.isfinite(gram := J.T @ J).all():
                 self._adopt(DenseSurvey(gram, point, f.eps))
@@ -54,12 +54,14 @@ class Verdict:
         if not (isinstance(found, DenseSurvey) and found.curvatures[0] > f.eps**0.75):
             return False
         axes = found.V / np.sqrt(found.curvatures) / found.scale[:, None]  # in these, H is I
-        slopes, push = self.point.gradient @ axes, uneven(f.size)
+        slopes = self.point.gradient @ axes
         if abs(axes @ slopes / self._sizes).max() > max(100 * tol.rough, 20 * tol.close):
             return False
-        # The push goes beyond the tolerance, and beyond the doubt in where the Newton step ends.
-        push *= 2 * tol.rough / abs(axes @ push / self._sizes).max()
-        push *= max(1, (1 if is_exact else 30) * length(slopes) / length(push))
+        # The push goes on downhill, where an inflection would show: beyond the tolerance, and
+        # beyond the doubt in where the Newton step ends.
+        push = np.copysign(uneven(f.size), -slopes)
+        push *= (8 if is_exact else 2) * tol.rough / abs(axes @ push / self._sizes).max()
+        push *= max(1, (4 if is_exact else 30) * length(slopes) / length(push))
         pushed = f(self.point.x + axes @ (push - slopes))
         if not length(pushed.gradient @ axes - push) <= length(push) / 10:
             return False
@@ -88,11 +90,12 @@ class Verdict:
     def newton_search(self) -> Point | None:
         """The point that a search along the Newton step finds, unless that step is negligible."""
         f, point, step = self._f, self.point, self.survey.newton_step(self._f.eps)
-        if self._is_near(step, self._tol.rough):
+        if self._is_near(step, self._tol.fine):
             return None
         line = Line(f, point, step)
         new: Point = StrongWolfe()(line, line.start, 1.0, f.noise(point)).point
-        return None if new is point else new
+        is_negligible = self._is_near(step, self._tol.rough) and self._tol.is_negligible(point, new)
+        return None if new is point or is_negligible else new
 
     def judge(self) -> tuple[Status | None, Point | None]:
         """What kind of stationary point it is, if it is one; and a lower point, if any is near."""

@@ -244,3 +244,35 @@ def test_a_saddle_at_which_j_has_full_rank_is_no_minimum(size, bend):
 
     result = mg.least_squares(residuals, np.full(size, 2.0))
     assert result.success and result.cost < 0.49
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("at", [1, -1])
+def test_an_inflection_that_is_convex_on_the_way_in_is_passed(at, side):
+    def f(x):
+        u, v = side * (x[0] - at), x[1] - 2
+        return u * abs(u) + u**4 + v**2 + v**4
+
+    result = mg.minimize(f, [at + side * (3 - at), 1.0], "gradient-descent")
+    assert result.success and result.fun == pytest.approx(-0.25)
+
+
+def test_a_cubic_far_from_0_has_no_minimum():
+    result = mg.minimize(lambda x: (x[0] - 1000) ** 3 + (x[1] - 2) ** 2 + 5, [1002.0, 1], "lbfgs")
+    assert result.status == "diverged"
+
+
+def test_a_flat_minimum_is_found_well_within_the_rough_tolerance():
+    result = mg.minimize(lambda x: np.sum((x - 1) ** 4), [3.0, -2.0], "ssbroyden")
+    assert result.success and abs(result.x - 1).max() < 1e-8
+
+
+def test_a_long_fit_in_float32_keeps_its_digits():
+    t = np.linspace(0, 4, 6000, dtype=np.float32)
+    y = 2 * np.exp(-t) + np.float32(0.1) * np.cos(40 * t)
+    single, double = (
+        mg.least_squares(lambda b: b[0] * np.exp(-b[1] * t) - y, np.array([1, 2], dtype))
+        for dtype in (np.float32, np.float64)
+    )
+    assert single.success
+    np.testing.assert_allclose(single.x, double.x, rtol=3e-7)
