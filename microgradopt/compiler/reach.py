@@ -81,7 +81,7 @@ class Reach:
         self.places: dict[tuple[int, Any], Place] = {}  # by the owner's id and the key
         self.tensors: list[Tensor] = []
         self.containers: list[Any] = []  # of which any item may be read
-        self.namespaces: dict[int, Any] = {}  # objects and classes in which a new name would matter
+        self.namespaces: dict[int, Any] = {}  # objects of any kind in which a new name matters
         self.data: list[Any] = []  # arrays, tables and random generators: their contents matter
         self.pinned: set[int] = set()  # what is held where no stand-in could be put
         self.doubts: list[str] = []  # what the code may do that a recording would miss
@@ -193,6 +193,7 @@ class Reach:
             self.doubts.append(f"may ask for an array's type in `{code.co_name}`: use isinstance")
         if names & THREADS:
             self.doubts.append(OTHER_THREAD)
+        self.namespaces[id(function)] = function
         self._unwatched.append((function, set(vars(function))))
         parts = [x for x in ("__code__", "__defaults__", "__kwdefaults__") if getattr(function, x)]
         self._watch(function, parts, f"a default of {function.__name__}")
@@ -254,6 +255,8 @@ class Reach:
             return self._watch(item, ["__wrapped__"])
         if type(item).__dictoffset__:
             self.namespaces[id(item)] = item
+            for key in ("__class__", "__dict__"):  # either may be replaced whole
+                self.places[id(item), key] = Place(item, key, self.names[id(item)])
         used = [k for k, x in own.items() if k in ours or type(x) is FunctionType]
         used += [k for k in own if ours and k not in used and _holds_parameters(own[k], set())]
         self._unwatched.append((item, own.keys() - used))

@@ -270,3 +270,16 @@ def test_code_with_no_source_in_a_module_of_any_name(jit, name):
 def test_what_cannot_be_watched_is_refused(hidden):
     with pytest.raises(mg.RecordingError, match="cannot tell when `hidden`"):
         mg.jit(lambda x: x * (hidden is not None))(1.0)
+
+
+def test_a_new_attribute_of_a_function(jit):
+    def f(x):
+        return x * getattr(f, "scale", 1.0)
+
+    assert_follows(jit, f, lambda: setattr(f, "scale", 2.0), 1.0)
+
+
+@pytest.mark.parametrize(("key", "new"), [("__class__", nn.Tanh), ("__dict__", {"slope": 0.5})])
+def test_a_layer_whose_class_or_attributes_are_replaced_whole(jit, key, new):
+    layer = nn.LeakyReLU()
+    assert_follows(jit, lambda x: layer(x), lambda: setattr(layer, key, new), -1.0)
