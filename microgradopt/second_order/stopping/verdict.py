@@ -57,14 +57,14 @@ class Verdict:
         slopes = self.point.gradient @ axes
         if abs(axes @ slopes / self._sizes).max() > max(100 * tol.rough, 20 * tol.close):
             return False
-        # The push goes on downhill, where an inflection would show: beyond the tolerance, and
-        # beyond the doubt in where the Newton step ends.
+        # The push goes beyond the tolerance, and beyond the doubt in where the Newton step ends.
         push = np.copysign(uneven(f.size), -slopes)
         push *= (8 if is_exact else 2) * tol.rough / abs(axes @ push / self._sizes).max()
         push *= max(1, (4 if is_exact else 30) * length(slopes) / length(push))
-        pushed = f(self.point.x + axes @ (push - slopes))
-        if not length(pushed.gradient @ axes - push) <= length(push) / 10:
-            return False
+        for way in (-push, push):  # both ways, since the curvature may change its sign just here
+            pushed = f(self.point.x + axes @ (way - slopes))
+            if not length(pushed.gradient @ axes - way) <= length(way) / 10:
+                return False
         left, allowed = push, math.inf  # what is left of the push, and how much may be
         if not is_exact:
             self.point, slopes, allowed = pushed, pushed.gradient @ axes, length(push) / 300

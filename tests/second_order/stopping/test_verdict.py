@@ -276,3 +276,19 @@ def test_a_long_fit_in_float32_keeps_its_digits():
     )
     assert single.success
     np.testing.assert_allclose(single.x, double.x, rtol=3e-7)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("rows", [10, 6000])
+@pytest.mark.parametrize("start", [0.0, 0.5])
+def test_a_join_that_is_landed_on_is_checked_on_both_sides(side, rows, start):
+    """The loss is u²/2 and a constant on one side of u = 0, and falls away on the other."""
+    t = np.linspace(-1, 1, rows)
+
+    def residuals(b):
+        u = side * (b[0] - 1)
+        beyond = np.minimum(u, 0)
+        return np.concatenate([(b[1] - 2) * t, np.stack([u, 1 - 2 * beyond**2])])
+
+    result = mg.least_squares(residuals, [1 + side * start, 2.0])
+    assert not result.success or result.cost < 0.49
