@@ -42,8 +42,8 @@ def our_names(kind: type) -> set[str]:
     members = [x for base in kind.__mro__ if author(base) == OURS for x in vars(base).items()]
     names = {name for name, _ in members}
     for _, member in members:
-        if isinstance(function := getattr(member, "fget", member), FunctionType):
-            names.update(*[x.co_names for x in _parts(inspect.unwrap(function).__code__)])
+        if isinstance(function := inspect.unwrap(getattr(member, "fget", member)), FunctionType):
+            names.update(*[x.co_names for x in _parts(function.__code__)])
     return names
 
 

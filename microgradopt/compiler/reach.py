@@ -33,6 +33,7 @@ UNWATCHABLE = (Iterator, ContextVar, weakref.ref, *weakref.ProxyTypes)
 ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "eval", "__dict__", "__getattribute__"}
 ANY_ATTRIBUTE |= {"attrgetter", "methodcaller", "asdict", "astuple", "setattr", "delattr"}
 ANY_GLOBAL = {"globals", "eval", "exec"}
+SEARCHES = {"parameters", "named_parameters", "named_tensors", "named_modules"}
 CONSTRUCTORS = {"__init__", "__post_init__"}
 # Code with these names may test a stand-in's type, or leave the thread that is recorded.
 KINDS = {"ndarray", "Tensor", "float", "int", "float32", "float64", "int64"}
@@ -143,6 +144,8 @@ class Reach:
             keys = unwatched & self._named
             if reads_any and self.sees_into(owner):
                 keys |= {x for x in unwatched if x[:2] != "__" and x != "_abc_impl"}
+            elif self._named & SEARCHES and our_names(owner.__class__):  # a parameter may go here
+                keys |= unwatched & {k for k, x in _namespace(owner).items() if _is_vacant(x)}
             unwatched -= keys
             self._watch(owner, keys)
 
@@ -270,6 +273,10 @@ def can_rebuild(item: Any) -> bool:
 
 def _namespace(item: Any) -> Any:
     return vars(item) if type(item).__dictoffset__ else {}
+
+
+def _is_vacant(item: Any) -> bool:
+    return item is None or (type(item) in (tuple, *CONTAINERS) and not item)
 
 
 def _holds_parameters(item: Any, seen: set[int]) -> bool:

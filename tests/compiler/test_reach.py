@@ -283,3 +283,39 @@ def test_a_new_attribute_of_a_function(jit):
 def test_a_layer_whose_class_or_attributes_are_replaced_whole(jit, key, new):
     layer = nn.LeakyReLU()
     assert_follows(jit, lambda x: layer(x), lambda: setattr(layer, key, new), -1.0)
+
+
+@pytest.mark.parametrize("empty", [None, list, dict])
+def test_a_parameter_that_is_added_later_is_found_by_parameters(jit, empty):
+    class Growing(nn.Module):
+        def __init__(self):
+            self.weight, self.extra = mg.Tensor(2.0, requires_grad=True), empty and empty()
+
+    model = Growing()
+    penalty = jit(lambda x: x * sum(p * p for p in model.parameters()))
+    assert [penalty(1.0).item() for _ in range(30)] == [4.0] * 30
+    new = mg.Tensor(3.0, requires_grad=True)
+    if empty is list:
+        model.extra.append(new)
+    elif empty is dict:
+        model.extra["new"] = new
+    else:
+        model.extra = new
+    assert penalty(1.0).item() == 13
+
+
+def test_a_function_may_name_the_tensor_class_or_a_subclass(jit):
+    class Parameter(mg.Tensor):
+        pass
+
+    Tensor, w = mg.Tensor, Parameter([1.0, 2.0], requires_grad=True)
+    compiled = jit(lambda x: Tensor(x) * w if isinstance(w, Parameter) else x)
+    assert compiled(np.array([3.0, 4.0])).tolist() == [3, 8]
+
+
+@pytest.mark.parametrize("room", [mg, nn, optim, mg.second_order, mg.datasets, mg.viz])
+def test_a_function_may_name_anything_of_this_library(room):
+    for name in room.__all__:
+        thing = getattr(room, name)
+        compiled = mg.jit(lambda x, thing=thing: x if thing is None else 2 * x, backend="numpy")
+        assert compiled(1.5) == 3, name
