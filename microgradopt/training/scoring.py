@@ -1,5 +1,6 @@
 """Which loss suits a model and its targets, and the score beside it: accuracy or R²."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -83,6 +84,11 @@ def choose_loss(
         loss = LOSSES[name]
 
     kind = kind_of(loss)
+    if is_weighted and not _takes_weights(loss):
+        raise TypeError(
+            "sample_weight is passed on to the loss, so yours must take it: write "
+            "loss(prediction, target, sample_weight), which returns the weighted mean"
+        )
     if kind in CROSS_ENTROPIES:
         if is_squashed and kind is not log_loss:
             raise ValueError(
@@ -98,6 +104,11 @@ def choose_loss(
         return loss, "accuracy" if (low, high) in ((0, 1), (-1, 1)) else "r2", cut
     are_classes = is_own and has_labels and not is_single and low >= 0 and high < sample.shape[-1]
     return loss, "accuracy" if are_classes else "r2", None
+
+
+def _takes_weights(loss: Loss) -> bool:
+    parameters = inspect.signature(loss).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _are_probabilities(outputs: Any) -> bool:

@@ -26,7 +26,12 @@ class _Plane:
         X = model.in_fitted_order(X) if hasattr(model, "in_fitted_order") else X
         self.names = list(map(canvas.literal, getattr(X, "columns", ("x₁", "x₂"))))
         self.known = list(getattr(model, "classes_", ()))  # an estimator's labels, in its order
-        X, y = numbers(X), numbers(list(map(self.known.index, np.ravel(y))) if self.known else y)
+        try:
+            y = numbers(list(map(self.known.index, np.ravel(y))) if self.known else y)
+        except ValueError:
+            known = list(map(str, self.known)) or "numbers, so pass those that it was trained on"
+            raise ValueError(f"y has labels that the model lacks: its own are {known}") from None
+        X = numbers(X)
         y = y.argmax(1) if y.ndim == 2 and y.shape[1] > 1 else y.ravel()  # rows may be one-hot
         self.model, self.X, self.y = model, X, y
         if X.shape != (len(y), 2) or not len(y) or not np.isfinite(X).all():

@@ -97,7 +97,7 @@ def test_a_loss_of_ones_own_takes_the_weights_or_is_refused():
 
     runs = [mg.fit(linear(), X, Y, f, sample_weight=W, epochs=3, warn=False) for f in (own, "mse")]
     assert_allclose(runs[0].loss, runs[1].loss)
-    with pytest.raises(TypeError, match="sample_weight"):
+    with pytest.raises(TypeError, match="yours must take it"):
         mg.fit(linear(), X, Y, lambda p, t: nn.mse(p, t), sample_weight=W)
 
 

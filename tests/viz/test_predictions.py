@@ -114,7 +114,7 @@ def test_an_estimator_is_drawn_with_its_own_labels():
 
 
 def test_text_labels_are_not_guessed_for_a_model_that_learned_numbers():
-    with pytest.raises(ValueError, match="cat"):
+    with pytest.raises(ValueError, match="trained on"):
         viz.decision_boundary(nn.Linear(2, 2), np.eye(2), ["cat", "dog"], new_axes())
 
 
