@@ -29,7 +29,7 @@ class Node:
     __slots__ = ("inputs", "op", "requires_grad", "saved", "serial", "settings", "value")
 
     value: Array
-    requires_grad: bool  # is a gradient wanted here, or at any node that this one was made from?
+    requires_grad: bool  # does it want a gradient, or can it pass one to a node that does?
     op: Op | None  # None for a leaf: a parameter, an input or a constant
     inputs: tuple[Array, ...]  # what the op was given: nodes, arrays and numbers
     saved: list[Array]  # the values that those inputs had when the op ran

@@ -143,7 +143,7 @@ minimum = pointwise(
     lambda g, out, x, y: _if_larger(g, x, y),
 )
 
-# ---- Activations. Each could be made of the ops above, but a rule of its own is more exact. ------
+# ---- Activations. Each could be made of other ops, but a rule of its own is more exact. ----------
 
 
 def _sigmoid(x: Array) -> Array:
@@ -233,7 +233,8 @@ transpose: Op = Op(
 broadcast_to = Op("broadcast_to", stretch, lambda g, out, x, shape: g)  # backprop sums g
 
 # Indexing is an op too: x[rows, :2] is index(x, rows, key=(HOLE, slice(2))). An array such as
-# `rows` must be an input and not a setting, so the key has a hole in its place.
+# `rows` must be an input and not a setting, so the key has a hole in its place. It holds whole
+# numbers, so it needs no rule.
 HOLE = "array"
 
 

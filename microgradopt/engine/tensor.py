@@ -144,5 +144,7 @@ def wrap(value: Array) -> Tensor:
 
 
 def as_tensor(x: ArrayLike) -> Tensor:
-    """x as a Tensor. The compiler's subclass `StandIn` mimics an array, so it is converted too."""
-    return x if isinstance(x, Tensor) and (type(x) is Tensor or x.requires_grad) else Tensor(x)
+    """x as a Tensor. The compiler passes arrays as a subclass, so that is copied as an array is."""
+    if isinstance(x, Tensor) and x.requires_grad:  # a copy would lose its graph
+        return x
+    return x if type(x) is Tensor else Tensor(x)
