@@ -170,9 +170,8 @@ class Source:
             if op is bookkeeping.number:
                 return f"{x}.item()"
             if op is ops.index:
-                arrays = iter(inputs[1:])
-                parts = [next(arrays) if k == ops.HOLE else _key(k) for k in settings["key"]]
-                return f"{x}[{', '.join(parts) or '()'}]"
+                parts = ops.fill_key(settings["key"], tuple(inputs[1:]))
+                return f"{x}[{', '.join(map(key_text, parts)) or '()'}]"
 
         if op in (ops.where, ops.broadcast_to) or op.forward is getattr(np, op.name, None):
             function = f"np.{op.name}"
@@ -212,7 +211,8 @@ def _dtype(dtype: Any) -> str:
     return f"np.{dtype.name}" if dtype.isnative else repr(dtype.str)
 
 
-def _key(part: Any) -> str:
+def key_text(part: Any) -> str:
+    """A part of an index, as it is written between the brackets."""
     if not isinstance(part, slice):
         return "..." if part is ... else str(part)
     bounds = ["" if k is None else str(k) for k in (part.start, part.stop, part.step)]

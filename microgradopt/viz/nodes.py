@@ -8,7 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import ops
+from ..compiler.simplify import needed_for
+from ..compiler.source import key_text
+from ..engine import bookkeeping, ops
 from ..engine.backprop import ancestors
 from ..engine.boundary import value_of
 from ..engine.tensor import Tensor
@@ -77,8 +79,7 @@ class Node:
 def _setting(x: Any) -> str:
     """A keyword argument, or a part of an index, in a few characters."""
     if isinstance(x, slice):
-        bounds = ["" if k is None else str(k) for k in (x.start, x.stop, x.step)]
-        return ":".join(bounds).removesuffix(":")
+        return key_text(x)
     text = str(x[0] if isinstance(x, tuple) and len(x) == 1 else x)
     return "·" if text == ops.HOLE else "…" if x is ... or len(text) > 16 else text
 
@@ -135,10 +136,9 @@ def read_program(program: Program, inputs: Sequence[ArrayLike] | None = None) ->
         node = Node(str(x.name or ""), roles.get(x, "constant"), x.shape, value)
         return nodes.setdefault(x, node)
 
-    needed = {*program.results, *program.updates.values()}
-    for step in reversed(program.instructions):  # the rest only check for bad values
-        needed.update(step.inputs if step.output in needed else ())
-    for op, xs, settings, output in (x for x in program.instructions if x.output in needed):
+    wanted = [*program.results, *program.updates.values()]
+    without_checks = [step for step in program.instructions if step.op is not bookkeeping.forbid]
+    for op, xs, settings, output in needed_for(wanted, without_checks):
         if inputs is not None:
             with np.errstate(all="ignore"):
                 values[output] = op.forward(*(values.get(x, x.value) for x in xs), **settings)
