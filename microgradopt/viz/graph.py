@@ -15,12 +15,11 @@ from .markup import footer
 from .network import draw_network
 from .nodes import Node, outputs_of, read_program, read_tensors
 from .page import Page
-from .picture import Picture
+from .picture import MOST_ACROSS, Picture
 from .rendering import FORMATS, Drawing
 from .stepping import stepper
 
 KEPT_NODES = 24  # of a graph that is too large: few enough to take in at a glance
-MOST_ACROSS = 14  # nodes; a longer overview flows down the page
 
 
 def draw(

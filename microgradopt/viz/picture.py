@@ -16,6 +16,7 @@ FRAME = {"border": 1, "color": GREY}
 GRADIENT_FRAME = {"border": 2, "color": PURPLE, "style": "dashed"}
 BOX = {"style": "rounded,filled", "color": "#c3cad1", "labeljust": "l", "fontsize": "11"}
 BOX_FILLS = ("#fafafa", "#eef2f6")
+MOST_ACROSS = 14  # nodes that fit across a slide; a longer overview flows down the page
 WIDEST_IN_A_PAIR, HEAT_MAP_SIDE = 10, 64  # in characters, and in points
 # Steering long arrows around nodes can take minutes. Past this much of it, they are drawn straight.
 MOST_DETOURS = 800
@@ -50,7 +51,7 @@ class Picture:
         if node.value.size <= 2 or (arrays.is_small(node.value) and not self.is_overview):
             return [([], lines) for lines in arrays.printed(*every)]
         # Squares take most of Graphviz's time, but a graph that fits a slide shows 16 × 16 whole.
-        squares = 256 if len(self.nodes) <= 14 else max(700 // len(self.nodes), 16)
+        squares = 256 if len(self.nodes) <= MOST_ACROSS else max(700 // len(self.nodes), 16)
         return [(arrays.heat_map(x, squares), arrays.summary(x)) for x in every]
 
     def legend(self) -> list[tuple[str, str]]:
