@@ -51,9 +51,14 @@ def rise(a: Trial, b: Trial, noise: float) -> float:
     return (b.step - a.step) * (a.slope + b.slope) / 2 if abs(difference) <= noise else difference
 
 
+def gains_enough(start: Trial, trial: Trial, c1: float, noise: float = 0.0) -> bool:
+    """Armijo's condition: φ(α) − φ(0) ≤ c₁αφ'(0)."""
+    return trial.is_finite and rise(start, trial, noise) <= c1 * trial.step * start.slope
+
+
 @dataclass(frozen=True)
 class Armijo:
-    """Shorten the step until it gains enough: φ(α) ≤ φ(0) + c₁αφ'(0)."""
+    """Shorten the step until it gains enough."""
 
     c1: float = 1e-4
     max_trials: int = 50
@@ -63,14 +68,11 @@ class Armijo:
         if not 0 < self.c1 < 1:
             raise ValueError(f"Armijo's condition needs 0 < c1 < 1, not {self.c1}")
 
-    def gains_enough(self, start: Trial, trial: Trial, noise: float = 0.0) -> bool:
-        return trial.is_finite and rise(start, trial, noise) <= self.c1 * trial.step * start.slope
-
     def __call__(self, line: Phi, start: Trial, step: float = 1.0, noise: float = 0.0) -> Trial:
         """The chosen trial; `start` if none is lower. Rounding blurs the values by `noise`."""
         for _ in range(self.max_trials if start.is_downhill else 0):
             trial = line(step)
-            if self.gains_enough(start, trial, noise):
+            if gains_enough(start, trial, self.c1, noise):
                 return trial
             step = min(_between(start, trial, noise), step / 2)
         return start
@@ -94,9 +96,6 @@ class Wolfe:
         if not 0 < self.c1 < self.c2 < 1:
             raise ValueError(f"Wolfe's conditions need 0 < c1 < c2 < 1, not {self.c1}, {self.c2}")
 
-    def gains_enough(self, start: Trial, trial: Trial, noise: float = 0.0) -> bool:
-        return trial.is_finite and rise(start, trial, noise) <= self.c1 * trial.step * start.slope
-
     def is_flat_enough(self, start: Trial, trial: Trial) -> bool:
         return (abs(trial.slope) if self.strong else -trial.slope) <= self.c2 * -start.slope
 
@@ -109,10 +108,10 @@ class Wolfe:
             has_overshot = not count and trial.slope > -self.c2 * start.slope
             if far is not None and (trial.value, trial.slope) == (low.value, low.slope):
                 break  # the bracket is narrower than the spacing of floating-point numbers
-            gains_enough = self.gains_enough(start, trial, noise)
-            if gains_enough and self.is_flat_enough(start, trial) and not has_overshot:
+            has_gained = gains_enough(start, trial, self.c1, noise)
+            if has_gained and self.is_flat_enough(start, trial) and not has_overshot:
                 return trial
-            if not gains_enough or rise(low, trial, noise) > 0:
+            if not has_gained or rise(low, trial, noise) > 0:
                 far = trial
             else:
                 if trial.slope * (trial.step - low.step) > 0:  # it has passed a minimum

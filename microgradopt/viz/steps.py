@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..engine import Tensor, allow_nan, hessian, value_and_grad
 from ..files import FilePath
-from ..second_order.line_search import Trial, Wolfe, choose
+from ..second_order.line_search import Trial, Wolfe, choose, gains_enough
 from . import canvas
 from .canvas import Axes, Figure, Target, axes_for, finish, legend, numbers, padded, tidy
 from .colours import BLACK, BLUE, GREEN, GREY, RED
@@ -57,7 +58,7 @@ def line_search(
     lines += ax.plot(steps, start.value + steps * start.slope, ":", c=BLACK, label="tangent at 0")
     bound = start.value + rule.c1 * steps * start.slope
     lines += ax.plot(steps, bound, "--", c=BLUE, label=f"φ(0) + c₁αφ′(0), c₁ = {rule.c1:g}")
-    conditions: list[Any] = [("Armijo: gains enough", rule.gains_enough, BLUE)]
+    conditions: list[Any] = [("Armijo: gains enough", partial(gains_enough, c1=rule.c1), BLUE)]
     if isinstance(rule, Wolfe):
         conditions += [(f"Wolfe: flat enough, c₂ = {rule.c2:g}", rule.is_flat_enough, GREEN)]
     for row, (name, holds, colour) in enumerate(conditions):
