@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import activations, ops, random
+from ..engine import activations, random
 from ..engine.habits import advice
 from ..engine.ops import Array
 from ..engine.tensor import Tensor
@@ -73,7 +73,7 @@ class Linear(Module):
         restart(self.bias, 0.0 - self.input_centre * self.weight.value.sum(0))
 
     def forward(self, x: Array) -> Array:
-        product = ops.matmul(rows_for(self, x, len(self.weight.value)), self.weight)
+        product = rows_for(self, x, len(self.weight.value)) @ self.weight
         return product if self.bias is None else product + self.bias
 
     def __repr__(self) -> str:
