@@ -28,15 +28,18 @@ def has_nan(x: Array) -> bool:
 def is_finite(x: Array) -> bool:
     if type(x) is not np.ndarray or not x.size:
         return bool(np.isfinite(x).all())
+    # An infinity is the largest or the smallest element, and a NaN counts as both.
     return math.isfinite(x.item(x.argmax())) and math.isfinite(x.item(x.argmin()))
 
 
 def stays_finite(x: Array) -> bool:
     """Is x finite, or allowed not to be? A recording tests it again at every run."""
-    if mode.check_nan and isinstance(x, Exits):
+    if not mode.check_nan:
+        return True
+    if isinstance(x, Exits):
         x.thread.interpreter.repeat_test(x, lambda x: ~np.isfinite(x), "a value is not finite")
         x = x.value
-    return not mode.check_nan or is_finite(x)
+    return is_finite(x)
 
 
 def are_equal(a: Array, b: Array) -> bool:

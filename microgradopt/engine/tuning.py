@@ -7,6 +7,7 @@ import numpy as np
 
 TALL, NARROW = 48, 16
 LONG = 4096  # terms; a longer sum of float32 needs NumPy's pairwise order, or it loses digits
+LONG_MASK = 1000  # elements
 
 
 def quicker_way(is_sum: bool, x: Any, axis: tuple[int, ...]) -> str | None:
@@ -41,7 +42,7 @@ def select(condition: Any, x: Any, y: Any) -> Any:
     """`np.where`. It is slow on single numbers, and on a long mask that a branch cannot predict."""
     if type(y) is int and type(condition) is np.bool_ and type(x) is np.float64:
         return x if condition else np.float64(y)
-    is_long = type(x) is type(condition) is np.ndarray and x.size > 1000
+    is_long = type(x) is type(condition) is np.ndarray and x.size > LONG_MASK
     if is_long and type(y) is int and y == 0 and condition.dtype == bool and x.dtype.char in "fd":
         bits = x.view(f"i{x.itemsize}")  # times 0 they are those of 0.0, even for a NaN
         return (bits * condition).view(x.dtype)
